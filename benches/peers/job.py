@@ -1,0 +1,68 @@
+"""What a peer is asked to time, and what it hands back."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+# Small enough that no peer diverges, or memorises its few batches until its gradients underflow.
+LEARNING_RATE = 1e-5
+DIRECT_RATE = 1e-4
+INFERENCE_RATE = 0.03
+ADAMW_DECAY = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """One network and training rule. A peer ignores the fields that mean nothing to it."""
+
+    peer: str
+    sizes: Sequence[int]
+    activation: str = "sigmoid"
+    direct: str = "none"
+    optimizer: str = "adam"
+    output: str = "squared"
+    batch: int = 250
+    steps: int = 1
+    threads: int = 1
+    compile: bool = False
+
+    def __post_init__(self) -> None:
+        self.require("direct", "gated", "plain", "none")
+        self.require("optimizer", "adam", "adamw")
+        self.require("output", "cross_entropy", "squared")
+        if len(self.sizes) < 2 or min(self.sizes) < 1:
+            raise ValueError(f"sizes must be two or more positive widths, not {self.sizes}")
+        if self.batch < 1 or self.threads < 1 or self.steps < 0:
+            raise ValueError("batch and threads must be positive, and steps not negative")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+    @property
+    def decay(self) -> float:
+        return ADAMW_DECAY if self.optimizer == "adamw" else 0.0
+
+    def require(self, field: str, *choices: str) -> None:
+        """Refuses a job rather than time something else under its name."""
+        value = getattr(self, field)
+        if value not in choices:
+            raise ValueError(f"{self.peer}: {field} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A peer that is ready to train."""
+
+    batches: Sequence[tuple[Any, Any]]
+    """Inputs and targets, already in the peer's own array type."""
+
+    step: Callable[[Any, Any], object]
+    """One training step on one of `batches`."""
+
+    weights: Callable[[], Sequence[Any]]
+    """The current weights, as anything that NumPy can read."""
+
+    wait: Callable[[], object] = lambda: None
+    """Blocks until every step has finished, for peers that dispatch asynchronously."""
