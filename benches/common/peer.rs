@@ -1,0 +1,60 @@
+//! A Python peer, in a process of its own that works only when it is asked to.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::Value;
+
+use super::Contender;
+
+struct Worker(Child);
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // The worker exits at the end of its input, which `wait` closes.
+        self.0.wait().expect("the worker can be waited for");
+    }
+}
+
+/// Starts `benches/peers/worker.py` on `job`, with `changes` laid over it.
+pub fn peer(name: &str, job: &Value, changes: Value, environment: &[(&str, &str)]) -> Contender {
+    let python =
+        std::env::var("BACKBURN_PYTHON").expect("BACKBURN_PYTHON names a Python with the peers: use benches/run");
+    let mut job = job.clone();
+    job.as_object_mut().expect("a job is an object").extend(changes.as_object().cloned().unwrap_or_default());
+    job["threads"] = rayon::current_num_threads().into();
+    let mut child = Command::new(python)
+        .args(["benches/peers/worker.py", &job.to_string()])
+        .envs(environment.iter().copied())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("Python starts");
+    let mut replies = BufReader::new(child.stdout.take().expect("the output is piped")).lines();
+    let mut reply = move || replies.next().and_then(Result::ok).expect("the worker answers");
+    assert_eq!(reply(), "ready");
+    let mut worker = Worker(child);
+    Contender::self_timed(name, move |count| {
+        writeln!(worker.input(), "{count}").expect("the worker listens");
+        reply().parse().expect("the worker answers in seconds")
+    })
+}
+
+impl Worker {
+    fn input(&mut self) -> &mut impl Write {
+        self.0.stdin.as_mut().expect("the input is piped")
+    }
+}
+
+/// A PyTorch peer in each of the ways that may be its fastest.
+pub fn torch_variants(name: &str, job: &Value, module: &str) -> Vec<Contender> {
+    let bound = [("OMP_PROC_BIND", "true")];
+    let changes = |compile: bool| serde_json::json!({"peer": module, "compile": compile});
+    vec![
+        peer(name, job, changes(false), &[]),
+        peer(&format!("{name}, bound threads"), job, changes(false), &bound),
+        peer(&format!("{name}, compiled"), job, changes(true), &bound),
+    ]
+}

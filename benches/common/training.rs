@@ -1,0 +1,105 @@
+//! Our side of a training benchmark.
+
+use backburn::{
+    DefaultBackend as B,
+    pc::{
+        Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Output, Trainer,
+    },
+};
+use burn::{prelude::*, tensor::Distribution};
+
+use super::Contender;
+
+/// A network and its training step. The peers are given the same, as JSON.
+#[derive(Clone, serde::Serialize)]
+pub struct Job {
+    pub sizes: Vec<usize>,
+    pub activation: Activation,
+    pub direct: DirectFeedback,
+    pub optimizer: OptimizerKind,
+    pub output: Output,
+    pub batch: usize,
+    pub steps: usize,
+}
+
+impl Job {
+    /// The defaults of `classify`, at batch 128, between 784 inputs and 10 classes.
+    pub fn gated(hidden: &[usize]) -> Self {
+        Self {
+            sizes: [&[784], hidden, &[10]].concat(),
+            activation: Activation::Gelu,
+            direct: DirectFeedback::Gated,
+            optimizer: OptimizerKind::AdamW,
+            output: Output::CrossEntropy,
+            batch: 128,
+            steps: 1,
+        }
+    }
+
+    /// Deepity's own network.
+    pub fn plain() -> Self {
+        Self {
+            activation: Activation::Sigmoid,
+            direct: DirectFeedback::Plain,
+            optimizer: OptimizerKind::Adam,
+            output: Output::Squared,
+            batch: 250,
+            steps: 2,
+            ..Self::gated(&[512])
+        }
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::to_value(self).expect("a job is plain data")
+    }
+
+    pub fn network(&self) -> KppcNetworkConfig {
+        KppcNetworkConfig::from_sizes(&self.sizes)
+            .with_activation(self.activation)
+            .with_direct(self.direct)
+            .with_output(self.output)
+    }
+
+    /// A trainer with the peers' rates, which are small so that random data cannot be memorised.
+    pub fn trainer(&self) -> Trainer<B> {
+        let mut trainer = Trainer::new(self.network().init::<B>(&Default::default()).unwrap()).unwrap();
+        let optimizer = OptimizerConfig::recommended(self.optimizer)
+            .with_decay(if self.optimizer == OptimizerKind::AdamW { 0.1 } else { 0.0 });
+        trainer
+            .configure(.., |layer| {
+                (layer.weights, layer.feedback) = (optimizer, optimizer);
+                (layer.weights.rate, layer.feedback.rate, layer.inference_rate) = (1e-5, 1e-5, 0.03);
+            })
+            .unwrap();
+        trainer.set_inference(InferenceConfig::new().with_steps(self.steps)).unwrap();
+        trainer
+    }
+
+    pub fn batch(&self) -> (Tensor<B, 2>, Tensor<B, 2>) {
+        let (device, classes) = (Default::default(), self.sizes[self.sizes.len() - 1]);
+        let labels =
+            Tensor::<B, 1>::random([self.batch], Distribution::Uniform(0.0, classes as f64 - 0.01), &device).floor();
+        (Tensor::random([self.batch, self.sizes[0]], Distribution::Normal(0.0, 1.0), &device), labels.one_hot(classes))
+    }
+
+    /// One call of `Trainer::step` for each step, on eight batches in turn, as the peers do.
+    pub fn stepping(&self, name: &str, mut trainer: Trainer<B>, portable: bool) -> Contender {
+        let mut batches = (0..8).map(|_| self.batch()).collect::<Vec<_>>().into_iter().cycle();
+        Contender::self_timed(name, move |count| {
+            let started = std::time::Instant::now();
+            let mut work =
+                || batches.by_ref().take(count).for_each(|(input, target)| drop(trainer.step(input, target).unwrap()));
+            if portable {
+                backburn::with_portable_kernels(work)
+            } else {
+                work()
+            }
+            B::sync(&Default::default()).unwrap();
+            started.elapsed().as_secs_f64()
+        })
+    }
+
+    pub fn ours(&self, name: &str) -> Contender {
+        self.stepping(name, self.trainer(), false)
+    }
+}

@@ -1,0 +1,192 @@
+//! Breeders: from a data set to its batches, all at once or as they are needed.
+
+use std::{collections::VecDeque, marker::PhantomData, ops::Deref, sync::Arc};
+
+use burn::{
+    data::{dataloader::batcher::Batcher, dataset::Dataset},
+    prelude::*,
+};
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use super::{Item, Minibatch, minibatch::Mould, prefetch::Prefetch};
+use crate::{
+    Error, Result,
+    error::check_positive,
+    random::{self, Purpose},
+};
+
+/// Batches that a stream makes ahead of its reader.
+const AHEAD: usize = 2;
+
+/// Makes `[size, features]` batches, flattening samples of any shape.
+pub type DenseBreeder = Breeder<2>;
+
+/// Makes `[size, channels, height, width]` batches. A `[height, width]` sample has one channel.
+pub type ImageBreeder = Breeder<4>;
+
+/// Turns any Burn `Dataset` of [`Item`]s into batches: a [`DenseBreeder`] or an [`ImageBreeder`].
+///
+/// The order depends on the seed and the epoch alone, never on the number of threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Breeder<const D: usize> {
+    batch_size: usize,
+    seed: Option<u64>,
+    drop_last: bool,
+}
+
+impl<const D: usize> Breeder<D> {
+    /// A breeder that keeps the data set's order and its short last batch.
+    pub fn new(batch_size: usize) -> Result<Self> {
+        check_positive("the batch size", batch_size)?;
+        Ok(Self { batch_size, seed: None, drop_last: false })
+    }
+
+    /// Shuffles anew in every epoch.
+    pub fn with_shuffle(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Whether to leave out a last batch that is short.
+    pub fn with_drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+
+    /// The number of batches in an epoch over `samples` samples.
+    pub fn batch_count(&self, samples: usize) -> usize {
+        if self.drop_last { samples / self.batch_size } else { samples.div_ceil(self.batch_size) }
+    }
+
+    /// All batches of epoch 0, made in parallel. Together they are one more copy of the data.
+    pub fn breed<B: Backend, I: Item>(
+        &self,
+        dataset: &(impl Dataset<I> + ?Sized),
+        device: &B::Device,
+    ) -> Result<Vec<Minibatch<B, D>>> {
+        let (mould, order) = (mould(dataset)?, self.order(dataset.len(), 0)?);
+        let batches: Vec<_> =
+            order.par_chunks(self.batch_size).map(|indices| make(dataset, &mould, indices, None, device)).collect();
+        batches.into_iter().collect()
+    }
+
+    /// The batches of one epoch, each made when it is asked for.
+    pub fn batches<B: Backend, I: Item, S: Dataset<I> + ?Sized>(
+        &self,
+        dataset: &S,
+        epoch: usize,
+        device: &B::Device,
+    ) -> Result<impl ExactSizeIterator<Item = Result<Minibatch<B, D>>> + Send> {
+        self.epoch(dataset, epoch, 0, device)
+    }
+
+    /// The batches of one epoch, made two ahead on a thread of their own.
+    pub fn stream<B: Backend, I: Item + 'static, S: Dataset<I> + ?Sized + 'static>(
+        &self,
+        dataset: Arc<S>,
+        epoch: usize,
+        device: &B::Device,
+    ) -> Result<impl ExactSizeIterator<Item = Result<Minibatch<B, D>>> + Send + use<B, I, S, D>> {
+        Ok(Prefetch::new(self.epoch(dataset, epoch, AHEAD + 1, device)?, AHEAD))
+    }
+
+    fn epoch<B: Backend, I: Item, H: Deref<Target: Dataset<I>>>(
+        &self,
+        dataset: H,
+        epoch: usize,
+        queued: usize,
+        device: &B::Device,
+    ) -> Result<Epoch<B, I, H, D>> {
+        Ok(Epoch {
+            mould: mould(&*dataset)?,
+            order: self.order(dataset.len(), epoch)?,
+            dataset,
+            batch_size: self.batch_size,
+            position: 0,
+            recent: VecDeque::new(),
+            // The reader usually still holds one batch while it asks for the next.
+            in_use: queued + 1,
+            device: device.clone(),
+            item: PhantomData,
+        })
+    }
+
+    pub(crate) fn order(&self, samples: usize, epoch: usize) -> Result<Vec<usize>> {
+        if self.batch_count(samples) == 0 {
+            let requirement = format!("at most the number of samples, {samples}, if the last batch is dropped");
+            return Err(Error::invalid("the batch size", self.batch_size, requirement));
+        }
+        let mut order: Vec<usize> = (0..samples).collect();
+        if let Some(seed) = self.seed {
+            order.shuffle(&mut random::generator(seed, Purpose::Shuffle, epoch as u64));
+        }
+        order.truncate(self.batch_count(samples).saturating_mul(self.batch_size));
+        Ok(order)
+    }
+}
+
+/// In a `DataLoader`, the loader sets the size and the order, and errors index into the batch.
+impl<B: Backend, I: Item, const D: usize> Batcher<B, I, Result<Minibatch<B, D>>> for Breeder<D> {
+    fn batch(&self, items: Vec<I>, device: &B::Device) -> Result<Minibatch<B, D>> {
+        check_positive("the number of samples", items.len())?;
+        Mould::new(&items[0])?.cast(&items, &Vec::from_iter(0..items.len()), None, device)
+    }
+}
+
+pub(crate) fn fetch<I>(dataset: &(impl Dataset<I> + ?Sized), index: usize) -> Result<I> {
+    let present = format_args!("present: the data set says that it has {} items", dataset.len());
+    dataset.get(index).ok_or_else(|| Error::invalid(format!("item {index}"), "missing", present))
+}
+
+fn mould<I: Item, const D: usize>(dataset: &(impl Dataset<I> + ?Sized)) -> Result<Mould<D>> {
+    check_positive("the number of samples", dataset.len())?;
+    Mould::new(&fetch(dataset, 0)?)
+}
+
+fn make<B: Backend, I: Item, const D: usize>(
+    dataset: &(impl Dataset<I> + ?Sized),
+    mould: &Mould<D>,
+    indices: &[usize],
+    spare: Option<Minibatch<B, D>>,
+    device: &B::Device,
+) -> Result<Minibatch<B, D>> {
+    let items = indices.iter().map(|&index| fetch(dataset, index)).collect::<Result<Vec<I>>>()?;
+    mould.cast(&items, indices, spare, device)
+}
+
+struct Epoch<B: Backend, I, H, const D: usize> {
+    dataset: H,
+    mould: Mould<D>,
+    order: Vec<usize>,
+    batch_size: usize,
+    position: usize,
+    /// The last few batches. Once the reader has let go of one, its memory serves the next.
+    recent: VecDeque<Minibatch<B, D>>,
+    in_use: usize,
+    device: B::Device,
+    item: PhantomData<fn() -> I>,
+}
+
+impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator for Epoch<B, I, H, D> {
+    type Item = Result<Minibatch<B, D>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        self.position = self.position.saturating_add(skipped);
+        let indices = self.order.chunks(self.batch_size).nth(self.position)?;
+        self.position += 1;
+        let spare = if self.recent.len() > self.in_use { self.recent.pop_front() } else { None };
+        let batch = make(&*self.dataset, &self.mould, indices, spare, &self.device);
+        self.recent.extend(batch.iter().cloned());
+        Some(batch)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.order.len().div_ceil(self.batch_size).saturating_sub(self.position);
+        (left, Some(left))
+    }
+}
+
+impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> ExactSizeIterator for Epoch<B, I, H, D> {}

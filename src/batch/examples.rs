@@ -1,0 +1,165 @@
+//! Samples with their targets, as a Burn `Dataset`.
+
+use std::sync::Arc;
+
+use burn::data::dataset::Dataset;
+use rand::seq::SliceRandom;
+
+use super::{Entry, Item, Samples, Standardizer};
+use crate::{
+    Error, Result,
+    error::check_index,
+    random::{self, Purpose},
+};
+
+#[derive(Clone, Debug)]
+enum Targets {
+    None,
+    Values(Samples),
+    Classes { labels: Arc<[usize]>, names: Arc<[String]> },
+}
+
+/// An in-memory data set. Clones share its memory.
+#[derive(Clone)]
+pub struct Examples(Arc<(Samples, Targets)>);
+
+impl Examples {
+    /// For regression: a vector of targets for each sample.
+    pub fn new(samples: Samples, targets: Samples) -> Result<Self> {
+        check_counts(samples.count(), targets.count())?;
+        Ok(Self(Arc::new((samples, Targets::Values(targets)))))
+    }
+
+    /// For classification: for each sample, an index into the class names.
+    pub fn labelled(samples: Samples, labels: Vec<usize>, names: impl IntoIterator<Item: ToString>) -> Result<Self> {
+        check_counts(samples.count(), labels.len())?;
+        let names: Arc<[String]> = names.into_iter().map(|name| name.to_string()).collect();
+        if let Some(index) = labels.iter().position(|&label| label >= names.len()) {
+            let requirement = format!("below the number of classes, {}", names.len());
+            return Err(Error::invalid(format!("the label of sample {index}"), labels[index], requirement));
+        }
+        Ok(Self(Arc::new((samples, Targets::Classes { labels: labels.into(), names }))))
+    }
+
+    /// Samples alone.
+    pub fn unlabelled(samples: Samples) -> Self {
+        Self(Arc::new((samples, Targets::None)))
+    }
+
+    /// The samples.
+    pub fn samples(&self) -> &Samples {
+        &self.0.0
+    }
+
+    /// Each sample's class. Empty unless the examples are [`labelled`](Self::labelled).
+    pub fn labels(&self) -> &[usize] {
+        if let Targets::Classes { labels, .. } = &self.0.1 { labels } else { &[] }
+    }
+
+    /// The names of the classes. Empty unless the examples are [`labelled`](Self::labelled).
+    pub fn class_names(&self) -> &[String] {
+        if let Targets::Classes { names, .. } = &self.0.1 { names } else { &[] }
+    }
+
+    /// The number of values in a sample.
+    pub fn d_input(&self) -> usize {
+        self.samples().width()
+    }
+
+    /// The number of classes, or of values in a target.
+    pub fn d_target(&self) -> usize {
+        if let Targets::Values(targets) = &self.0.1 { targets.width() } else { self.class_names().len() }
+    }
+
+    /// The same examples, with samples that are standardised as their batch is made.
+    pub fn standardized(&self, standardizer: &Standardizer) -> Result<Self> {
+        Ok(Self(Arc::new((self.samples().clone().standardized(standardizer)?, self.0.1.clone()))))
+    }
+
+    /// A copy of the examples at `indices`, in that order.
+    pub fn select(&self, indices: &[usize]) -> Result<Self> {
+        let samples = self.samples().select(indices)?;
+        let targets = match &self.0.1 {
+            Targets::None => Targets::None,
+            Targets::Values(targets) => Targets::Values(targets.select(indices)?),
+            Targets::Classes { labels, names } => {
+                Targets::Classes { labels: indices.iter().map(|&index| labels[index]).collect(), names: names.clone() }
+            }
+        };
+        Ok(Self(Arc::new((samples, targets))))
+    }
+
+    /// Splits off a random `share` of every class, and returns the rest first. Each class keeps at
+    /// least one example in the rest.
+    pub fn hold_out(&self, share: f64, seed: u64) -> Result<(Self, Self)> {
+        if !(share > 0.0 && share < 1.0) {
+            return Err(Error::invalid("the held-out share", share, "above 0 and below 1"));
+        }
+        let mut classes = vec![Vec::new(); self.class_names().len().max(1)];
+        (0..self.len()).for_each(|index| classes[self.labels().get(index).copied().unwrap_or(0)].push(index));
+
+        let mut generator = random::generator(seed, Purpose::Split, 0);
+        let (mut kept, mut held) = (Vec::new(), Vec::new());
+        for mut members in classes.into_iter().filter(|members| !members.is_empty()) {
+            members.shuffle(&mut generator);
+            // Rounding the running total keeps small classes from all rounding the same way.
+            let due = (share * (kept.len() + held.len() + members.len()) as f64).round() as usize;
+            let (out, rest) = members.split_at(due.saturating_sub(held.len()).min(members.len() - 1));
+            held.extend(out);
+            kept.extend(rest);
+        }
+        if held.is_empty() {
+            let what = format!("the number of examples, in {} classes,", self.class_names().len());
+            return Err(Error::invalid(what, self.len(), format!("enough to hold out a share of {share} from each")));
+        }
+        kept.sort_unstable();
+        held.sort_unstable();
+        Ok((self.select(&kept)?, self.select(&held)?))
+    }
+}
+
+fn check_counts(samples: usize, targets: usize) -> Result<()> {
+    if samples == targets {
+        return Ok(());
+    }
+    let requirement =
+        format!("{samples}, the number of samples; the first without a partner has index {}", samples.min(targets));
+    Err(Error::invalid("the number of targets", targets, requirement))
+}
+
+impl std::fmt::Debug for Examples {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:?} with targets of width {}", self.samples(), self.d_target())
+    }
+}
+
+/// A handle to one of the [`Examples`]. It copies no values.
+#[derive(Clone, Debug)]
+pub struct Example {
+    examples: Examples,
+    index: usize,
+}
+
+impl Dataset<Example> for Examples {
+    fn get(&self, index: usize) -> Option<Example> {
+        check_index("example", index, self.len()).ok().map(|()| Example { examples: self.clone(), index })
+    }
+
+    fn len(&self) -> usize {
+        self.samples().count()
+    }
+}
+
+impl Item for Example {
+    fn sample(&self) -> Entry<'_> {
+        self.examples.samples().get(self.index).expect("the index was checked")
+    }
+
+    fn target(&self) -> Entry<'_> {
+        match &self.examples.0.1 {
+            Targets::None => Entry::new::<u8>(&[]),
+            Targets::Values(targets) => targets.get(self.index).expect("there is a target for every sample"),
+            Targets::Classes { labels, names } => Entry::class(labels[self.index], names.len()),
+        }
+    }
+}

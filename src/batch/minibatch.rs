@@ -1,0 +1,128 @@
+//! One batch of samples and targets, and how items become one.
+
+use burn::{
+    prelude::*,
+    tensor::{DType, Element},
+};
+use rayon::prelude::*;
+
+use super::{Entry, Item};
+use crate::{
+    Error, Result,
+    error::{check_positive, check_shape},
+    kernel::host,
+};
+
+/// Values that a thread must have to convert before it pays for its wake-up.
+const GRAIN: usize = 1 << 16;
+
+/// Samples and their targets, one row for each.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Minibatch<B: Backend, const D: usize> {
+    /// `[size, features]` or `[size, channels, height, width]`.
+    pub inputs: Tensor<B, D>,
+    /// `[size, targets]`. Classes are one-hot, and unlabelled items have no columns.
+    pub targets: Tensor<B, 2>,
+}
+
+impl<B: Backend, const D: usize> Minibatch<B, D> {
+    /// The number of samples. The last batch of an epoch may have fewer than the others.
+    pub fn size(&self) -> usize {
+        self.inputs.dims()[0]
+    }
+}
+
+/// The shapes that every item must have, taken from the first.
+#[derive(Clone, Debug)]
+pub(super) struct Mould<const D: usize> {
+    sample: Vec<usize>,
+    target: Vec<usize>,
+    /// A batch's shape, with one row.
+    dims: [usize; D],
+}
+
+impl<const D: usize> Mould<D> {
+    pub fn new(first: &impl Item) -> Result<Self> {
+        const { assert!(D == 2 || D == 4, "a breeder makes dense batches (2) or image batches (4)") };
+        let (sample, target) = (first.sample().shape().to_vec(), first.target().shape().to_vec());
+        check_positive("the size of sample 0", first.sample().width())?;
+        let mut dims = [1; D];
+        match sample.len() {
+            _ if D == 2 => dims[1] = first.sample().width(),
+            rank @ (2 | 3) => dims[D - rank..].copy_from_slice(&sample),
+            _ => {
+                return Err(Error::invalid(
+                    "the shape of image 0",
+                    format!("{sample:?}"),
+                    "[channels, height, width] or [height, width]",
+                ));
+            }
+        }
+        Ok(Self { sample, target, dims })
+    }
+
+    /// Makes the batch of `items`, whose indices are `indices`, in a spare batch's memory if that is free.
+    pub fn cast<B: Backend>(
+        &self,
+        items: &[impl Item],
+        indices: &[usize],
+        spare: Option<Minibatch<B, D>>,
+        device: &B::Device,
+    ) -> Result<Minibatch<B, D>> {
+        let (samples, targets): (Vec<Entry<'_>>, Vec<Entry<'_>>) =
+            items.iter().map(|item| (item.sample(), item.target())).unzip();
+        for ((sample, target), index) in samples.iter().zip(&targets).zip(indices) {
+            check_entry("sample", *index, sample, &self.sample)?;
+            check_entry("target", *index, target, &self.target)?;
+        }
+        let mut dims = self.dims;
+        dims[0] = items.len();
+        let (spare_inputs, spare_targets) = spare.map(|spare| (spare.inputs, spare.targets)).unzip();
+        Ok(Minibatch {
+            inputs: tensor(&samples, dims, spare_inputs, device),
+            targets: tensor(&targets, [items.len(), targets[0].width()], spare_targets, device),
+        })
+    }
+}
+
+fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
+    check_shape(format_args!("{what} {index}"), shape, entry.shape())?;
+    if shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side)) != Some(entry.width()) {
+        return Err(Error::shape(format!("the data of {what} {index}"), shape, &[entry.width()]));
+    }
+    match entry.class_index() {
+        Some(class) if class >= entry.width() => {
+            Err(Error::invalid(format!("the class of {what} {index}"), class, format!("below {}", entry.width())))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Equally wide entries as the rows of one tensor.
+pub(super) fn tensor<B: Backend, const D: usize>(
+    entries: &[Entry<'_>],
+    dims: [usize; D],
+    spare: Option<Tensor<B, D>>,
+    device: &B::Device,
+) -> Tensor<B, D> {
+    let length = dims.iter().product();
+    let data = match B::FloatElem::dtype() {
+        DType::F64 => TensorData::new(filled(vec![0.0f64; length], entries), dims),
+        _ => TensorData::new(filled(host::reuse(spare, length), entries), dims),
+    };
+    Tensor::from_data(data, device)
+}
+
+fn filled<E: Element>(mut values: Vec<E>, entries: &[Entry<'_>]) -> Vec<E> {
+    let width = entries[0].width().max(1);
+    let write = |(row, entry): (&mut [E], &Entry<'_>)| entry.write(row);
+    // From outside the pool, the hand-over costs as much as converting many more values.
+    let grain = if rayon::current_thread_index().is_some() { GRAIN } else { 8 * GRAIN };
+    if values.len() < 2 * grain {
+        values.chunks_mut(width).zip(entries).for_each(write);
+    } else {
+        values.par_chunks_mut(width).zip(entries).with_min_len(GRAIN.div_ceil(width)).for_each(write);
+    }
+    values
+}

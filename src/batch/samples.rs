@@ -1,0 +1,120 @@
+//! Equally shaped samples, in the type in which they were read.
+
+use std::sync::Arc;
+
+use super::{Entry, Number, Standardizer, item::sealed::Owned};
+use crate::{
+    Error, Result,
+    error::{check_index, check_positive, check_shape},
+};
+
+/// Evaluates `$body` with `$values` bound to the stored vector, whatever its type.
+macro_rules! stored {
+    ($samples:expr, |$values:ident| $body:expr) => {
+        match &*$samples.values {
+            Owned::U8($values) => $body,
+            Owned::F32($values) => $body,
+            Owned::F64($values) => $body,
+        }
+    };
+}
+
+/// Finite samples of one shape, in one block of memory that clones share.
+#[derive(Clone)]
+pub struct Samples {
+    values: Arc<Owned>,
+    shape: Vec<usize>,
+    width: usize,
+    standardizer: Option<Arc<Standardizer>>,
+}
+
+impl Samples {
+    /// Samples of the given shape, laid end to end in `values`.
+    pub fn new<T: Number>(values: Vec<T>, shape: &[usize]) -> Result<Self> {
+        let width = shape.iter().fold(1usize, |width, &side| width.saturating_mul(side));
+        check_positive(format_args!("the size of a sample of shape {shape:?}"), width)?;
+        if !values.len().is_multiple_of(width) {
+            let last = format!("sample {}", values.len() / width);
+            return Err(Error::shape(last, shape, &[values.len() % width]));
+        }
+        check_positive("the number of samples", values.len())?;
+        if let Some(at) = values.iter().position(|&value| !value.into().is_finite()) {
+            let what = format!("value {} of sample {}", at % width, at / width);
+            return Err(Error::invalid(what, values[at].into(), "finite"));
+        }
+        Ok(Self { values: Arc::new(T::own(values)), shape: shape.to_vec(), width, standardizer: None })
+    }
+
+    /// One sample for each of these equally long rows.
+    pub fn from_rows<T: Number>(rows: &[impl AsRef<[T]>]) -> Result<Self> {
+        check_positive("the number of samples", rows.len())?;
+        let width = rows[0].as_ref().len();
+        for (index, row) in rows.iter().enumerate() {
+            check_shape(format_args!("sample {index}"), &[width], &[row.as_ref().len()])?;
+        }
+        Self::new(rows.iter().flat_map(AsRef::as_ref).copied().collect(), &[width])
+    }
+
+    /// How many samples there are. There is always at least one.
+    pub fn count(&self) -> usize {
+        stored!(self, |values| values.len() / self.width)
+    }
+
+    /// The shape of one sample.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of values in one sample.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// One sample, or `None` past the end.
+    pub fn get(&self, index: usize) -> Option<Entry<'_>> {
+        let mut entry = self.get_raw(index)?;
+        entry.standardizer = self.standardizer.as_deref();
+        Some(entry)
+    }
+
+    pub(super) fn get_raw(&self, index: usize) -> Option<Entry<'_>> {
+        let entry = stored!(self, |values| values.chunks_exact(self.width).nth(index).map(Entry::new));
+        Some(entry?.with_shape(&self.shape))
+    }
+
+    /// The same values under another sample shape of the same size.
+    pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
+        if shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side)) != Some(self.width) {
+            return Err(Error::shape("a sample", shape, &self.shape));
+        }
+        Ok(Self { shape: shape.to_vec(), ..self })
+    }
+
+    /// The same samples, to be standardised as they are read. This replaces any earlier standardiser.
+    pub fn standardized(self, standardizer: &Standardizer) -> Result<Self> {
+        standardizer.check_fits(self.width)?;
+        Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), ..self })
+    }
+
+    /// A copy of the samples at `indices`, in that order.
+    pub fn select(&self, indices: &[usize]) -> Result<Self> {
+        indices.iter().try_for_each(|&index| check_index("sample", index, self.count()))?;
+        let chosen = stored!(self, |values| {
+            let mut chosen = Vec::with_capacity(indices.len() * self.width);
+            indices.iter().for_each(|index| chosen.extend_from_slice(&values[index * self.width..][..self.width]));
+            Self::new(chosen, &self.shape)?
+        });
+        Ok(Self { standardizer: self.standardizer.clone(), ..chosen })
+    }
+
+    /// Whether all values of a sample measure the same thing, as the pixels of an image do.
+    pub(super) fn is_image_like(&self) -> bool {
+        self.shape.len() > 1 || matches!(*self.values, Owned::U8(_))
+    }
+}
+
+impl std::fmt::Debug for Samples {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} samples of shape {:?}", self.count(), self.shape)
+    }
+}

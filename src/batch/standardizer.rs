@@ -1,0 +1,105 @@
+//! Shifting and scaling of samples to mean 0 and deviation 1.
+
+use burn::tensor::{DType, Element, ElementConversion};
+use serde::{Deserialize, Serialize};
+
+use super::{Number, Samples};
+use crate::{Error, Result, error::check_shape};
+
+/// Means and deviations, measured on training samples and then applied to any.
+///
+/// A feature that never varies keeps a deviation of 1, so it is only shifted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standardizer {
+    mean: Vec<f64>,
+    deviation: Vec<f64>,
+}
+
+impl Standardizer {
+    /// [`overall`](Self::overall) for images and bytes, [`per_feature`](Self::per_feature) for the rest.
+    pub fn new(samples: &Samples) -> Self {
+        if samples.is_image_like() { Self::overall(samples) } else { Self::per_feature(samples) }
+    }
+
+    /// One mean and one deviation for all values.
+    pub fn overall(samples: &Samples) -> Self {
+        let (means, variances) = moments(samples);
+        let count = means.len() as f64;
+        let mean = means[0] + means.iter().map(|mean| mean - means[0]).sum::<f64>() / count;
+        let variance = means.iter().zip(variances).map(|(own, variance)| variance + (own - mean).powi(2)).sum::<f64>();
+        Self { mean: vec![mean], deviation: vec![deviation(variance / count)] }
+    }
+
+    /// A mean and a deviation for each feature.
+    pub fn per_feature(samples: &Samples) -> Self {
+        let (mean, variances) = moments(samples);
+        Self { mean, deviation: variances.into_iter().map(deviation).collect() }
+    }
+
+    /// The means: one, or one for each feature.
+    pub fn mean(&self) -> &[f64] {
+        &self.mean
+    }
+
+    /// The deviations, laid out like the means.
+    pub fn deviation(&self) -> &[f64] {
+        &self.deviation
+    }
+
+    /// Takes standardised samples, laid end to end, back to their own units.
+    pub fn restore(&self, values: &mut [f64]) {
+        for (value, (mean, deviation)) in values.iter_mut().zip(self.mean.iter().zip(&self.deviation).cycle()) {
+            *value = *value * deviation + mean;
+        }
+    }
+
+    pub(super) fn check_fits(&self, width: usize) -> Result<()> {
+        check_shape("the standardiser's deviation", &[self.mean.len()], &[self.deviation.len()])?;
+        if let Some(deviation) = self.deviation.iter().find(|deviation| !(deviation.is_finite() && **deviation > 0.0)) {
+            return Err(Error::invalid("a deviation of the standardiser", deviation, "finite and above 0"));
+        }
+        if self.mean.len() == 1 { Ok(()) } else { check_shape("a sample to standardise", &[self.mean.len()], &[width]) }
+    }
+
+    pub(super) fn write<E: Element, T: Number>(&self, out: &mut [E], values: &[T]) {
+        let pairs = out.iter_mut().zip(values);
+        if let ([mean], [deviation]) = (&self.mean[..], &self.deviation[..]) {
+            let factor = 1.0 / deviation;
+            pairs.for_each(|(out, &value)| *out = ((value.into() - mean) * factor).elem());
+        } else {
+            for ((out, &value), (mean, deviation)) in pairs.zip(self.mean.iter().zip(&self.deviation)) {
+                *out = ((value.into() - mean) / deviation).elem();
+            }
+        }
+    }
+
+    /// Bytes lose nothing in f32 arithmetic, which is twice as wide.
+    pub(super) fn write_bytes<E: Element>(&self, out: &mut [E], values: &[u8]) {
+        if self.mean.len() > 1 || E::dtype() == DType::F64 {
+            return self.write(out, values);
+        }
+        let (mean, factor) = (self.mean[0] as f32, (1.0 / self.deviation[0]) as f32);
+        out.iter_mut().zip(values).for_each(|(out, &value)| *out = ((f32::from(value) - mean) * factor).elem());
+    }
+}
+
+fn deviation(variance: f64) -> f64 {
+    if variance > 0.0 { variance.sqrt() } else { 1.0 }
+}
+
+/// Each feature's mean and variance. Sums are taken about the first sample, so a large offset
+/// costs no precision and a constant feature has a variance of exactly zero.
+fn moments(samples: &Samples) -> (Vec<f64>, Vec<f64>) {
+    let (count, width) = (samples.count() as f64, samples.width());
+    let origin = samples.get_raw(0).expect("there is at least one sample").to_vec();
+    let (mut sums, mut squares, mut row) = (vec![0.0; width], vec![0.0; width], vec![0.0f64; width]);
+    for sample in (0..).map_while(|index| samples.get_raw(index)) {
+        sample.write(&mut row);
+        for (((sum, square), value), origin) in sums.iter_mut().zip(&mut squares).zip(&row).zip(&origin) {
+            *sum += value - origin;
+            *square += (value - origin) * (value - origin);
+        }
+    }
+    let variances = sums.iter().zip(squares).map(|(sum, square)| square / count - (sum / count).powi(2)).collect();
+    (sums.iter().zip(origin).map(|(sum, origin)| origin + sum / count).collect(), variances)
+}

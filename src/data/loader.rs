@@ -1,0 +1,243 @@
+//! From a path to a training and a test set.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Cause,
+    array::Array,
+    bytes, folder, idx,
+    npy::{self, Archive},
+    part::Part,
+    table,
+};
+use crate::{
+    Error, Result,
+    batch::{Examples, Standardizer},
+};
+
+/// The share of the examples that is held out where there is no test part.
+const HELD_OUT: f64 = 0.2;
+
+/// A training set and a test set with the same features and classes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Split {
+    /// To learn from.
+    pub train: Examples,
+    /// To measure on.
+    pub test: Examples,
+    /// The features' names, if the file had a header.
+    pub feature_names: Vec<String>,
+}
+
+impl Split {
+    /// Standardises both sets by the training set's [means and deviations](Standardizer::new), and
+    /// returns these.
+    pub fn standardize(&mut self) -> Result<Standardizer> {
+        let standardizer = Standardizer::new(self.train.samples());
+        (self.train, self.test) = (self.train.standardized(&standardizer)?, self.test.standardized(&standardizer)?);
+        Ok(standardizer)
+    }
+}
+
+/// Which column of a table holds the labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Label {
+    /// The last one.
+    #[default]
+    Last,
+    /// The one of this name or, failing that, of this index: from 0, or from the end if negative.
+    Column(String),
+    /// The last one if it holds text or a few whole numbers, and otherwise none.
+    Optional,
+    /// None: every column is a feature, and label files are not read.
+    None,
+}
+
+impl Label {
+    pub(super) fn is_required(&self) -> bool {
+        matches!(self, Self::Last | Self::Column(_))
+    }
+
+    /// The label's position among `width` columns.
+    pub(super) fn position(&self, names: &[String], width: usize) -> Result<Option<usize>, Cause> {
+        let Self::Column(column) = self else { return Ok((*self != Self::None).then(|| width - 1)) };
+        let named: Vec<usize> =
+            (0..names.len()).filter(|&at| names[at].to_lowercase() == column.trim().to_lowercase()).collect();
+        let indexed = column
+            .trim()
+            .parse::<isize>()
+            .ok()
+            .and_then(|index| if index < 0 { width.checked_add_signed(index) } else { Some(index as usize) });
+        match (&named[..], indexed.filter(|&index| index < width)) {
+            ([at], _) => Ok(Some(*at)),
+            ([], Some(at)) => Ok(Some(at)),
+            ([], None) if names.is_empty() => {
+                Err(format!("it has no label column {column:?}: it has no header, and {width} columns, counted from 0"))
+            }
+            ([], None) => Err(format!("it has no label column {column:?} among {:?}", &names[..names.len().min(20)])),
+            _ => Err(format!("its columns {named:?} are all named {column:?}; give the label's index")),
+        }
+    }
+}
+
+/// Reads tables (CSV, TSV), IDX files, NPY arrays and NPZ archives, gzipped or not. The format is
+/// recognised by content.
+#[derive(Clone, Debug)]
+pub struct Loader {
+    test: Option<PathBuf>,
+    pub(super) label: Label,
+    pub(super) header: Option<bool>,
+    seed: u64,
+    max_bytes: u64,
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self { test: None, label: Label::Last, header: None, seed: 0, max_bytes: Self::DEFAULT_MAX_BYTES }
+    }
+}
+
+impl Loader {
+    /// 1 GiB.
+    pub const DEFAULT_MAX_BYTES: u64 = 1 << 30;
+
+    /// A loader that takes the last column of a table as its label.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the test set from this file.
+    pub fn with_test(self, path: impl Into<PathBuf>) -> Self {
+        Self { test: Some(path.into()), ..self }
+    }
+
+    /// Chooses the label column.
+    pub fn with_label(self, label: Label) -> Self {
+        Self { label, ..self }
+    }
+
+    /// Says whether a table's first row is a header, where its content leaves that open.
+    pub fn with_header(self, header: bool) -> Self {
+        Self { header: Some(header), ..self }
+    }
+
+    /// Decides which examples are held out where there is no test set.
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Refuses a file that holds, or expands to, more bytes than this.
+    pub fn with_max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Reads a file, or a folder of IDX or NPY files. Where there is no test set, a fifth of every
+    /// class is held out.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Split> {
+        let path = path.as_ref();
+        let (train, mut test) = self.parts(path, &[])?;
+        let feature_names = train.feature_names.clone();
+        if let Some(file) = &self.test {
+            let label = if train.labels.is_some() { self.label.clone() } else { Label::None };
+            let (first, second) = Self { label, ..self.clone() }.parts(file, &feature_names)?;
+            test = Some(second.unwrap_or(first));
+        }
+
+        let class_names = train.class_names().map_err(in_file(path))?;
+        let train = train.into_examples(&class_names).map_err(in_file(path))?;
+        let Some(test) = test else {
+            let (train, test) = train.hold_out(HELD_OUT, self.seed).map_err(in_file(path))?;
+            return Ok(Split { train, test, feature_names });
+        };
+        let test_path = self.test.as_deref().unwrap_or(path);
+        let (found, expected) = (test.samples.shape(), train.samples().shape());
+        if found != expected {
+            return Err(Error::file(
+                test_path,
+                format!("its test samples have shape {found:?}, but the training samples {expected:?}"),
+            ));
+        }
+        Ok(Split { train, test: test.into_examples(&class_names).map_err(in_file(test_path))?, feature_names })
+    }
+
+    /// A path's first part, and its test part if it has one. Tables give the columns `features`, if
+    /// there are any.
+    fn parts(&self, path: &Path, features: &[String]) -> Result<(Part, Option<Part>)> {
+        let (first, second) = if path.is_dir() { self.folder(path)? } else { self.file(path, features)? };
+        if self.label.is_required()
+            && (first.labels.is_none() || second.as_ref().is_some_and(|part| part.labels.is_none()))
+        {
+            return Err(Error::file(
+                path,
+                "it has samples without labels; these belong in `…labels…` or `y_…` beside `…images…` or `x_…`",
+            ));
+        }
+        Ok((first, second))
+    }
+
+    fn folder(&self, path: &Path) -> Result<(Part, Option<Part>)> {
+        let part = |words: &[&str]| -> Result<Option<Part>> {
+            let file = folder::samples(path, words).map_err(in_file(path))?;
+            file.map(|file| self.array_part(&file, self.array(&file)?)).transpose()
+        };
+        let missing = || Error::file(path, "it holds no file named like `train-images-idx3-ubyte` or `x_train.npy`");
+        Ok((part(folder::TRAIN)?.ok_or_else(missing)?, part(folder::TEST)?))
+    }
+
+    fn file(&self, path: &Path, features: &[String]) -> Result<(Part, Option<Part>)> {
+        let bytes = bytes::read(path, self.max_bytes).map_err(in_file(path))?;
+        if npy::recognizes_archive(&bytes) {
+            self.archive(bytes).map_err(in_file(path))
+        } else if npy::recognizes(&bytes) || idx::recognizes(&bytes) {
+            Ok((self.array_part(path, parse_array(bytes).map_err(in_file(path))?)?, None))
+        } else {
+            Ok((table::parse(&bytes, self, features).map_err(in_file(path))?, None))
+        }
+    }
+
+    fn array(&self, path: &Path) -> Result<Array> {
+        bytes::read(path, self.max_bytes).and_then(parse_array).map_err(in_file(path))
+    }
+
+    /// An array's labels are in the file beside it. A matrix without one is read as a table.
+    fn array_part(&self, path: &Path, array: Array) -> Result<Part> {
+        let beside = folder::labels(path).map_err(in_file(path))?;
+        match (beside, &array.shape[..]) {
+            (Some(labels), _) if self.label != Label::None => Part::from_arrays(array, Some(self.array(&labels)?)),
+            (None, [_, width]) if *width > 1 => table::from_matrix(array, &self.label),
+            _ => Part::from_arrays(array, None),
+        }
+        .map_err(in_file(path))
+    }
+
+    fn archive(&self, bytes: Vec<u8>) -> Result<(Part, Option<Part>), Cause> {
+        let mut archive = Archive::open(bytes, self.max_bytes)?;
+        let mut parts = Vec::new();
+        for suffix in ["_train", "", "_test"] {
+            if let Some(samples) = archive.array(&format!("x{suffix}"))? {
+                let labels = if self.label == Label::None { None } else { archive.array(&format!("y{suffix}"))? };
+                parts.push(
+                    Part::from_arrays(samples, labels)
+                        .map_err(|cause| format!("in `x{suffix}` and `y{suffix}`: {cause}"))?,
+                );
+            }
+        }
+        match parts.len() {
+            0 => {
+                Err(format!("it is an archive of {:?}, without `x_train`; save a spreadsheet as CSV", archive.names()))
+            }
+            1 => Ok((parts.remove(0), None)),
+            _ => Ok((parts.remove(0), parts.pop())),
+        }
+    }
+}
+
+fn parse_array(bytes: Vec<u8>) -> Result<Array, Cause> {
+    if npy::recognizes(&bytes) { npy::parse(bytes) } else { idx::parse(bytes) }
+}
+
+fn in_file<C: ToString>(path: &Path) -> impl Fn(C) -> Error {
+    move |cause| Error::file(path, cause)
+}

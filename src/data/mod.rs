@@ -1,0 +1,28 @@
+//! Embedded data sets, and readers for users' own files.
+//!
+//! ```
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("fruit.csv");
+//! # std::fs::write(&path, format!("weight;kind\n{}", "1,5;pear\n0,2;plum\n".repeat(5))).unwrap();
+//! let mut fruit = backburn::data::Loader::new().load(&path)?;
+//! fruit.standardize()?;
+//! assert_eq!(fruit.train.class_names(), ["pear", "plum"]);
+//! assert_eq!(fruit.test.samples().count(), 2);
+//! # Ok::<(), backburn::Error>(())
+//! ```
+
+mod array;
+mod bytes;
+mod embedded;
+mod folder;
+mod idx;
+mod loader;
+mod npy;
+mod part;
+mod table;
+
+pub use embedded::digits;
+pub use loader::{Label, Loader, Split};
+
+/// What is wrong with a file. The loader adds the file's name.
+type Cause = String;

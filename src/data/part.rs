@@ -1,0 +1,62 @@
+//! The training or the test part of a data set, as read, and how its labels become classes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Cause, array::Array};
+use crate::batch::{Examples, Samples};
+
+pub(super) struct Part {
+    pub samples: Samples,
+    pub labels: Option<Vec<String>>,
+    /// Empty without a header.
+    pub feature_names: Vec<String>,
+}
+
+/// One spelling for each number, so that `1`, `1.0` and `1e0` are one class.
+pub(super) fn label_of(number: f64) -> String {
+    (number + 0.0).to_string()
+}
+
+impl Part {
+    pub fn from_arrays(samples: Array, labels: Option<Array>) -> Result<Self, Cause> {
+        let (samples, labels) = (samples.into_samples()?, labels.map(Array::into_labels).transpose()?);
+        match &labels {
+            Some(labels) if labels.len() != samples.count() => {
+                Err(format!("it has {} samples, but {} labels", samples.count(), labels.len()))
+            }
+            _ => Ok(Self { samples, labels, feature_names: Vec::new() }),
+        }
+    }
+
+    /// The distinct labels: in numerical order if all are numbers, else in alphabetical order.
+    pub fn class_names(&self) -> Result<Vec<String>, Cause> {
+        let distinct: BTreeSet<&String> = self.labels.iter().flatten().collect();
+        let (classes, samples) = (distinct.len(), self.samples.count());
+        if classes > 20 && classes > samples / 2 {
+            return Err(format!(
+                "its {samples} samples have {classes} different labels, so these are no classes; choose another `label` column"
+            ));
+        }
+        let mut names: Vec<String> = distinct.into_iter().cloned().collect();
+        let number = |name: &String| name.parse::<f64>().ok();
+        if names.iter().all(|name| number(name).is_some()) {
+            names.sort_by(|left, right| number(left).unwrap_or(0.0).total_cmp(&number(right).unwrap_or(0.0)));
+        }
+        Ok(names)
+    }
+
+    pub fn into_examples(self, class_names: &[String]) -> Result<Examples, Cause> {
+        let Some(labels) = self.labels.filter(|_| !class_names.is_empty()) else {
+            return Ok(Examples::unlabelled(self.samples));
+        };
+        let classes: HashMap<&String, usize> = class_names.iter().zip(0..).collect();
+        let class = |(index, label): (usize, &String)| {
+            classes
+                .get(label)
+                .copied()
+                .ok_or_else(|| format!("sample {index} has the label {label:?}, which no training sample has"))
+        };
+        let labels = labels.iter().enumerate().map(class).collect::<Result<_, _>>()?;
+        Examples::labelled(self.samples, labels, class_names).map_err(|error| error.to_string())
+    }
+}

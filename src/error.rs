@@ -1,0 +1,135 @@
+//! The crate's one error type, and the checks that most modules share.
+
+use std::path::PathBuf;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation was refused or stopped.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A tensor, sample or list has the wrong size.
+    #[error("{what} has shape {found:?}, but {expected:?} is needed")]
+    #[non_exhaustive]
+    Shape {
+        /// The value at fault.
+        what: String,
+        /// The shape that fits.
+        expected: Vec<usize>,
+        /// The shape that was given.
+        found: Vec<usize>,
+    },
+    /// A setting or a value is outside its range.
+    #[error("{what} is {value}, but must be {requirement}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The setting or value at fault.
+        what: String,
+        /// What it was.
+        value: String,
+        /// What it may be.
+        requirement: String,
+    },
+    /// An index is past the end.
+    #[error("there is no {what} {index}: there are {count}, counted from 0")]
+    #[non_exhaustive]
+    Index {
+        /// What was indexed.
+        what: &'static str,
+        /// The index that was given.
+        index: usize,
+        /// How many there are.
+        count: usize,
+    },
+    /// A phase ran before the one that it depends on.
+    #[error("{what} has no value yet: {remedy}")]
+    #[non_exhaustive]
+    NotReady {
+        /// What is missing.
+        what: String,
+        /// The call that provides it.
+        remedy: &'static str,
+    },
+    /// Training left the range of sensible numbers.
+    #[error("training diverged at step {step}: {symptom}; {advice}")]
+    #[non_exhaustive]
+    Diverged {
+        /// The step at which it was noticed, counted from 1.
+        step: u64,
+        /// What was seen.
+        symptom: String,
+        /// The setting most likely at fault.
+        advice: String,
+    },
+    /// A request needs more memory than its limit allows.
+    #[error("{what} needs {bytes} bytes, more than the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What was asked for.
+        what: String,
+        /// The bytes that it needs, at the least.
+        bytes: u64,
+        /// The limit in force.
+        limit: u64,
+    },
+    /// A file could not be read, understood or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+}
+
+/// The message itself, so that `main` and `unwrap` print something readable.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl Error {
+    pub(crate) fn shape(what: impl ToString, expected: &[usize], found: &[usize]) -> Self {
+        Self::Shape { what: what.to_string(), expected: expected.to_vec(), found: found.to_vec() }
+    }
+
+    pub(crate) fn invalid(what: impl ToString, value: impl ToString, requirement: impl ToString) -> Self {
+        Self::Invalid { what: what.to_string(), value: value.to_string(), requirement: requirement.to_string() }
+    }
+
+    pub(crate) fn file(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
+}
+
+pub(crate) fn check_shape(what: impl ToString, expected: &[usize], found: &[usize]) -> Result<()> {
+    if expected == found { Ok(()) } else { Err(Error::shape(what, expected, found)) }
+}
+
+pub(crate) fn check_index(what: &'static str, index: usize, count: usize) -> Result<()> {
+    if index < count { Ok(()) } else { Err(Error::Index { what, index, count }) }
+}
+
+pub(crate) fn check_positive(what: impl ToString, value: usize) -> Result<()> {
+    if value > 0 { Ok(()) } else { Err(Error::invalid(what, value, "at least 1")) }
+}
+
+/// Rates are applied in f32, so they must be finite there too.
+pub(crate) fn check_rate(what: impl ToString, value: f64) -> Result<()> {
+    if value >= 0.0 && (value as f32).is_finite() {
+        Ok(())
+    } else {
+        Err(Error::invalid(what, value, "finite and not negative"))
+    }
+}
+
+pub(crate) fn check_fraction(what: impl ToString, value: f64) -> Result<()> {
+    if (0.0..1.0).contains(&value) { Ok(()) } else { Err(Error::invalid(what, value, "at least 0 and below 1")) }
+}
+
+pub(crate) fn check_size(what: impl ToString, bytes: u64, limit: u64) -> Result<()> {
+    if bytes <= limit { Ok(()) } else { Err(Error::TooLarge { what: what.to_string(), bytes, limit }) }
+}

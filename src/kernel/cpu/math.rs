@@ -1,0 +1,112 @@
+//! Activations without branches or calls, so that loops over them vectorise. NaN stays NaN.
+
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use crate::kernel::activation::LEAK;
+
+/// Below this, `exp` gives zero rather than numbers whose products would be subnormal.
+const EXP_FLOOR: f32 = -40.0;
+
+/// `2ⁿ` and `exp(r) − 1`, where `x = n ln 2 + r` and `x ≤ 0`.
+#[inline(always)]
+fn exp_parts(x: f32) -> (f32, f32) {
+    // Adding 1.5 · 2²³ rounds to an integer, which is left in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    // ln 2 in two parts, the first short enough that its product with n is exact.
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
+
+    let bounded = if x < EXP_FLOOR { EXP_FLOOR } else { x };
+    let shifted = bounded * LOG2_E + ROUND;
+    let n = shifted - ROUND;
+    let r = (bounded - n * LN_2_HIGH) - n * LN_2_LOW;
+    let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
+    // Taylor's series, in pairs of terms to shorten the chain of dependent operations.
+    let square = r * r;
+    let tail = (1.0 / 24.0 + r * (1.0 / 120.0)) + square * (1.0 / 720.0 + r * (1.0 / 5040.0));
+    let series = r + square * ((0.5 + r * (1.0 / 6.0)) + square * tail);
+    (if x < EXP_FLOOR { 0.0 } else { power }, series)
+}
+
+/// `exp(x)` for `x ≤ 0`.
+#[inline(always)]
+pub fn exp_negative(x: f32) -> f32 {
+    let (power, series) = exp_parts(x);
+    power * series + power
+}
+
+#[inline(always)]
+pub fn linear(z: f32) -> (f32, f32) {
+    (z, 1.0)
+}
+
+#[inline(always)]
+pub fn relu(z: f32) -> (f32, f32) {
+    if z <= 0.0 { (0.0, 0.0) } else { (z, 1.0) }
+}
+
+#[inline(always)]
+pub fn leaky_relu(z: f32) -> (f32, f32) {
+    let slope = if z <= 0.0 { LEAK as f32 } else { 1.0 };
+    (slope * z, slope)
+}
+
+/// The normal tail is formula 7.1.26 of Abramowitz and Stegun, good to 1e-7. Its Gaussian factor
+/// also serves the derivative.
+#[inline(always)]
+pub fn gelu(z: f32) -> (f32, f32) {
+    const DENSITY: f32 = 0.398_942_3;
+    let gaussian = exp_negative(-0.5 * z * z);
+    let t = 1.0 / (1.0 + (0.327_591_1 * FRAC_1_SQRT_2) * z.abs());
+    let square = t * t;
+    let series = (0.127_414_8 - 0.142_248_37 * t) + square * ((0.710_706_9 - 0.726_576 * t) + square * 0.530_702_7);
+    let tail = t * series * gaussian;
+    let cdf = if z < 0.0 { tail } else { 1.0 - tail };
+    (z * cdf, cdf + DENSITY * z * gaussian)
+}
+
+#[inline(always)]
+pub fn sigmoid(z: f32) -> (f32, f32) {
+    let small = exp_negative(-z.abs());
+    let upper = 1.0 / (1.0 + small);
+    let lower = small * upper;
+    (if z < 0.0 { lower } else { upper }, lower * upper)
+}
+
+#[inline(always)]
+pub fn elliott_sigmoid(z: f32) -> (f32, f32) {
+    let inverse = 1.0 / (1.0 + z.abs());
+    (0.5 * z * inverse + 0.5, 0.5 * inverse * inverse)
+}
+
+/// By `exp(−2|z|) − 1`, which keeps its relative precision near zero.
+#[inline(always)]
+pub fn tanh(z: f32) -> (f32, f32) {
+    let (power, series) = exp_parts(-2.0 * z.abs());
+    let below_one = power * series + (power - 1.0);
+    let value = (below_one / (below_one + 2.0)).copysign(z);
+    (value, 1.0 - value * value)
+}
+
+#[inline(always)]
+pub fn hard_tanh(z: f32) -> (f32, f32) {
+    if z.abs() >= 1.0 { (1.0f32.copysign(z), 0.0) } else { (z, 1.0) }
+}
+
+/// Evaluates `$body` with `$f` bound to the activation's `z → (value, slope)`, compiled once for each.
+macro_rules! specialize {
+    ($activation:expr, |$f:ident| $body:expr) => {
+        specialize!(@arms $activation, $f, $body, Linear linear, Relu relu, LeakyRelu leaky_relu, Gelu gelu,
+            Sigmoid sigmoid, ElliottSigmoid elliott_sigmoid, Tanh tanh, HardTanh hard_tanh)
+    };
+    (@arms $activation:expr, $f:ident, $body:expr, $($variant:ident $function:ident),*) => {
+        match $activation {
+            $($crate::kernel::Activation::$variant => {
+                use $crate::kernel::cpu::math::$function as $f;
+                $body
+            })*
+        }
+    };
+}
+
+pub(super) use specialize;

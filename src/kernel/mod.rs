@@ -1,0 +1,61 @@
+//! The only backend-specific code: a handful of kernels that know no algorithm.
+//!
+//! Kernels act on stacks of matrices, `[layers, rows, columns]`. The default methods of [`Kernels`]
+//! are the portable definitions. Tuned forms override them, and [`select`] picks by the backend.
+
+mod activation;
+mod buffer;
+mod cpu;
+pub(crate) mod host;
+mod operands;
+mod portable;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::cell::Cell;
+
+use burn::{prelude::*, tensor::DType};
+
+pub use activation::Activation;
+pub(crate) use buffer::Buffer;
+pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Onto, Operand, Product};
+pub(crate) use portable::{Kernels, Portable};
+pub(crate) use threads::{each, on_workers};
+
+/// One matrix for each layer of a stack: `[layers, rows, columns]`.
+pub(crate) type Matrices<B> = Tensor<B, 3>;
+
+thread_local! {
+    static PORTABLE_ONLY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` on the portable kernels, even where the backend has tuned ones.
+///
+/// The portable kernels are plain Burn tensor operations and define every result. This is for
+/// checking the tuned kernels against them, and for measuring what tuning gains.
+pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            PORTABLE_ONLY.set(self.0);
+        }
+    }
+    let _restore = Restore(PORTABLE_ONLY.replace(true));
+    work()
+}
+
+/// The best kernels for elements of type `dtype` on backend `B`.
+pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
+    if !PORTABLE_ONLY.get() && host::holds::<B>(dtype) { &cpu::Cpu } else { &Portable }
+}
+
+/// Reads a tensor back to the host.
+pub(crate) fn to_f64s<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
+    tensor.into_data().iter::<f64>().collect()
+}
+
+/// The same values, outside any autodiff graph.
+pub(crate) fn untracked<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Tensor<B, D> {
+    tensor.detach().set_require_grad(false)
+}

@@ -1,0 +1,221 @@
+//! The tuned kernels against their portable definitions.
+
+use burn::prelude::*;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::random::{self, Purpose};
+
+/// One way to call the kernels: the shapes, and how each tensor lies in memory.
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    dims: [usize; 3],
+    depth: usize,
+    seed: u64,
+}
+
+impl Case {
+    /// Tensor number `index` of the case: plain, transposed, or a slice of a larger one.
+    fn tensor<B: Backend>(&self, index: u64, [layers, rows, columns]: [usize; 3]) -> Matrices<B> {
+        let mut generator = random::generator(self.seed, Purpose::Weights, index);
+        let mut draw = |dims: [usize; 3]| random::normal::<B, 3>(dims, 1.5, &mut generator, &Default::default());
+        match (self.seed >> (2 * index)) % 4 {
+            0 => draw([layers, rows, columns]),
+            1 => draw([layers, columns, rows]).transpose(),
+            2 => draw([layers + 2, rows, columns]).narrow(0, 1, layers),
+            _ => draw([layers, rows + 1, columns + 3]).narrow(1, 1, rows).narrow(2, 2, columns),
+        }
+    }
+
+    fn per_layer(&self, base: f64) -> Vec<f64> {
+        (0..self.dims[0]).map(|layer| base * (1.0 + (self.seed % 2) as f64 * layer as f64)).collect()
+    }
+
+    /// Runs `call` on both kinds of kernel, with four buffers and three inputs of the case's shape.
+    /// In half the cases a clone of each buffer is held, and must not change.
+    fn compare<B: Backend>(&self, name: &str, call: impl Fn(&dyn Kernels<B>, [Buffer<B>; 4], [&Matrices<B>; 3]) -> Vec<Buffer<B>>) {
+        let [tuned, portable] = [select::<B>(DType::F32), &Portable].map(|kernels| {
+            let make = |index: u64| self.tensor::<B>(index, self.dims);
+            let (buffers, inputs) = ([0, 1, 2, 3].map(make), [4, 5, 6].map(make));
+            let held: Vec<_> = (0..).zip(buffers.clone()).filter(|_| self.seed % 3 > 0).chain((4..).zip(inputs.clone())).collect();
+            let results = call(kernels, buffers.map(Buffer::from), inputs.each_ref());
+            for (index, clone) in held {
+                assert_eq!(to_f64s(clone), to_f64s(make(index)), "{name} changed a clone of tensor {index}");
+            }
+            results.iter().map(|result| (result.get().dims(), to_f64s(result.get().clone()))).collect::<Vec<_>>()
+        });
+        for ((tuned_dims, tuned), (dims, portable)) in tuned.into_iter().zip(portable) {
+            assert_eq!(tuned_dims, dims, "{name}");
+            let size = portable.iter().fold(1.0, |size: f64, value| size.max(value.abs()));
+            for (tuned, portable) in tuned.into_iter().zip(portable) {
+                assert!((tuned - portable).abs() <= 1e-5 * size, "{name}: {tuned} is not {portable}");
+            }
+        }
+    }
+
+    fn products<B: Backend>(&self) {
+        let [layers, rows, columns] = self.dims;
+        for variant in 0..12 {
+            let operand = |index: u64, layers: usize, [rows, columns]: [usize; 2], transposed: bool| {
+                (self.tensor::<B>(index, if transposed { [layers, columns, rows] } else { [layers, rows, columns] }), transposed)
+            };
+            let left = operand(7, if self.seed % 5 == 0 { 1 } else { layers }, [rows, self.depth], variant & 1 > 0);
+            let right = operand(8, layers, [self.depth, columns], variant & 2 > 0);
+            let (row, scale) = (self.tensor::<B>(9, [layers, 1, columns]), self.per_layer(-0.5));
+            self.compare::<B>("product", |kernels, [mut out, ..], _| {
+                let [left, right] = [&left, &right].map(|(tensor, transposed)| Operand { tensor, transposed: *transposed });
+                let onto = [Onto::Zero, Onto::Itself, Onto::Row(&row)].into_iter().nth(variant / 4).unwrap();
+                kernels.product(&mut out, Product::new(left, right).scaled(&scale).onto(onto));
+                vec![out]
+            });
+        }
+    }
+
+    fn activations<B: Backend>(&self) {
+        for (index, &function) in Activation::ALL.iter().enumerate() {
+            let substitute = Activation::ALL[(index + (self.seed % 2 * (self.seed % 7)) as usize) % 8];
+            let f = Nonlinearity { function, derivative: substitute };
+            self.compare::<B>(&format!("{f:?}"), |kernels, [mut z, value, slope, mut change], [step, other, _]| {
+                let (mut activated, mut applied) = (Activated { value, slope }, Buffer::default());
+                kernels.apply(&mut applied, function, other);
+                kernels.activate(&mut activated, f, z.get());
+                let before = activated.clone();
+                kernels.advance(&mut z, step, f, &mut activated, &mut change);
+                vec![applied, before.value, before.slope, z, activated.value, activated.slope, change]
+            });
+        }
+    }
+
+    fn passes<B: Backend>(&self) {
+        self.compare::<B>("state_step", |kernels, mut drives, [slope, error, _]| {
+            for (variant, drive) in drives.iter_mut().enumerate() {
+                kernels.state_step(drive, &self.per_layer(0.3), (variant & 1 > 0).then_some(slope), (variant & 2 > 0).then_some(error));
+            }
+            drives.into()
+        });
+        self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, mut d], [x, y, _]| {
+            kernels.blend(&mut a, 0.9, -0.3, x);
+            kernels.multiply(&mut b, x);
+            kernels.subtract(&mut c, x, y);
+            kernels.copy(&mut d, y);
+            vec![a, b, c, d]
+        });
+        self.compare::<B>("reductions", |kernels, [mut a, mut b, mut c, _], [x, y, _]| {
+            kernels.zero(&mut a, x);
+            kernels.softmax_error(&mut b, x, &(y.clone() * 20.0));
+            kernels.sum_rows(&mut c, -0.25, x);
+            let [x_0, y_0] = [x, y].map(|stack| stack.clone().narrow(0, 0, 1));
+            let scores = [kernels.sum_squares(x), kernels.cross_entropy(&x_0.clone().abs(), &y_0), kernels.count_agreements(&x_0, &y_0)];
+            [a, b, c].into_iter().chain(scores.map(Buffer::from)).collect()
+        });
+        for adam in [None, Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 })] {
+            let descent = Descent { rate: self.per_layer(0.1), penalty: self.per_layer(0.05), keep: self.per_layer(0.9), adam };
+            self.compare::<B>("descend", |kernels, [mut parameter, first, mut second, _], [gradient, ..]| {
+                second.update(Tensor::abs);
+                let mut moments = Moments { first, second };
+                kernels.descend(&mut parameter, &mut moments, gradient, &descent);
+                vec![parameter, moments.first, moments.second]
+            });
+        }
+    }
+}
+
+macro_rules! on_each_backend {
+    ($($call:ident).+) => {{
+        #[cfg(all(feature = "ndarray", feature = "flex"))]
+        $($call).+::<burn::backend::NdArray>();
+        $($call).+::<crate::DefaultBackend>();
+    }};
+}
+
+/// Mostly small, odd sides, and some that span several blocks and threads.
+fn cases() -> impl Strategy<Value = Case> {
+    let side = || prop_oneof![4 => 1..40usize, 1 => 100..300usize];
+    (1..4usize, side(), side(), prop_oneof![4 => 1..40usize, 1 => 380..800usize], any::<u64>())
+        .prop_map(|(layers, rows, columns, depth, seed)| Case { dims: [layers, rows, columns], depth, seed })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn products_agree(case in cases()) {
+        on_each_backend!(case.products);
+    }
+
+    #[test]
+    fn activations_agree(case in cases()) {
+        on_each_backend!(case.activations);
+    }
+
+    #[test]
+    fn passes_agree(case in cases()) {
+        on_each_backend!(case.passes);
+    }
+}
+
+#[test]
+fn long_passes_and_wide_products_agree() {
+    let case = Case { dims: [1, 131, 601], depth: 401, seed: 0 };
+    on_each_backend!(case.products);
+    on_each_backend!(case.passes);
+}
+
+#[test]
+fn the_default_backend_has_tuned_kernels_for_f32_alone() {
+    type B = crate::DefaultBackend;
+    let is_tuned = |dtype: DType| select::<B>(dtype).on_host() || select::<B>(dtype).prefers_stacks();
+    assert!(is_tuned(DType::F32));
+    assert!(!is_tuned(DType::F64));
+    assert!(!with_portable_kernels(|| is_tuned(DType::F32)));
+    assert!(is_tuned(DType::F32));
+}
+
+#[cfg(feature = "ndarray")]
+mod on_the_cpu {
+    use super::*;
+
+    type B = burn::backend::NdArray;
+
+    fn row<B: Backend>(values: &[f32]) -> Matrices<B> {
+        Tensor::from_data(TensorData::new(values.to_vec(), [1, 1, values.len()]), &Default::default())
+    }
+
+    fn activated<B: Backend>(function: Activation, z: &[f32]) -> Vec<f64> {
+        let (z, mut out) = (row::<B>(z), Activated::default());
+        select::<B>(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
+        [to_f64s(out.value.get().clone()), to_f64s(out.slope.get().clone())].concat()
+    }
+
+    #[test]
+    fn activations_match_f64_over_their_whole_range() {
+        let magnitudes = (-240..=240).map(|step| 1.2f32.powi(step)).chain((0..1000).map(|step| step as f32 / 100.0));
+        let z: Vec<f32> = magnitudes.flat_map(|magnitude| [magnitude, -magnitude]).collect();
+        for &function in Activation::ALL {
+            for (tuned, exact) in activated::<B>(function, &z).into_iter().zip(activated::<burn::backend::NdArray<f64>>(function, &z)) {
+                assert!((tuned - exact).abs() <= 6e-7 * exact.abs().max(1.0), "{function}: {tuned} is not {exact}");
+            }
+        }
+        assert!((activated::<B>(Activation::Tanh, &[1e-20])[0] / 1e-20 - 1.0).abs() < 1e-6);
+    }
+
+    #[test]
+    fn activations_do_not_hide_nan() {
+        for &function in Activation::ALL {
+            let value = || activated::<B>(function, &[f32::NAN; 40])[..40].iter().all(|value| value.is_nan());
+            assert!(value() && with_portable_kernels(value), "{function}");
+        }
+    }
+
+    #[test]
+    fn moments_never_become_subnormal() {
+        for kernels in [select::<B>(DType::F32), &Portable] {
+            let smallest = || Buffer::from(row::<B>(&[f32::MIN_POSITIVE; 40]));
+            let (mut parameter, mut moments) = (smallest(), Moments { first: smallest(), second: smallest() });
+            let adam = Some(Adam { beta_1: 0.9, beta_2: 0.9, epsilon: 1e-8, root_correction: 1.0 });
+            let descent = Descent { rate: vec![0.0], penalty: vec![0.0], keep: vec![1.0], adam };
+            kernels.descend(&mut parameter, &mut moments, &row(&[0.0; 40]), &descent);
+            assert_eq!([moments.first, moments.second].map(|moment| to_f64s(moment.get().clone())), [[0.0; 40]; 2]);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Running independent work side by side, where the kernels gain from it.
+
+use burn::prelude::*;
+use rayon::prelude::*;
+
+use super::Kernels;
+
+/// Runs `work` where its kernels start fastest. Handing a kernel to the thread pool from outside
+/// costs two wake-ups, so a whole run of them moves there at once.
+pub(crate) fn on_workers<B: Backend, T: Send>(kernels: &dyn Kernels<B>, work: impl FnOnce() -> T + Send) -> T {
+    if kernels.on_host() && rayon::current_num_threads() > 1 { rayon::scope(|_| work()) } else { work() }
+}
+
+/// Runs `work` on items that do not depend on one another.
+pub(crate) fn each<B: Backend, T: Send>(
+    kernels: &dyn Kernels<B>,
+    items: impl Iterator<Item = T>,
+    work: &(dyn Fn(T) + Sync),
+) {
+    if kernels.on_host() && rayon::current_num_threads() > 1 {
+        items.collect::<Vec<T>>().into_par_iter().with_max_len(1).for_each(work);
+    } else {
+        items.for_each(work);
+    }
+}

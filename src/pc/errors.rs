@@ -1,0 +1,172 @@
+//! Predictions, errors and the energy.
+
+use burn::prelude::*;
+
+use super::{
+    Span, Trainer,
+    activity::{Errors, States, Versions, gather, position},
+    network::lower,
+    stack::{Stack, member},
+};
+use crate::{
+    Error, Result,
+    error::check_index,
+    kernel::{self, Buffer, Kernels, Matrices},
+};
+
+impl<B: Backend> Trainer<B> {
+    /// Computes these layers' predictions, and leaves states and errors alone. A prediction is kept
+    /// until the layer's weights or its input state change.
+    pub fn predict(&mut self, layers: impl Into<Span>) -> Result<()> {
+        let groups = self.layer_groups(layers.into())?;
+        self.require_states(groups.clone())?;
+        self.run(|trainer| {
+            let (kernels, stacks, states) = (trainer.kernels(), &trainer.stacks, &trainer.activity.states);
+            let errors = groups.clone().zip(&mut trainer.activity.errors[groups]);
+            kernel::each(kernels, errors, &|(group, errors)| errors.predict(kernels, &stacks[group], &states[group]));
+        });
+        Ok(())
+    }
+
+    /// Brings the errors of these layers' predictions up to date: `z − μ` for a hidden state, and
+    /// `y − μ` or `y − softmax(μ)` for the output.
+    pub fn compute_errors(&mut self, layers: impl Into<Span>) -> Result<()> {
+        let groups = self.layer_groups(layers.into())?;
+        self.require_states(groups.clone().flat_map(|group| [group, group + 1]))?;
+        self.run(|trainer| {
+            let (kernels, stacks, states) = (trainer.kernels(), &trainer.stacks, &trainer.activity.states);
+            let output = trainer.config.output;
+            let stale = groups.clone().zip(&mut trainer.activity.errors[groups]);
+            let stale = stale
+                .filter(|(group, errors)| errors.computed_from != Some(Versions::of(*group, &stacks[*group], states)));
+            kernel::each(kernels, stale, &|(group, errors)| {
+                let stack = &stacks[group];
+                if group + 1 == stacks.len() {
+                    errors.predict(kernels, stack, &states[group]);
+                    output.error(kernels, &mut errors.error, states[group + 1].z.get(), errors.prediction.get());
+                } else {
+                    errors.compute_hidden(kernels, group, stack, states);
+                }
+                (errors.zero, errors.computed_from) = (false, Some(Versions::of(group, stack, states)));
+            });
+        });
+        Ok(())
+    }
+
+    /// The batch-mean energy in these layers' errors, as last computed. It reads from the device.
+    pub fn energy(&self, layers: impl Into<Span>) -> Result<f64> {
+        let layers = layers.into().resolve("layer", self.depth())?;
+        let energy: f64 = self.energies(layers)?.iter().sum();
+        if energy.is_finite() { Ok(energy) } else { Err(self.diverged(format!("the energy is {energy}"))) }
+    }
+
+    /// Each layer's share of the energy.
+    pub(super) fn energies(&self, layers: std::ops::Range<usize>) -> Result<Vec<f64>> {
+        if layers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (kernels, activity) = (self.kernels(), &self.activity);
+        let groups = position(&activity.errors, layers.start + 1)..position(&activity.errors, layers.end) + 1;
+        self.require_errors(groups.clone())?;
+        let sums = groups.clone().map(|group| match &activity.errors[group] {
+            errors if group + 1 < activity.errors.len() => kernels.sum_squares(errors.error.get()) * 0.5,
+            errors => self.config.output.loss(
+                kernels,
+                &mut Buffer::default(),
+                activity.states[group + 1].z.get(),
+                errors.prediction.get(),
+            ),
+        });
+        let (rows, skipped) = (self.batch_size() as f64, layers.start - self.stacks[groups.start].layers.start);
+        Ok(kernel::to_f64s(Tensor::cat(sums.collect(), 0))
+            .into_iter()
+            .skip(skipped)
+            .take(layers.len())
+            .map(|sum| sum / rows)
+            .collect())
+    }
+
+    /// A state's value, `[batch, width]`.
+    pub fn state(&self, state: usize) -> Result<Tensor<B, 2>> {
+        check_index("state", state, self.depth() + 1)?;
+        self.require_states([position(&self.activity.states, state)])?;
+        Ok(lower(gather(&self.activity.states, state..state + 1, |states| states.z.get())))
+    }
+
+    /// The error of a layer's prediction, as last computed, `[batch, d_output]`.
+    pub fn error(&self, layer: usize) -> Result<Tensor<B, 2>> {
+        check_index("layer", layer, self.depth())?;
+        self.require_errors([position(&self.activity.errors, layer + 1)])?;
+        Ok(lower(gather(&self.activity.errors, layer + 1..layer + 2, |errors| errors.error.get())))
+    }
+
+    /// A layer's prediction from its present weights and input state, `[batch, d_output]`.
+    pub fn prediction(&self, layer: usize) -> Result<Tensor<B, 2>> {
+        check_index("layer", layer, self.depth())?;
+        let group = position(&self.activity.states, layer);
+        self.require_states([group])?;
+        let (stack, mut errors) = (&self.stacks[group], self.activity.errors[group].clone());
+        errors.predict(self.kernels(), stack, &self.activity.states[group]);
+        Ok(lower(member(errors.prediction.get(), layer - stack.layers.start)))
+    }
+
+    /// The number of rows in the present batch, or 0 if there is none.
+    pub fn batch_size(&self) -> usize {
+        self.activity.rows().unwrap_or(0)
+    }
+
+    pub(super) fn require_states(&self, groups: impl IntoIterator<Item = usize>) -> Result<()> {
+        match groups.into_iter().map(|group| &self.activity.states[group]).find(|states| !states.present) {
+            Some(states) => Err(Error::NotReady {
+                what: format!("state {}", states.indices.start),
+                remedy: "clamp it, or call `initialize`",
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn require_errors(&self, groups: impl IntoIterator<Item = usize>) -> Result<()> {
+        match groups.into_iter().map(|group| &self.activity.errors[group]).find(|errors| errors.computed_from.is_none())
+        {
+            Some(errors) => Err(Error::NotReady {
+                what: format!("the error of layer {}", errors.indices.start - 1),
+                remedy: "call `compute_errors`",
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+impl<B: Backend> Errors<B> {
+    fn predict(&mut self, kernels: &dyn Kernels<B>, stack: &Stack<B>, inputs: &States<B>) {
+        let sources = Some([stack.version, inputs.version]);
+        if self.predicted_from != sources {
+            stack.connection(kernels).predict(&mut self.prediction, inputs.activation());
+            self.predicted_from = sources;
+        }
+    }
+
+    /// After one settling step the error is moved by `Δz − Δa W` rather than formed anew: `z − μ`
+    /// would round away the tiny errors of deep layers.
+    fn compute_hidden(&mut self, kernels: &dyn Kernels<B>, group: usize, stack: &Stack<B>, states: &[States<B>]) {
+        let now = Versions::of(group, stack, states);
+        let then = self.computed_from.filter(|then| then.weights == now.weights);
+        let targets = |pick: fn(&States<B>) -> &Matrices<B>| gather(states, self.indices.clone(), pick);
+        match then.map(|then| (now.input - then.input, now.target - then.target)) {
+            // Most of a stack's targets are among its own inputs.
+            Some((input @ 0..=1, target @ 0..=1)) if stack.layers.len() == 1 || input == target => {
+                if target == 1 {
+                    kernels.blend(&mut self.error, 1.0, 1.0, &targets(|states| states.step.get()));
+                }
+                if input == 1 {
+                    stack.connection(kernels).shift_error(&mut self.error, states[group].activation_change());
+                }
+            }
+            _ => {
+                let targets = targets(|states| states.z.get());
+                self.predict(kernels, stack, &states[group]);
+                kernels.subtract(&mut self.error, &targets, self.prediction.get());
+            }
+        }
+    }
+}

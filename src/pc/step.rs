@@ -1,0 +1,53 @@
+//! One training step, made of the public phases.
+
+use burn::prelude::*;
+
+use super::{Trainer, network::lower};
+use crate::Result;
+
+impl<B: Backend> Trainer<B> {
+    /// Trains on one batch of any size, and returns the prediction from before it learned.
+    ///
+    /// It resets the states, clamps both ends, and runs [`initialize`](Self::initialize),
+    /// [`compute_errors`](Self::compute_errors) and [`learn`](Self::learn). On the tuned CPU kernels a
+    /// non-finite input, target or prediction is an error that changes nothing. On other devices a
+    /// step reads nothing back, so it cannot tell.
+    ///
+    /// # Shapes
+    /// `input` is `[batch, d_input]`; `target` and the result are `[batch, d_target]`.
+    pub fn step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Tensor<B, 2>> {
+        self.run(|trainer| {
+            let ([rows, _], depth) = (input.dims(), trainer.depth());
+            let (input, target) = (trainer.admit(0, rows, input)?, trainer.admit(depth, rows, target)?);
+            if trainer.batch_size() != rows {
+                trainer.config.check_memory::<B>(rows)?;
+            }
+            trainer.start_batch();
+            trainer.hold(0, input);
+            trainer.hold(depth, target);
+            trainer.initialize(..)?;
+            trainer.compute_errors(..)?;
+
+            let prediction = trainer.activity.errors[trainer.stacks.len() - 1].prediction.get();
+            if !trainer.seems_finite(prediction) {
+                return Err(trainer.diverged("the prediction is not finite".into()));
+            }
+            trainer.kernels().copy(&mut trainer.first_prediction, prediction);
+            trainer.learn()?;
+            Ok(lower(trainer.first_prediction.get().clone()))
+        })
+    }
+
+    /// The part of a step that follows the first errors: [`direct_feedback`](Self::direct_feedback),
+    /// [`settle`](Self::settle) and [`update_weights`](Self::update_weights).
+    pub fn learn(&mut self) -> Result<()> {
+        self.run(|trainer| {
+            trainer.compute_errors(..)?;
+            trainer.direct_feedback(..)?;
+            trainer.settle()?;
+            trainer.update_weights(..)?;
+            trainer.steps_taken += 1;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! What training allocates on the tuned CPU kernels. One test alone, since the allocator sees every thread.
+
+mod common;
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use backburn::pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Trainer};
+use burn::prelude::*;
+use common::{one_hot, uniform};
+
+struct Watch;
+
+static LARGEST: AtomicUsize = AtomicUsize::new(0);
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Watch {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LARGEST.fetch_max(layout.size(), Relaxed);
+        HELD.fetch_add(layout.size(), Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Watch = Watch;
+
+fn check<B: Backend>() {
+    for direct in [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None] {
+        let config = KppcNetworkConfig::from_sizes(&[300, 200, 250, 20]).with_direct(direct);
+        let before = HELD.load(Relaxed);
+        let batch = |rows: usize| (uniform::<B, 2>([rows, 300], 0), one_hot::<B>([rows, 20]));
+        let full = batch(128);
+        let mut trainer = Trainer::<B>::new(config.init(&Default::default()).unwrap()).unwrap();
+        trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
+        trainer.reserve(128).unwrap();
+
+        let memory = config.memory::<B>(128);
+        let (held, promised) = ((HELD.load(Relaxed) - before) as f64, (memory.total() - memory.fallback) as f64);
+        assert!((held / promised - 1.0).abs() < 0.01, "{direct}: {held} bytes are held, not {promised}");
+
+        let batches = [full.clone(), batch(100), full.clone(), full];
+        LARGEST.store(0, Relaxed);
+        batches.into_iter().for_each(|(input, target)| drop(trainer.step(input, target).unwrap()));
+        // The smallest tensor with a row for each sample has 8,000 bytes.
+        assert!(LARGEST.load(Relaxed) < 2048, "{direct}: a step allocated {} bytes at once", LARGEST.load(Relaxed));
+    }
+}
+
+#[test]
+fn steps_allocate_no_tensor_and_hold_what_was_promised() {
+    // Each thread allocates its packing space in its first product.
+    rayon::broadcast(|_| {
+        let layer = backburn::pc::KppcLayerConfig::new(2, 2).init_seeded::<common::B>(0, &Default::default()).unwrap();
+        layer.forward(uniform([2, 2], 0));
+    });
+    on_each_backend!(check);
+}

@@ -1,0 +1,193 @@
+use backburn::pc::{Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, StateDict, Trainer};
+use burn::{
+    module::{ModuleMapper, Param},
+    prelude::*,
+};
+use proptest::prelude::*;
+
+use crate::{RULES, batch, common::*, on_each_backend, present, trainer};
+
+fn small() -> KppcNetworkConfig {
+    KppcNetworkConfig::from_sizes(&[4, 5, 5, 5, 3])
+}
+
+fn train<B: Backend>(mut trainer: Trainer<B>, sizes: &[usize]) -> StateDict {
+    trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
+    for (seed, &rows) in (0..).zip(sizes) {
+        let (input, target) = batch(trainer.network_config(), rows, seed);
+        trainer.step(input, target).unwrap();
+    }
+    trainer.network().state_dict()
+}
+
+fn tuned_equals_portable<B: Backend>(config: &KppcNetworkConfig, batches: &[usize]) {
+    let run = || train(trainer::<B>(config), batches);
+    assert_same_parameters(&run(), &backburn::with_portable_kernels(run), 1e-4);
+}
+
+proptest! {
+    #![proptest_config(cases(12))]
+
+    #[test]
+    fn tuned_steps_equal_portable_ones_at_any_batch_size(
+        sizes in prop::collection::vec(1..70usize, 2..5),
+        batches in prop::collection::vec(1..50usize, 3),
+        direct in prop::sample::select(&RULES[..]),
+    ) {
+        on_each_backend!(tuned_equals_portable, &KppcNetworkConfig::from_sizes(&sizes).with_direct(direct), &batches);
+    }
+}
+
+#[test]
+fn stacked_layers_learn_what_single_ones_do() {
+    for direct in RULES {
+        let config = KppcNetworkConfig::from_sizes(&[4, 9, 9, 9, 9, 12, 12, 12, 3]).with_direct(direct);
+        let run = |stacking: bool| {
+            let mut trainer = trainer::<B>(&config);
+            trainer.set_stacking(Some(stacking));
+            trainer.configure(2, |layer| (layer.weights.rate, layer.inference_rate, layer.direct_rate) = (0.01, 0.1, 0.2)).unwrap();
+            trainer.set_inference(InferenceConfig::new().with_steps(3)).unwrap();
+            let (input, target) = batch::<B>(&config, 20, 0);
+            trainer.step(input, target).unwrap();
+            let read = (0..8).flat_map(|layer| [values(trainer.error(layer).unwrap()), values(trainer.prediction(layer).unwrap()), vec![trainer.energy(layer).unwrap()]]);
+            let read: Vec<f64> = read.flatten().collect();
+            // A phase on one layer takes the stacks apart, and the next step joins them again.
+            trainer.compute_errors(..).unwrap();
+            trainer.update_states(3).unwrap();
+            trainer.settle().unwrap();
+            trainer.update_weights(..).unwrap();
+            trainer.configure(6, |layer| layer.weights.beta_1 = 0.5).unwrap();
+            (read, train(trainer, &[20, 3]))
+        };
+        let (stacked, single) = (run(true), run(false));
+        assert_close(&stacked.0, &single.0, 1e-5, "errors, predictions and energies");
+        assert_same_parameters(&stacked.1, &single.1, 1e-5);
+    }
+}
+
+#[test]
+fn what_was_read_never_changes() {
+    let mut trainer = trainer::<B>(&small());
+    let (input, target) = batch::<B>(&small(), 6, 0);
+    let first = trainer.step(input.clone(), target.clone()).unwrap();
+    let network = trainer.network();
+    let held = [first, input.clone(), trainer.state(1).unwrap(), trainer.error(1).unwrap(), network.layers()[0].weight()];
+    let before = held.clone().map(values);
+    trainer.unclamp(0).unwrap();
+    trainer.settle().unwrap();
+    trainer.step(input, target).unwrap();
+    assert_eq!(held.map(values), before);
+    assert_ne!(trainer.network().state_dict(), network.state_dict());
+}
+
+#[test]
+fn cached_predictions_go_stale_with_the_weights_and_the_clamp() {
+    struct Double;
+    impl ModuleMapper<B> for Double {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<B, D>>) -> Param<Tensor<B, D>> {
+            param.map(|tensor| tensor * 2.0)
+        }
+    }
+    let other = || small().with_seed(9).init::<B>(&Default::default()).unwrap();
+    let changes: [&dyn Fn(&mut Trainer<B>) -> backburn::Result<()>; 5] = [
+        &|trainer| trainer.set_network(trainer.network().map(&mut Double)),
+        &|trainer| trainer.set_network(trainer.network().load_record(other().into_record())),
+        &|trainer| trainer.direct_feedback(0),
+        &|trainer| trainer.learn(),
+        &|trainer| trainer.clamp_input(uniform([6, 4], 7)),
+    ];
+    for change in changes {
+        let mut trainer = trainer::<B>(&small());
+        present(&mut trainer, 6);
+        trainer.predict(..).unwrap();
+        let before = values(trainer.prediction(0).unwrap());
+        change(&mut trainer).unwrap();
+        trainer.compute_errors(..).unwrap();
+
+        let layer = trainer.network().layers()[0].clone();
+        let expected = trainer.state(0).unwrap().matmul(layer.weight()) + layer.bias().unwrap().unsqueeze();
+        assert_ne!(values(expected.clone()), before);
+        assert_close(&values(trainer.prediction(0).unwrap()), &values(expected.clone()), 1e-5, "prediction");
+        assert_close(&values(trainer.error(0).unwrap()), &values(trainer.state(1).unwrap() - expected), 1e-5, "error");
+    }
+}
+
+#[test]
+fn errors_are_right_after_two_updates_in_a_row() {
+    let mut trainer = trainer::<B>(&small());
+    present(&mut trainer, 6);
+    trainer.update_states(..).unwrap();
+    trainer.update_states(..).unwrap();
+    trainer.compute_errors(..).unwrap();
+    let fresh = trainer.state(3).unwrap() - trainer.network().layers()[2].forward(trainer.state(2).unwrap());
+    assert_close(&values(trainer.error(2).unwrap()), &values(fresh), 1e-6, "error");
+}
+
+#[test]
+fn a_clamped_hidden_state_stays_until_it_is_freed() {
+    let mut trainer = trainer::<B>(&small());
+    let held = uniform::<B, 2>([6, 5], 3);
+    present(&mut trainer, 6);
+    trainer.clamp(2, held.clone()).unwrap();
+    trainer.initialize(..).unwrap();
+    trainer.settle().unwrap();
+    assert_eq!((0..5).map(|state| trainer.is_clamped(state).unwrap()).collect::<Vec<_>>(), [true, false, true, false, true]);
+    assert_eq!(values(trainer.state(2).unwrap()), values(held.clone()));
+
+    trainer.unclamp(2).unwrap();
+    trainer.settle().unwrap();
+    assert_ne!(values(trainer.state(2).unwrap()), values(held));
+    trainer.reset(2).unwrap();
+    assert_refused(trainer.state(2), &["state 2", "initialize"]);
+    assert_refused(trainer.error(1), &["error of layer 1"]);
+    assert!(trainer.state(1).is_ok() && trainer.error(0).is_ok());
+}
+
+#[test]
+fn a_substitute_derivative_passes_errors_through_a_dead_unit() {
+    let moved = |derivative: Option<Activation>| {
+        let mut config = KppcNetworkConfig::from_sizes(&[1, 1, 1]).with_activation(Activation::Relu).with_output(Output::Squared).with_direct(DirectFeedback::None);
+        config.layers[1].derivative = derivative;
+        let mut network = config.init::<B>(&Default::default()).unwrap();
+        let mut state = network.state_dict();
+        state.extend([("layers.0.weight".into(), [[-1.0]].into()), ("layers.1.weight".into(), [[2.0]].into())]);
+        network.load_state_dict(state).unwrap();
+        let mut trainer = Trainer::new(network).unwrap();
+        trainer.configure(.., |layer| layer.inference_rate = 0.1).unwrap();
+        trainer.step(Tensor::ones([1, 1], &Default::default()), Tensor::ones([1, 1], &Default::default())).unwrap();
+        values(trainer.state(1).unwrap())
+    };
+    // z = −1 + 0.1 · f′(−1) · 1 · 2
+    assert_close(&moved(None), &[-1.0], 1e-6, "ReLU's own");
+    assert_close(&moved(Some(Activation::Linear)), &[-0.8], 1e-6, "straight through");
+}
+
+#[test]
+fn phases_out_of_order_or_range_are_errors() {
+    let mut trainer = trainer::<B>(&small());
+    assert_refused(trainer.initialize(..), &["state 0", "clamp"]);
+    assert_refused(trainer.clamp(5, uniform([2, 3], 0)), &["no state 5", "5"]);
+    assert_refused(trainer.update_weights(4), &["no layer 4"]);
+    trainer.clamp_input(uniform([2, 4], 0)).unwrap();
+    assert_refused(trainer.clamp_target(uniform([3, 3], 0)), &["the target", "[3, 3]", "[2, 3]"]);
+    assert_refused(trainer.compute_errors(..), &["state 1"]);
+    trainer.initialize(..).unwrap();
+    assert_refused(trainer.update_weights(..), &["error of layer 3", "compute_errors"]);
+    assert_refused(trainer.energy(..), &["compute_errors"]);
+    // A free output starts where it has no error.
+    trainer.compute_errors(..).unwrap();
+    assert_close(&values(trainer.error(3).unwrap()), &[0.0; 6], 1e-6, "the output error");
+}
+
+#[test]
+fn a_refused_step_changes_nothing() {
+    let mut trainer = trainer::<B>(&small());
+    let (before, (input, target)) = (trainer.network().state_dict(), batch::<B>(&small(), 6, 0));
+    assert_refused(trainer.step(uniform([6, 5], 0), target.clone()), &["the input", "[6, 5]", "[6, 4]"]);
+    assert_refused(trainer.step(input.clone(), uniform([5, 3], 0)), &["the target", "[5, 3]", "[6, 3]"]);
+    if ON_CPU {
+        assert_refused(trainer.step(uniform([0, 4], 0), uniform([0, 3], 0)), &["batch size is 0"]);
+        assert_refused(trainer.step(input.slice_fill(s![2, 1], f32::NAN), target), &["row 2, column 1 of the input is NaN"]);
+    }
+    assert_eq!((trainer.network().state_dict(), trainer.steps_taken()), (before, 0));
+}

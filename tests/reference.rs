@@ -1,0 +1,41 @@
+//! Replays reference cases, whose values come from PyTorch's autograd in f64.
+//!
+//! They are read from `tests/cases`, or from the folder in `BACKBURN_CASES`.
+
+mod common;
+#[path = "reference/pc.rs"]
+mod pc;
+
+use std::path::{Path, PathBuf};
+
+use burn::prelude::*;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+const TOLERANCE: f64 = 1e-4;
+
+/// The cases in the subfolder `kind`, or in the folder itself if it has that name.
+fn load<T: DeserializeOwned>(kind: &str) -> Vec<(String, T)> {
+    let root = std::env::var_os("BACKBURN_CASES").map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"), PathBuf::from);
+    let folder = if root.ends_with(kind) { root } else { root.join(kind) };
+    let entries = std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("no cases in {}: {error}", folder.display()));
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
+    assert!(!paths.is_empty(), "no cases in {}", folder.display());
+    paths.sort();
+    let parse = |path: &Path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    paths.iter().map(|path| (path.display().to_string(), parse(path))).collect()
+}
+
+/// Nested lists as one tensor.
+fn data(nested: &Value) -> TensorData {
+    let shape: Vec<usize> = std::iter::successors(nested.as_array(), |list| list.first()?.as_array()).map(Vec::len).collect();
+    TensorData::new(flat(nested), shape)
+}
+
+fn flat(nested: &Value) -> Vec<f64> {
+    nested.as_array().map_or_else(|| vec![nested.as_f64().unwrap()], |list| list.iter().flat_map(flat).collect())
+}
+
+fn matrix<B: Backend>(rows: &Value) -> Tensor<B, 2> {
+    Tensor::from_data(data(rows), &Default::default())
+}
