@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+/// The most that one request may allocate, where nothing else is set: 16 GiB.
+pub(crate) const MEMORY_LIMIT: u64 = 16 << 30;
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

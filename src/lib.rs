@@ -3,10 +3,12 @@
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
 
+pub mod autograd;
 mod backend;
 pub mod batch;
 pub mod data;
 mod error;
+mod graph;
 #[allow(unsafe_code)]
 mod kernel;
 mod names;

@@ -14,6 +14,8 @@ pub(crate) enum Purpose {
     Feedback = 2,
     Shuffle = 3,
     Split = 4,
+    Fill = 5,
+    Buckets = 6,
 }
 
 /// Stream number `index` of a purpose. A run's random state is thus its seed and its counters.
@@ -30,5 +32,5 @@ pub(crate) fn normal<B: Backend, const D: usize>(
 ) -> Tensor<B, D> {
     let values: Vec<B::FloatElem> =
         (0..shape.iter().product()).map(|_| (deviation * generator.sample::<f64, _>(StandardNormal)).elem()).collect();
-    Tensor::from_data(TensorData::new(values, shape), device)
+    Tensor::from_data(TensorData::new(values, shape), crate::kernel::home::<B>(device))
 }

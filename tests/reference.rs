@@ -16,19 +16,28 @@ const TOLERANCE: f64 = 1e-4;
 
 /// The cases in the subfolder `kind`, or in the folder itself if it has that name.
 fn load<T: DeserializeOwned>(kind: &str) -> Vec<(String, T)> {
-    let root = std::env::var_os("BACKBURN_CASES").map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"), PathBuf::from);
+    let root = std::env::var_os("BACKBURN_CASES")
+        .map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"), PathBuf::from);
     let folder = if root.ends_with(kind) { root } else { root.join(kind) };
-    let entries = std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("no cases in {}: {error}", folder.display()));
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
+    let entries =
+        std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("no cases in {}: {error}", folder.display()));
+    let mut paths: Vec<PathBuf> = entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .collect();
     assert!(!paths.is_empty(), "no cases in {}", folder.display());
     paths.sort();
-    let parse = |path: &Path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let parse = |path: &Path| {
+        serde_json::from_slice(&std::fs::read(path).unwrap())
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    };
     paths.iter().map(|path| (path.display().to_string(), parse(path))).collect()
 }
 
 /// Nested lists as one tensor.
 fn data(nested: &Value) -> TensorData {
-    let shape: Vec<usize> = std::iter::successors(nested.as_array(), |list| list.first()?.as_array()).map(Vec::len).collect();
+    let shape: Vec<usize> =
+        std::iter::successors(nested.as_array(), |list| list.first()?.as_array()).map(Vec::len).collect();
     TensorData::new(flat(nested), shape)
 }
 

@@ -20,13 +20,19 @@ impl Drop for Worker {
 
 /// Starts `benches/peers/worker.py` on `job`, with `changes` laid over it.
 pub fn peer(name: &str, job: &Value, changes: Value, environment: &[(&str, &str)]) -> Contender {
-    let python =
-        std::env::var("BACKBURN_PYTHON").expect("BACKBURN_PYTHON names a Python with the peers: use benches/run");
     let mut job = job.clone();
     job.as_object_mut().expect("a job is an object").extend(changes.as_object().cloned().unwrap_or_default());
     job["threads"] = rayon::current_num_threads().into();
+    script(name, "worker.py", &[job.to_string()], environment)
+}
+
+/// Starts a script of `benches/peers` that speaks the protocol of `protocol.py`.
+pub fn script(name: &str, file: &str, arguments: &[String], environment: &[(&str, &str)]) -> Contender {
+    let python =
+        std::env::var("BACKBURN_PYTHON").expect("BACKBURN_PYTHON names a Python with the peers: use benches/run");
     let mut child = Command::new(python)
-        .args(["benches/peers/worker.py", &job.to_string()])
+        .arg(format!("benches/peers/{file}"))
+        .args(arguments)
         .envs(environment.iter().copied())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

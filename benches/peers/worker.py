@@ -2,21 +2,19 @@
 
 usage: python worker.py '{"peer": "torch_dkp", "sizes": [784, 512, 10], ...}'
 
-The fields are those of `job.Job`. After building the peer and warming it up, the worker prints
-`ready`. For each integer n on a line of standard input it then runs n steps and prints the seconds
-they took. It exits at the end of the input, or with a failure if the weights are no longer finite.
+The fields are those of `job.Job`. It speaks the protocol of `protocol.py`, and fails if the weights
+are no longer finite.
 """
 
-import gc
 import importlib
 import itertools
-import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 import process
+import protocol
 from job import Job, Trainer
 
 # Each module has `build(job: Job) -> Trainer`. Only the chosen one is imported, so that no peer
@@ -28,13 +26,6 @@ PEERS = {
     "torch_dkp": "peer_torch_dkp",
 }
 WARM_UP_STEPS = 20
-
-
-def reserve_stdout() -> TextIO:
-    """Returns the only handle on standard output; all else, native code too, goes to stderr."""
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
-    return replies
 
 
 def time_steps(trainer: Trainer, batches: Iterator[tuple[Any, Any]], count: int) -> float:
@@ -55,7 +46,7 @@ def require_finite(trainer: Trainer) -> None:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    replies = reserve_stdout()
+    replies = protocol.reserve_stdout()
     job = Job.parse(sys.argv[1])
     job.require("peer", *PEERS)
     process.limit_threads(job.threads)
@@ -64,17 +55,13 @@ def main() -> None:
     trainer: Trainer = importlib.import_module(PEERS[job.peer]).build(job)
     batches = itertools.cycle(trainer.batches)
     time_steps(trainer, batches, WARM_UP_STEPS)
-    # Keeps the collector from walking the frameworks' many objects during a timed run.
-    gc.collect()
-    gc.freeze()
 
-    print("ready", file=replies)
-    for line in sys.stdin:
-        seconds = time_steps(trainer, batches, int(line))
+    def timed(count: int) -> float:
+        seconds = time_steps(trainer, batches, count)
         require_finite(trainer)
-        print(f"{seconds:.9f}", file=replies)
-    # Native modules report frozen objects as leaks at exit.
-    gc.unfreeze()
+        return seconds
+
+    protocol.serve(replies, timed)
 
 
 if __name__ == "__main__":

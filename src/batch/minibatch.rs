@@ -10,7 +10,7 @@ use super::{Entry, Item};
 use crate::{
     Error, Result,
     error::{check_positive, check_shape},
-    kernel::host,
+    kernel::{self, host},
 };
 
 /// Values that a thread must have to convert before it pays for its wake-up.
@@ -86,7 +86,7 @@ impl<const D: usize> Mould<D> {
     }
 }
 
-fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
+pub(super) fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
     check_shape(format_args!("{what} {index}"), shape, entry.shape())?;
     if shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side)) != Some(entry.width()) {
         return Err(Error::shape(format!("the data of {what} {index}"), shape, &[entry.width()]));
@@ -107,11 +107,12 @@ pub(super) fn tensor<B: Backend, const D: usize>(
     device: &B::Device,
 ) -> Tensor<B, D> {
     let length = dims.iter().product();
-    let data = match B::FloatElem::dtype() {
+    let home = kernel::home::<B>(device);
+    let data = match home.1 {
         DType::F64 => TensorData::new(filled(vec![0.0f64; length], entries), dims),
         _ => TensorData::new(filled(host::reuse(spare, length), entries), dims),
     };
-    Tensor::from_data(data, device)
+    Tensor::from_data(data, home)
 }
 
 fn filled<E: Element>(mut values: Vec<E>, entries: &[Entry<'_>]) -> Vec<E> {

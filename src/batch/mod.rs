@@ -12,17 +12,28 @@
 //! ```
 
 mod breeder;
+mod checks;
 mod examples;
+mod fill;
 mod item;
+mod layout;
 mod minibatch;
+mod pair;
 mod prefetch;
 mod samples;
+mod sequence;
+mod series;
 mod standardizer;
 
 pub(crate) use breeder::fetch;
 pub use breeder::{Breeder, DenseBreeder, ImageBreeder};
 pub use examples::{Example, Examples};
+pub use fill::Fill;
 pub use item::{Entry, Item, Number};
+pub use layout::{join_images, split_images, split_rows, stack_rows};
 pub use minibatch::Minibatch;
+pub use pair::Batch;
 pub use samples::Samples;
+pub use sequence::Sequence;
+pub use series::{Padded, Series, SeriesBreeder};
 pub use standardizer::Standardizer;

@@ -21,7 +21,7 @@ mod npy;
 mod part;
 mod table;
 
-pub use embedded::digits;
+pub use embedded::{digits, japanese_vowels};
 pub use loader::{Label, Loader, Split};
 
 /// What is wrong with a file. The loader adds the file's name.

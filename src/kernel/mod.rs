@@ -15,7 +15,10 @@ mod threads;
 
 use std::cell::Cell;
 
-use burn::{prelude::*, tensor::DType};
+use burn::{
+    prelude::*,
+    tensor::{DType, Element, get_device_settings},
+};
 
 pub use activation::Activation;
 pub(crate) use buffer::Buffer;
@@ -48,6 +51,15 @@ pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
 /// The best kernels for elements of type `dtype` on backend `B`.
 pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
     if !PORTABLE_ONLY.get() && host::holds::<B>(dtype) { &cpu::Cpu } else { &Portable }
+}
+
+/// Where and in which type new tensors are made.
+///
+/// Burn keeps one default type for each device, set by whichever backend uses it first. So beside
+/// `NdArray<f32>`, an `NdArray<f64>` would otherwise silently get f32.
+pub(crate) fn home<B: Backend>(device: &B::Device) -> (&B::Device, DType) {
+    let is_double = B::FloatElem::dtype() == DType::F64;
+    (device, if is_double { DType::F64 } else { get_device_settings::<B>(device).float_dtype.into() })
 }
 
 /// Reads a tensor back to the host.

@@ -163,8 +163,13 @@ fn scale<B: Backend>(tensor: Matrices<B>, factors: &[f64]) -> Matrices<B> {
 
 /// A decaying moment would otherwise pass through the subnormal numbers, which are slow on CPUs.
 fn flush<B: Backend>(moment: Matrices<B>) -> Matrices<B> {
-    let subnormal = moment.clone().abs().lower_elem(f32::MIN_POSITIVE);
+    let subnormal = magnitude(moment.clone()).lower_elem(f32::MIN_POSITIVE);
     moment.mask_fill(subnormal, 0.0)
+}
+
+/// burn-ndarray's own `abs` scrambles a transposed tensor that has a clone.
+fn magnitude<B: Backend>(z: Matrices<B>) -> Matrices<B> {
+    z.clone().mask_where(z.clone().lower_elem(0.0), -z)
 }
 
 fn normal_cdf<B: Backend>(z: Matrices<B>) -> Matrices<B> {
@@ -179,7 +184,7 @@ fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
         Activation::LeakyRelu => z.clone().mask_where(z.clone().lower_equal_elem(0.0), z * LEAK),
         Activation::Gelu => z.clone() * normal_cdf(z),
         Activation::Sigmoid => sigmoid(z),
-        Activation::ElliottSigmoid => z.clone() / (z.abs() + 1.0) * 0.5 + 0.5,
+        Activation::ElliottSigmoid => z.clone() / (magnitude(z) + 1.0) * 0.5 + 0.5,
         Activation::Tanh => z.tanh(),
         Activation::HardTanh => {
             z.clone().mask_fill(z.clone().lower_equal_elem(-1.0), -1.0).mask_fill(z.greater_equal_elem(1.0), 1.0)
@@ -197,8 +202,8 @@ fn slope<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
             let value = sigmoid(z);
             value.clone() - value.square()
         }
-        Activation::ElliottSigmoid => z.full_like(0.5) / (z.abs() + 1.0).square(),
+        Activation::ElliottSigmoid => z.full_like(0.5) / (magnitude(z) + 1.0).square(),
         Activation::Tanh => -z.tanh().square() + 1.0,
-        Activation::HardTanh => z.ones_like().mask_fill(z.abs().greater_equal_elem(1.0), 0.0),
+        Activation::HardTanh => z.ones_like().mask_fill(magnitude(z).greater_equal_elem(1.0), 0.0),
     }
 }

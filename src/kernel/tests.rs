@@ -33,11 +33,19 @@ impl Case {
 
     /// Runs `call` on both kinds of kernel, with four buffers and three inputs of the case's shape.
     /// In half the cases a clone of each buffer is held, and must not change.
-    fn compare<B: Backend>(&self, name: &str, call: impl Fn(&dyn Kernels<B>, [Buffer<B>; 4], [&Matrices<B>; 3]) -> Vec<Buffer<B>>) {
+    fn compare<B: Backend>(
+        &self,
+        name: &str,
+        call: impl Fn(&dyn Kernels<B>, [Buffer<B>; 4], [&Matrices<B>; 3]) -> Vec<Buffer<B>>,
+    ) {
         let [tuned, portable] = [select::<B>(DType::F32), &Portable].map(|kernels| {
             let make = |index: u64| self.tensor::<B>(index, self.dims);
             let (buffers, inputs) = ([0, 1, 2, 3].map(make), [4, 5, 6].map(make));
-            let held: Vec<_> = (0..).zip(buffers.clone()).filter(|_| self.seed % 3 > 0).chain((4..).zip(inputs.clone())).collect();
+            let held: Vec<_> = (0..)
+                .zip(buffers.clone())
+                .filter(|_| !self.seed.is_multiple_of(3))
+                .chain((4..).zip(inputs.clone()))
+                .collect();
             let results = call(kernels, buffers.map(Buffer::from), inputs.each_ref());
             for (index, clone) in held {
                 assert_eq!(to_f64s(clone), to_f64s(make(index)), "{name} changed a clone of tensor {index}");
@@ -57,13 +65,18 @@ impl Case {
         let [layers, rows, columns] = self.dims;
         for variant in 0..12 {
             let operand = |index: u64, layers: usize, [rows, columns]: [usize; 2], transposed: bool| {
-                (self.tensor::<B>(index, if transposed { [layers, columns, rows] } else { [layers, rows, columns] }), transposed)
+                (
+                    self.tensor::<B>(index, if transposed { [layers, columns, rows] } else { [layers, rows, columns] }),
+                    transposed,
+                )
             };
-            let left = operand(7, if self.seed % 5 == 0 { 1 } else { layers }, [rows, self.depth], variant & 1 > 0);
+            let left =
+                operand(7, if self.seed.is_multiple_of(5) { 1 } else { layers }, [rows, self.depth], variant & 1 > 0);
             let right = operand(8, layers, [self.depth, columns], variant & 2 > 0);
             let (row, scale) = (self.tensor::<B>(9, [layers, 1, columns]), self.per_layer(-0.5));
             self.compare::<B>("product", |kernels, [mut out, ..], _| {
-                let [left, right] = [&left, &right].map(|(tensor, transposed)| Operand { tensor, transposed: *transposed });
+                let [left, right] =
+                    [&left, &right].map(|(tensor, transposed)| Operand { tensor, transposed: *transposed });
                 let onto = [Onto::Zero, Onto::Itself, Onto::Row(&row)].into_iter().nth(variant / 4).unwrap();
                 kernels.product(&mut out, Product::new(left, right).scaled(&scale).onto(onto));
                 vec![out]
@@ -89,7 +102,12 @@ impl Case {
     fn passes<B: Backend>(&self) {
         self.compare::<B>("state_step", |kernels, mut drives, [slope, error, _]| {
             for (variant, drive) in drives.iter_mut().enumerate() {
-                kernels.state_step(drive, &self.per_layer(0.3), (variant & 1 > 0).then_some(slope), (variant & 2 > 0).then_some(error));
+                kernels.state_step(
+                    drive,
+                    &self.per_layer(0.3),
+                    (variant & 1 > 0).then_some(slope),
+                    (variant & 2 > 0).then_some(error),
+                );
             }
             drives.into()
         });
@@ -105,13 +123,18 @@ impl Case {
             kernels.softmax_error(&mut b, x, &(y.clone() * 20.0));
             kernels.sum_rows(&mut c, -0.25, x);
             let [x_0, y_0] = [x, y].map(|stack| stack.clone().narrow(0, 0, 1));
-            let scores = [kernels.sum_squares(x), kernels.cross_entropy(&x_0.clone().abs(), &y_0), kernels.count_agreements(&x_0, &y_0)];
+            let scores = [
+                kernels.sum_squares(x),
+                kernels.cross_entropy(&x_0.clone().square(), &y_0),
+                kernels.count_agreements(&x_0, &y_0),
+            ];
             [a, b, c].into_iter().chain(scores.map(Buffer::from)).collect()
         });
         for adam in [None, Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 })] {
-            let descent = Descent { rate: self.per_layer(0.1), penalty: self.per_layer(0.05), keep: self.per_layer(0.9), adam };
+            let descent =
+                Descent { rate: self.per_layer(0.1), penalty: self.per_layer(0.05), keep: self.per_layer(0.9), adam };
             self.compare::<B>("descend", |kernels, [mut parameter, first, mut second, _], [gradient, ..]| {
-                second.update(Tensor::abs);
+                second.update(Tensor::square);
                 let mut moments = Moments { first, second };
                 kernels.descend(&mut parameter, &mut moments, gradient, &descent);
                 vec![parameter, moments.first, moments.second]
@@ -181,8 +204,8 @@ mod on_the_cpu {
         Tensor::from_data(TensorData::new(values.to_vec(), [1, 1, values.len()]), &Default::default())
     }
 
-    fn activated<B: Backend>(function: Activation, z: &[f32]) -> Vec<f64> {
-        let (z, mut out) = (row::<B>(z), Activated::default());
+    fn activated(dtype: DType, function: Activation, z: &[f32]) -> Vec<f64> {
+        let (z, mut out) = (row::<B>(z).cast(dtype), Activated::default());
         select::<B>(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
         [to_f64s(out.value.get().clone()), to_f64s(out.slope.get().clone())].concat()
     }
@@ -192,17 +215,19 @@ mod on_the_cpu {
         let magnitudes = (-240..=240).map(|step| 1.2f32.powi(step)).chain((0..1000).map(|step| step as f32 / 100.0));
         let z: Vec<f32> = magnitudes.flat_map(|magnitude| [magnitude, -magnitude]).collect();
         for &function in Activation::ALL {
-            for (tuned, exact) in activated::<B>(function, &z).into_iter().zip(activated::<burn::backend::NdArray<f64>>(function, &z)) {
+            for (tuned, exact) in
+                activated(DType::F32, function, &z).into_iter().zip(activated(DType::F64, function, &z))
+            {
                 assert!((tuned - exact).abs() <= 6e-7 * exact.abs().max(1.0), "{function}: {tuned} is not {exact}");
             }
         }
-        assert!((activated::<B>(Activation::Tanh, &[1e-20])[0] / 1e-20 - 1.0).abs() < 1e-6);
+        assert!((activated(DType::F32, Activation::Tanh, &[1e-20])[0] / 1e-20 - 1.0).abs() < 1e-6);
     }
 
     #[test]
     fn activations_do_not_hide_nan() {
         for &function in Activation::ALL {
-            let value = || activated::<B>(function, &[f32::NAN; 40])[..40].iter().all(|value| value.is_nan());
+            let value = || activated(DType::F32, function, &[f32::NAN; 40])[..40].iter().all(|value| value.is_nan());
             assert!(value() && with_portable_kernels(value), "{function}");
         }
     }

@@ -73,11 +73,11 @@ impl<B: Backend> Trainer<B> {
     /// Blames the rate that lies furthest above its recommended value.
     pub(super) fn diverged(&self, symptom: String) -> Error {
         let direct = self.config.direct;
-        let usual = LearningConfig::recommended(direct, self.config.output);
         let usual_rate = |own: OptimizerConfig, usual: OptimizerConfig| {
             if own.kind == usual.kind { usual.rate } else { OptimizerConfig::recommended(own.kind).rate }
         };
         let suspects = self.learning.iter().enumerate().flat_map(|(layer, own)| {
+            let usual = LearningConfig::recommended(&self.config, layer);
             let has_feedback = self.config.feedback_shape(layer).is_some();
             [
                 (true, "learning rate", own.weights.rate, usual_rate(own.weights, usual.weights)),

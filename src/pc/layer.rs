@@ -9,7 +9,7 @@ use burn::{
 use super::{Activation, connection::Connection, memory};
 use crate::{
     Result,
-    error::{check_positive, check_shape, check_size},
+    error::{MEMORY_LIMIT, check_positive, check_shape, check_size},
     kernel::{self, Buffer, Matrices, Nonlinearity},
     random::{self, Generator, Purpose},
 };
@@ -43,7 +43,7 @@ impl KppcLayerConfig {
     /// A layer whose weights depend on `seed` alone, on every backend.
     pub fn init_seeded<B: Backend>(&self, seed: u64, device: &B::Device) -> Result<KppcLayer<B>> {
         self.check("the layer")?;
-        check_size("the layer", memory::bytes::<B>(self.parameter_count()), memory::DEFAULT_LIMIT)?;
+        check_size("the layer", memory::bytes::<B>(self.parameter_count()), MEMORY_LIMIT)?;
         Ok(self.draw(&mut random::generator(seed, Purpose::Weights, 0), device))
     }
 
@@ -55,7 +55,7 @@ impl KppcLayerConfig {
     pub(super) fn draw<B: Backend>(&self, generator: &mut Generator, device: &B::Device) -> KppcLayer<B> {
         KppcLayer {
             weight: Param::from_tensor(glorot(self.weight_shape(), generator, device)),
-            bias: self.bias_width().map(|width| Param::from_tensor(Tensor::zeros([width], device))),
+            bias: self.bias_width().map(|width| Param::from_tensor(Tensor::zeros([width], kernel::home::<B>(device)))),
             feedback: None,
             config: self.clone(),
         }

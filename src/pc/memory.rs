@@ -9,9 +9,6 @@ use crate::{
     kernel::{Buffer, Nonlinearity},
 };
 
-/// 16 GiB.
-pub(super) const DEFAULT_LIMIT: u64 = 16 << 30;
-
 /// Bytes that training holds on the tuned CPU kernels, with Adam. The portable kernels need
 /// temporaries besides, and SGD needs no moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +71,12 @@ impl<B: Backend> Trainer<B> {
         self.config.check_memory::<B>(batch_size)?;
         self.start_batch();
         let (kernels, d_target) = (self.kernels(), self.config.d_target());
-        let zeros = |dims: [usize; 3]| Buffer::from(Tensor::zeros(dims, (&self.device, self.dtype)));
+        let zeros = |dims: [usize; 3]| {
+            // The kernels can reuse only memory that they allocated themselves.
+            let mut buffer = Buffer::default();
+            kernels.zero(&mut buffer, &Tensor::zeros(dims, (&self.device, self.dtype)));
+            buffer
+        };
         for ((stack, states), errors) in
             self.stacks.iter_mut().zip(&mut self.activity.states).zip(&mut self.activity.errors)
         {

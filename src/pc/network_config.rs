@@ -2,10 +2,10 @@
 
 use burn::prelude::*;
 
-use super::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, Memory, Output, memory};
+use super::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, Memory, Output};
 use crate::{
     Error, Result,
-    error::check_size,
+    error::{MEMORY_LIMIT, check_size},
     random::{self, Purpose},
 };
 
@@ -25,7 +25,8 @@ pub struct KppcNetworkConfig {
     #[config(default = 0)]
     pub seed: u64,
     /// A network or a batch that needs more bytes than this is refused before it is allocated.
-    #[config(default = "memory::DEFAULT_LIMIT")]
+    /// The default is 16 GiB.
+    #[config(default = "MEMORY_LIMIT")]
     pub memory_limit: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{DirectFeedback, OptimizerConfig, OptimizerKind, Output};
+use super::{DirectFeedback, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Output};
 use crate::{Result, error::check_rate};
 
 /// How one layer learns.
@@ -20,20 +20,21 @@ pub struct LearningConfig {
 }
 
 impl LearningConfig {
-    /// The settings that a [`Trainer`](super::Trainer) starts with. They suit standardised data.
-    pub fn recommended(direct: DirectFeedback, output: Output) -> Self {
-        let adam_w = OptimizerConfig::recommended(OptimizerKind::AdamW);
-        let (rate, feedback_rate, inference_rate) = match (direct, output) {
-            (DirectFeedback::Gated, Output::CrossEntropy) => (2e-3, 1e-2, 0.03),
-            (DirectFeedback::Gated, Output::Squared) => (2e-3, 1e-2, 0.03),
-            (DirectFeedback::Plain | DirectFeedback::None, _) => (2e-3, 1e-3, 0.1),
+    /// The settings that a [`Trainer`](super::Trainer) starts a layer with. They suit standardised data.
+    pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
+        let adam_w = |rate: f64| OptimizerConfig { rate, ..OptimizerConfig::recommended(OptimizerKind::AdamW) };
+        let is_readout = layer > 0 && layer + 1 == network.layers.len();
+        let (weights, feedback, inference_rate) = match (network.direct, network.output) {
+            (DirectFeedback::Gated, Output::CrossEntropy) => (adam_w(3e-3), adam_w(1e-2), 0.03),
+            // Direct feedback helps only once the last layer has aligned with Ψ. A squared error has no
+            // bound, so hidden layers that outrun the last one blow up before that.
+            (DirectFeedback::Gated, Output::Squared) if is_readout => {
+                (adam_w(1.5e-2).with_beta_1(0.5), adam_w(5e-3), 0.03)
+            }
+            (DirectFeedback::Gated, Output::Squared) => (adam_w(1.5e-3), adam_w(5e-3), 0.03),
+            (DirectFeedback::Plain | DirectFeedback::None, _) => (adam_w(2e-3), adam_w(1e-3), 0.1),
         };
-        Self {
-            weights: OptimizerConfig { rate, ..adam_w },
-            feedback: OptimizerConfig { rate: feedback_rate, ..adam_w },
-            inference_rate,
-            direct_rate: 1e-4,
-        }
+        Self { weights, feedback, inference_rate, direct_rate: 1e-4 }
     }
 
     pub(super) fn check(&self, layer: usize) -> Result<()> {

@@ -67,7 +67,7 @@ impl<B: Backend> Trainer<B> {
         Ok(Self {
             identities: network.layers.iter().map(identity).collect(),
             activity: Activity::new(&stacks),
-            learning: vec![LearningConfig::recommended(network.config.direct, network.config.output); stacks.len()],
+            learning: (0..stacks.len()).map(|layer| LearningConfig::recommended(&network.config, layer)).collect(),
             inference: InferenceConfig::new(),
             rate_scale: 1.0,
             stacking: None,

@@ -1,7 +1,10 @@
 use backburn::{
     batch::{Examples, Samples},
     data::{Split, digits},
-    pc::{DirectFeedback, FitConfig, InferenceConfig, KppcNetworkConfig, LearningConfig, OptimizerConfig, OptimizerKind, Output, Trainer},
+    pc::{
+        DirectFeedback, FitConfig, InferenceConfig, KppcNetworkConfig, LearningConfig, OptimizerConfig, OptimizerKind,
+        Output, Trainer,
+    },
 };
 
 use crate::{RULES, common::*};
@@ -19,9 +22,13 @@ fn default_trainer(config: KppcNetworkConfig) -> Trainer<B> {
 #[test]
 fn every_rule_learns_the_digits_with_its_defaults() {
     let digits = standardized_digits();
-    for (direct, output) in RULES.into_iter().flat_map(|direct| [(direct, Output::CrossEntropy), (direct, Output::Squared)]) {
-        let mut trainer = default_trainer(KppcNetworkConfig::from_sizes(&[64, 64, 64, 10]).with_direct(direct).with_output(output));
-        let report = trainer.fit(&digits.train, Some(&digits.test), &FitConfig::new().with_epochs(5), |_| Ok(())).unwrap();
+    for (direct, output) in
+        RULES.into_iter().flat_map(|direct| [(direct, Output::CrossEntropy), (direct, Output::Squared)])
+    {
+        let mut trainer =
+            default_trainer(KppcNetworkConfig::from_sizes(&[64, 64, 64, 10]).with_direct(direct).with_output(output));
+        let report =
+            trainer.fit(&digits.train, Some(&digits.test), &FitConfig::new().with_epochs(5), |_| Ok(())).unwrap();
         let accuracy = report.epochs[4].held_out.unwrap().accuracy.unwrap();
         assert!(accuracy > 0.85, "{direct} with {output} reached {accuracy}");
         assert_eq!((report.steps, trainer.steps_taken(), report.epochs[4].energies.len()), (300, 300, 3));
@@ -34,7 +41,11 @@ fn a_seed_gives_the_same_run_on_any_number_of_threads() {
     let run = |seed: u64, threads: usize| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let mut trainer = default_trainer(KppcNetworkConfig::from_sizes(&[64, 150, 150, 10]));
-            trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(1).with_batch_size(500).with_seed(seed), |_| Ok(())).unwrap();
+            trainer
+                .fit(&digits.train, None, &FitConfig::new().with_epochs(1).with_batch_size(500).with_seed(seed), |_| {
+                    Ok(())
+                })
+                .unwrap();
             trainer.network().state_dict()
         })
     };
@@ -50,7 +61,9 @@ fn metrics_weight_a_short_batch_by_its_size() {
     let examples = Examples::new(Samples::new(vec![0u8; count as usize], &[1]).unwrap(), targets).unwrap();
     let mut trainer = default_trainer(KppcNetworkConfig::from_sizes(&[1, 1]).with_output(Output::Squared));
     trainer.configure(.., |layer| layer.weights.rate = 0.0).unwrap();
-    let report = trainer.fit(&examples, Some(&examples), &FitConfig::new().with_epochs(1).with_batch_size(500), |_| Ok(())).unwrap();
+    let report = trainer
+        .fit(&examples, Some(&examples), &FitConfig::new().with_epochs(1).with_batch_size(500), |_| Ok(()))
+        .unwrap();
     let (epoch, expected) = (&report.epochs[0], 502.0 * 1005.0 / 12.0);
     assert_close(&[epoch.train.loss, epoch.held_out.unwrap().loss], &[expected; 2], 0.1, "loss");
     assert_eq!(epoch.train.accuracy, None);
@@ -74,13 +87,18 @@ fn the_callback_sees_every_check_and_can_stop() {
 #[test]
 fn divergence_names_the_setting_and_restores_the_last_good_check() {
     let digits = standardized_digits();
-    let culprits: [(&str, fn(&mut LearningConfig)); 3] = [
+    type Change = fn(&mut LearningConfig);
+    let culprits: [(&str, Change); 3] = [
         ("learning rate, which is 3", |layer| layer.weights = OptimizerConfig::new(OptimizerKind::Sgd, 3.0)),
         ("inference rate, which is 50", |layer| layer.inference_rate = 50.0),
         ("direct rate, which is 100", |layer| layer.direct_rate = 100.0),
     ];
     for (culprit, change) in culprits {
-        let mut trainer = default_trainer(KppcNetworkConfig::from_sizes(&[64, 32, 32, 10]).with_direct(DirectFeedback::Plain).with_output(Output::Squared));
+        let mut trainer = default_trainer(
+            KppcNetworkConfig::from_sizes(&[64, 32, 32, 10])
+                .with_direct(DirectFeedback::Plain)
+                .with_output(Output::Squared),
+        );
         trainer.configure(.., change).unwrap();
         trainer.set_inference(InferenceConfig::new().with_steps(12)).unwrap();
         let mut last_good = (trainer.network().state_dict(), 0);
@@ -92,7 +110,8 @@ fn divergence_names_the_setting_and_restores_the_last_good_check() {
         assert!((trainer.network().state_dict(), trainer.steps_taken()) == last_good);
 
         // The moments came back too, so training goes on with sane settings.
-        trainer.configure(.., |layer| *layer = LearningConfig::recommended(DirectFeedback::Plain, Output::Squared)).unwrap();
+        let usual = LearningConfig::recommended(trainer.network_config(), 0);
+        trainer.configure(.., |layer| *layer = usual).unwrap();
         trainer.set_inference(InferenceConfig::new()).unwrap();
         trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(1), |_| Ok(())).unwrap();
     }
@@ -101,10 +120,15 @@ fn divergence_names_the_setting_and_restores_the_last_good_check() {
 #[test]
 fn data_that_does_not_fit_is_refused_before_training() {
     let digits = digits();
-    let fit = |sizes: &[usize], config: FitConfig| default_trainer(KppcNetworkConfig::from_sizes(sizes)).fit(&digits.train, None, &config, |_| Ok(()));
+    let fit = |sizes: &[usize], config: FitConfig| {
+        default_trainer(KppcNetworkConfig::from_sizes(sizes)).fit(&digits.train, None, &config, |_| Ok(()))
+    };
     assert_refused(fit(&[63, 10], FitConfig::new()), &["sample", "[64]", "[63]"]);
     assert_refused(fit(&[64, 9], FitConfig::new()), &["target", "[10]", "[9]"]);
     assert_refused(fit(&[64, 10], FitConfig::new().with_batch_size(0)), &["batch size is 0"]);
     assert_refused(fit(&[64, 10], FitConfig::new().with_epochs(0)), &["epochs is 0"]);
-    assert_refused(fit(&[64, 10], FitConfig::new().with_schedule(backburn::Schedule::new().with_warm_up(2.0))), &["warm-up share is 2"]);
+    assert_refused(
+        fit(&[64, 10], FitConfig::new().with_schedule(backburn::Schedule::new().with_warm_up(2.0))),
+        &["warm-up share is 2"],
+    );
 }

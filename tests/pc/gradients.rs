@@ -10,7 +10,8 @@ use proptest::prelude::*;
 
 use crate::{common::*, present, trainer};
 
-pub type Exact = Autodiff<NdArray<f64>>;
+/// Its tensors are made as f64 by `leaf`. `NdArray<f64>` could change every other test's default type.
+pub type Exact = Autodiff<NdArray>;
 
 pub fn leaf<const D: usize>(data: TensorData) -> Tensor<Exact, D> {
     Tensor::from_data(data, (&Default::default(), burn::tensor::DType::F64)).require_grad()
@@ -50,11 +51,16 @@ fn check(mut trainer: Trainer<B>, rows: usize, free_ends: bool) {
     }
 
     let parameters = trainer.network().state_dict();
-    let states: Vec<Tensor<Exact, 2>> = (0..=depth).map(|state| leaf(trainer.state(state).unwrap().into_data())).collect();
-    let weights: Vec<Tensor<Exact, 2>> = (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.weight")].clone())).collect();
-    let biases: Vec<Tensor<Exact, 1>> = (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.bias")].clone())).collect();
+    let states: Vec<Tensor<Exact, 2>> =
+        (0..=depth).map(|state| leaf(trainer.state(state).unwrap().into_data())).collect();
+    let weights: Vec<Tensor<Exact, 2>> =
+        (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.weight")].clone())).collect();
+    let biases: Vec<Tensor<Exact, 1>> =
+        (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.bias")].clone())).collect();
     let terms = (0..depth).map(|layer| {
-        let prediction = activate(config.layers[layer].activation, states[layer].clone()).matmul(weights[layer].clone()) + biases[layer].clone().unsqueeze();
+        let prediction = activate(config.layers[layer].activation, states[layer].clone())
+            .matmul(weights[layer].clone())
+            + biases[layer].clone().unsqueeze();
         loss(if layer + 1 == depth { config.output } else { Output::Squared }, prediction, states[layer + 1].clone())
     });
     let energy = Tensor::cat(terms.collect(), 0).sum() / rows as f64;
@@ -62,8 +68,18 @@ fn check(mut trainer: Trainer<B>, rows: usize, free_ends: bool) {
 
     let (exact, local) = (energy.backward(), trainer.gradients().unwrap());
     for layer in 0..depth {
-        assert_close(&numbers(&local[&format!("layers.{layer}.weight")]), &values(weights[layer].grad(&exact).unwrap()), 2e-5, "W");
-        assert_close(&numbers(&local[&format!("layers.{layer}.bias")]), &values(biases[layer].grad(&exact).unwrap()), 2e-5, "b");
+        assert_close(
+            &numbers(&local[&format!("layers.{layer}.weight")]),
+            &values(weights[layer].grad(&exact).unwrap()),
+            2e-5,
+            "W",
+        );
+        assert_close(
+            &numbers(&local[&format!("layers.{layer}.bias")]),
+            &values(biases[layer].grad(&exact).unwrap()),
+            2e-5,
+            "b",
+        );
     }
     trainer.update_states(..).unwrap();
     for (index, state) in states.into_iter().enumerate() {
@@ -100,7 +116,11 @@ proptest! {
 #[test]
 fn tiny_errors_of_deep_layers_survive_in_f32() {
     fn lowest_error<B: Backend>() -> Vec<f64> {
-        let mut trainer = trainer::<B>(&KppcNetworkConfig::from_sizes(&[8; 12]).with_activation(Activation::Tanh).with_direct(DirectFeedback::None));
+        let mut trainer = trainer::<B>(
+            &KppcNetworkConfig::from_sizes(&[8; 12])
+                .with_activation(Activation::Tanh)
+                .with_direct(DirectFeedback::None),
+        );
         trainer.configure(.., |layer| layer.inference_rate = 0.03).unwrap();
         trainer.set_inference(InferenceConfig::new().with_steps(10)).unwrap();
         present(&mut trainer, 3);

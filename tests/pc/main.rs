@@ -20,7 +20,9 @@ fn trainer<B: Backend>(config: &KppcNetworkConfig) -> Trainer<B> {
     let mut trainer = Trainer::new(config.init(&Default::default()).unwrap()).unwrap();
     let adam = OptimizerConfig::new(OptimizerKind::AdamW, 0.02).with_decay(0.05).with_epsilon(1e-2);
     trainer
-        .configure(.., |layer| (layer.weights, layer.feedback, layer.inference_rate, layer.direct_rate) = (adam, adam, 0.2, 0.05))
+        .configure(.., |layer| {
+            (layer.weights, layer.feedback, layer.inference_rate, layer.direct_rate) = (adam, adam, 0.2, 0.05)
+        })
         .unwrap();
     trainer
 }

@@ -14,7 +14,12 @@ fn parameters_start_from_the_stated_distribution_and_the_seed() {
     for (matrix, variance) in [(layer.weight(), 2.0 / 500.0), (layer.feedback().unwrap(), 2.0 / 300.0)] {
         let values = values(matrix);
         let moment = |power: i32| values.iter().map(|value| value.powi(power)).sum::<f64>() / values.len() as f64;
-        assert_close(&[moment(1), moment(2) / variance, moment(4) / variance / variance / 3.0], &[0.0, 1.0, 1.0], 0.06, "moments");
+        assert_close(
+            &[moment(1), moment(2) / variance, moment(4) / variance / variance / 3.0],
+            &[0.0, 1.0, 1.0],
+            0.06,
+            "moments",
+        );
     }
     assert_eq!(values(layer.bias().unwrap()), [0.0; 200]);
     assert!(network.layers()[1].feedback().is_none());
@@ -30,7 +35,8 @@ fn separate_layers_make_a_network() {
     assert_ne!(values(layers[0].weight()), values(layers[1].weight()));
 
     let input = uniform::<B, 2>([4, 3], 0);
-    let expected = input.clone().tanh().matmul(layers[0].weight()).tanh().matmul(layers[1].weight()).matmul(layers[2].weight());
+    let expected =
+        input.clone().tanh().matmul(layers[0].weight()).tanh().matmul(layers[1].weight()).matmul(layers[2].weight());
     let network = KppcNetwork::from_layers(layers.clone(), DirectFeedback::Gated, Output::Squared).unwrap();
     assert_close(&values(network.forward(input)), &values(expected), 1e-5, "forward");
     assert_eq!(network.config().sizes(), [3, 3, 3, 2]);
@@ -49,7 +55,8 @@ fn impossible_sizes_are_refused_before_they_are_allocated() {
     assert_refused(init(KppcNetworkConfig::from_sizes(&[4, 0, 2])), &["output width of layer 0 is 0"]);
     assert_refused(init(KppcNetworkConfig::from_sizes(&[usize::MAX; 3])), &["more than the limit"]);
     assert_refused(KppcLayerConfig::new(1 << 30, 1 << 30).init::<B>(&Default::default()), &["more than the limit"]);
-    let mut trainer = Trainer::new(init(KppcNetworkConfig::from_sizes(&[4, 3]).with_memory_limit(10_000)).unwrap()).unwrap();
+    let mut trainer =
+        Trainer::new(init(KppcNetworkConfig::from_sizes(&[4, 3]).with_memory_limit(10_000)).unwrap()).unwrap();
     assert_refused(trainer.reserve(1000), &["batches of 1000", "10000"]);
     assert_refused(trainer.step(uniform([1000, 4], 0), one_hot([1000, 3])), &["batches of 1000", "10000"]);
 }

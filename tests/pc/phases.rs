@@ -45,11 +45,19 @@ fn stacked_layers_learn_what_single_ones_do() {
         let run = |stacking: bool| {
             let mut trainer = trainer::<B>(&config);
             trainer.set_stacking(Some(stacking));
-            trainer.configure(2, |layer| (layer.weights.rate, layer.inference_rate, layer.direct_rate) = (0.01, 0.1, 0.2)).unwrap();
+            trainer
+                .configure(2, |layer| (layer.weights.rate, layer.inference_rate, layer.direct_rate) = (0.01, 0.1, 0.2))
+                .unwrap();
             trainer.set_inference(InferenceConfig::new().with_steps(3)).unwrap();
             let (input, target) = batch::<B>(&config, 20, 0);
             trainer.step(input, target).unwrap();
-            let read = (0..8).flat_map(|layer| [values(trainer.error(layer).unwrap()), values(trainer.prediction(layer).unwrap()), vec![trainer.energy(layer).unwrap()]]);
+            let read = (0..8).flat_map(|layer| {
+                [
+                    values(trainer.error(layer).unwrap()),
+                    values(trainer.prediction(layer).unwrap()),
+                    vec![trainer.energy(layer).unwrap()],
+                ]
+            });
             let read: Vec<f64> = read.flatten().collect();
             // A phase on one layer takes the stacks apart, and the next step joins them again.
             trainer.compute_errors(..).unwrap();
@@ -71,7 +79,8 @@ fn what_was_read_never_changes() {
     let (input, target) = batch::<B>(&small(), 6, 0);
     let first = trainer.step(input.clone(), target.clone()).unwrap();
     let network = trainer.network();
-    let held = [first, input.clone(), trainer.state(1).unwrap(), trainer.error(1).unwrap(), network.layers()[0].weight()];
+    let held =
+        [first, input.clone(), trainer.state(1).unwrap(), trainer.error(1).unwrap(), network.layers()[0].weight()];
     let before = held.clone().map(values);
     trainer.unclamp(0).unwrap();
     trainer.settle().unwrap();
@@ -131,7 +140,10 @@ fn a_clamped_hidden_state_stays_until_it_is_freed() {
     trainer.clamp(2, held.clone()).unwrap();
     trainer.initialize(..).unwrap();
     trainer.settle().unwrap();
-    assert_eq!((0..5).map(|state| trainer.is_clamped(state).unwrap()).collect::<Vec<_>>(), [true, false, true, false, true]);
+    assert_eq!(
+        (0..5).map(|state| trainer.is_clamped(state).unwrap()).collect::<Vec<_>>(),
+        [true, false, true, false, true]
+    );
     assert_eq!(values(trainer.state(2).unwrap()), values(held.clone()));
 
     trainer.unclamp(2).unwrap();
@@ -146,7 +158,10 @@ fn a_clamped_hidden_state_stays_until_it_is_freed() {
 #[test]
 fn a_substitute_derivative_passes_errors_through_a_dead_unit() {
     let moved = |derivative: Option<Activation>| {
-        let mut config = KppcNetworkConfig::from_sizes(&[1, 1, 1]).with_activation(Activation::Relu).with_output(Output::Squared).with_direct(DirectFeedback::None);
+        let mut config = KppcNetworkConfig::from_sizes(&[1, 1, 1])
+            .with_activation(Activation::Relu)
+            .with_output(Output::Squared)
+            .with_direct(DirectFeedback::None);
         config.layers[1].derivative = derivative;
         let mut network = config.init::<B>(&Default::default()).unwrap();
         let mut state = network.state_dict();
@@ -187,7 +202,10 @@ fn a_refused_step_changes_nothing() {
     assert_refused(trainer.step(input.clone(), uniform([5, 3], 0)), &["the target", "[5, 3]", "[6, 3]"]);
     if ON_CPU {
         assert_refused(trainer.step(uniform([0, 4], 0), uniform([0, 3], 0)), &["batch size is 0"]);
-        assert_refused(trainer.step(input.slice_fill(s![2, 1], f32::NAN), target), &["row 2, column 1 of the input is NaN"]);
+        assert_refused(
+            trainer.step(input.slice_fill(s![2, 1], f32::NAN), target),
+            &["row 2, column 1 of the input is NaN"],
+        );
     }
     assert_eq!((trainer.network().state_dict(), trainer.steps_taken()), (before, 0));
 }

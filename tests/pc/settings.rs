@@ -37,14 +37,20 @@ fn each_layer_has_its_own_optimisers_and_the_scale_applies_to_all() {
         // Adam's first step is its rate, against the gradient's sign.
         let by_sgd = name == "layers.0.weight" || name == "layers.0.bias";
         let step = |gradient: f64| if by_sgd { 0.2 * gradient } else { 0.01 * gradient.signum() };
-        let expected: Vec<f64> = numbers(&before[&name]).into_iter().zip(numbers(&gradients[&name])).map(|(value, gradient)| value - step(gradient)).collect();
+        let expected: Vec<f64> = numbers(&before[&name])
+            .into_iter()
+            .zip(numbers(&gradients[&name]))
+            .map(|(value, gradient)| value - step(gradient))
+            .collect();
         assert_close(&numbers(&after), &expected, 1e-6, &name);
     }
 }
 
 #[test]
 fn schedules_follow_their_formulas() {
-    let factors = |annealing: Annealing| [0, 9, 10, 55, 100].map(|step| Schedule::new().with_warm_up(0.1).with_annealing(annealing).factor(step, 100));
+    let factors = |annealing: Annealing| {
+        [0, 9, 10, 55, 100].map(|step| Schedule::new().with_warm_up(0.1).with_annealing(annealing).factor(step, 100))
+    };
     assert_close(&factors(Annealing::Constant), &[0.1, 1.0, 1.0, 1.0, 1.0], 1e-12, "constant");
     assert_close(&factors(Annealing::Cosine), &[0.1, 1.0, 1.0, 0.5, 0.0], 1e-12, "cosine");
     assert_close(&factors(Annealing::Exponential(0.04)), &[0.1, 1.0, 1.0, 0.2, 0.04], 1e-12, "exponential");
@@ -52,7 +58,9 @@ fn schedules_follow_their_formulas() {
 
 #[test]
 fn names_parse_and_wrong_ones_list_the_choices() {
-    Activation::ALL.iter().for_each(|&activation| assert_eq!(activation.to_string().parse::<Activation>().unwrap(), activation));
+    Activation::ALL
+        .iter()
+        .for_each(|&activation| assert_eq!(activation.to_string().parse::<Activation>().unwrap(), activation));
     RULES.into_iter().for_each(|rule| assert_eq!(rule.to_string().parse::<DirectFeedback>().unwrap(), rule));
     assert_eq!("Leaky-ReLU".parse::<Activation>().unwrap(), Activation::LeakyRelu);
     assert_refused("lion".parse::<OptimizerKind>(), &["\"lion\"", "sgd", "adamw"]);
@@ -61,6 +69,7 @@ fn names_parse_and_wrong_ones_list_the_choices() {
 #[test]
 fn the_plain_rule_is_on_by_default() {
     for output in [Output::CrossEntropy, Output::Squared] {
-        assert!(LearningConfig::recommended(DirectFeedback::Plain, output).direct_rate > 0.0);
+        let network = KppcNetworkConfig::from_sizes(&[2, 3, 2]).with_direct(DirectFeedback::Plain).with_output(output);
+        assert!(LearningConfig::recommended(&network, 0).direct_rate > 0.0);
     }
 }

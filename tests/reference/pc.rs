@@ -38,7 +38,12 @@ fn parameters(stated: &Value, direct: DirectFeedback) -> StateDict {
     let parts = [("weights", "weight"), ("biases", "bias"), ("feedback", "feedback")];
     let parts = &parts[..if direct == DirectFeedback::None { 2 } else { 3 }];
     let named = |&(list, part): &(&str, &'static str)| {
-        stated[list].as_array().unwrap().iter().enumerate().map(move |(layer, nested)| (format!("layers.{layer}.{part}"), data(nested)))
+        stated[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .enumerate()
+            .map(move |(layer, nested)| (format!("layers.{layer}.{part}"), data(nested)))
     };
     parts.iter().flat_map(named).collect()
 }
@@ -63,7 +68,11 @@ fn trainer<B: Backend>(case: &Case) -> Trainer<B> {
 type Step<B> = fn(&mut Trainer<B>, Tensor<B, 2>, Tensor<B, 2>) -> backburn::Result<Tensor<B, 2>>;
 
 /// A step from the public phases, each called for one layer at a time, from the top.
-fn layer_by_layer<B: Backend>(trainer: &mut Trainer<B>, input: Tensor<B, 2>, target: Tensor<B, 2>) -> backburn::Result<Tensor<B, 2>> {
+fn layer_by_layer<B: Backend>(
+    trainer: &mut Trainer<B>,
+    input: Tensor<B, 2>,
+    target: Tensor<B, 2>,
+) -> backburn::Result<Tensor<B, 2>> {
     let depth = trainer.learning().len();
     let down = || (0..depth).rev();
     trainer.reset(..)?;
@@ -93,10 +102,15 @@ fn replay<B: Backend>() {
                 assert_close(&values(trainer.network().forward(input.clone())), &expected, TOLERANCE, "forward");
                 assert_close(&values(step(&mut trainer, input, target).unwrap()), &expected, TOLERANCE, "prediction");
 
-                let states: Vec<f64> = (1..case.sizes.len() - 1).flat_map(|state| values(trainer.state(state).unwrap())).collect();
+                let states: Vec<f64> =
+                    (1..case.sizes.len() - 1).flat_map(|state| values(trainer.state(state).unwrap())).collect();
                 assert_close(&states, &flat(&batch["states"]), TOLERANCE, "states");
                 assert_close(&[trainer.energy(..).unwrap()], &flat(&batch["energy"]), TOLERANCE, "energy");
-                assert_same_parameters(&trainer.network().state_dict(), &parameters(&batch["after"], case.direct), TOLERANCE);
+                assert_same_parameters(
+                    &trainer.network().state_dict(),
+                    &parameters(&batch["after"], case.direct),
+                    TOLERANCE,
+                );
             }
         }
     }

@@ -1,7 +1,9 @@
 //! Small public data sets that are compiled into the crate.
 
-use super::{Cause, Loader, Split, bytes, part::Part, table};
-use crate::batch::Examples;
+use burn::data::dataset::InMemDataset;
+
+use super::{Cause, Label, Loader, Split, bytes, part::Part, table};
+use crate::batch::{Examples, Series};
 
 fn read(packed: &[u8], loader: &Loader) -> Result<Part, Cause> {
     table::parse(&bytes::unpack(packed.to_vec(), Loader::DEFAULT_MAX_BYTES)?, loader, &[])
@@ -21,4 +23,25 @@ pub fn digits() -> Split {
     let files: [&[u8]; 2] = [include_bytes!("optdigits-train.csv.gz"), include_bytes!("optdigits-test.csv.gz")];
     let [train, test] = files.map(|packed| examples(packed).expect("the embedded digits are valid"));
     Split { train, test, feature_names: Vec::new() }
+}
+
+/// Utterances by 9 speakers: 270 to train on and 370 to test on, each 7 to 29 frames of 12 values.
+///
+/// M. Kudo, J. Toyama and M. Shimbo, *Japanese Vowels*, UCI Machine Learning Repository, CC BY 4.0.
+pub fn japanese_vowels() -> (InMemDataset<Series>, InMemDataset<Series>) {
+    let utterances = |packed: &[u8]| {
+        let table =
+            read(packed, &Loader::new().with_label(Label::None)).expect("the embedded vowels are valid").samples;
+        // Each row holds the utterance's number, its speaker from 1 to 9, and one frame.
+        let rows: Vec<Vec<f64>> = (0..).map_while(|index| table.get(index)).map(|row| row.to_vec()).collect();
+        let series = |rows: &[Vec<f64>]| {
+            let frames = rows.iter().flat_map(|row| &row[2..]).copied().collect();
+            Series::new(frames, 12).expect("the frames are whole").with_class(rows[0][1] as usize - 1, 9)
+        };
+        InMemDataset::new(rows.chunk_by(|left, right| left[0] == right[0]).map(series).collect())
+    };
+    (
+        utterances(include_bytes!("japanese-vowels-train.csv.gz")),
+        utterances(include_bytes!("japanese-vowels-test.csv.gz")),
+    )
 }

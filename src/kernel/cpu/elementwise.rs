@@ -1,8 +1,9 @@
 //! Fused passes over slices, split across threads and compiled for each instruction set.
 
-use pulp::Arch;
-
-use super::math::{exp_negative, specialize};
+use super::{
+    math::{exp_negative, specialize},
+    wide::widest,
+};
 use crate::kernel::{Activation, Adam, Nonlinearity};
 
 /// A cheap pass must be this long before a second thread pays for its wake-up.
@@ -37,7 +38,7 @@ macro_rules! pass {
     ($grain:expr, [$first:ident $(, $output:ident)*], [$($input:ident),*], |$i:ident| $body:expr) => {{
         let parts = ($first.len() / $grain).min(rayon::current_num_threads());
         split([&mut *$first $(, &mut *$output)*], [$(&*$input),*], parts, &move |[$first $(, $output)*], [$($input),*]| {
-            Arch::new().dispatch(
+            widest(
                 #[inline(always)]
                 move || {
                     // Equal lengths, known up front, let the compiler drop the bounds checks.

@@ -78,9 +78,10 @@ struct Job<'a> {
 unsafe impl Send for Job<'_> {}
 
 impl Job<'_> {
-    /// Cuts the window along its longer side, so that the smaller factor is the one read twice.
+    /// Cuts between rows where it can: threads that write to the same rows fight over cache lines.
+    /// But each part then packs the whole right factor, which a few rows do not pay for.
     fn share(self, parts: usize) {
-        let by_rows = self.rows >= self.columns;
+        let by_rows = self.rows >= self.columns.min(32 * parts);
         let (length, unit) = if by_rows { (self.rows, TILE_ROWS) } else { (self.columns, 16) };
         let cut = (length * (parts / 2) / parts.max(1) + unit / 2) / unit * unit;
         if cut == 0 || cut >= length {
@@ -117,89 +118,107 @@ impl Job<'_> {
                 for row in (0..self.rows).step_by(TILE_ROWS) {
                     let rows = TILE_ROWS.min(self.rows - row);
                     let left = self.left.from(row, level);
-                    let strip = if left.transposed {
-                        if row % BLOCK_ROWS == 0 {
-                            panels::<TILE_ROWS>(packed_left, left.transpose(), depth, BLOCK_ROWS.min(self.rows - row));
-                        }
-                        Strip { values: &packed_left[row % BLOCK_ROWS * depth..], row_step: 1, depth_step: TILE_ROWS }
-                    } else {
-                        Strip { values: left.values, row_step: left.stride, depth_step: 1 }
-                    };
-                    for offset in (0..columns).step_by(WIDTH) {
-                        let panel = packed_right[offset * depth..][..WIDTH * depth].as_chunks::<WIDTH>().0;
-                        let tile = Tile {
-                            row,
-                            rows,
-                            column: first_column + offset,
-                            columns: WIDTH.min(columns - offset),
-                            start,
-                        };
-                        match (rows, tile.columns <= S::F32_LANES) {
-                            (_, true) => {
-                                self.store(simd, tile, strip.times::<S, TILE_ROWS, 1, WIDTH>(simd, rows, panel))
+                    let strip = match left.transposed {
+                        false => Strip { values: left.values, row_step: left.stride, depth_step: 1 },
+                        // A strip that meets one panel is read once, so packing it gains nothing.
+                        true if columns <= WIDTH => Strip { values: left.values, row_step: 1, depth_step: left.stride },
+                        true => {
+                            if row % BLOCK_ROWS == 0 {
+                                panels::<TILE_ROWS>(
+                                    packed_left,
+                                    left.transpose(),
+                                    depth,
+                                    BLOCK_ROWS.min(self.rows - row),
+                                );
                             }
-                            (..=2, _) => self.store(simd, tile, strip.times::<S, 2, VECTORS, WIDTH>(simd, rows, panel)),
-                            (..=4, _) => self.store(simd, tile, strip.times::<S, 4, VECTORS, WIDTH>(simd, rows, panel)),
-                            _ => self.store(simd, tile, strip.times::<S, TILE_ROWS, VECTORS, WIDTH>(simd, rows, panel)),
+                            Strip {
+                                values: &packed_left[row % BLOCK_ROWS * depth..],
+                                row_step: 1,
+                                depth_step: TILE_ROWS,
+                            }
                         }
+                    };
+                    let band = Band { row, rows, column: first_column, columns, depth, start };
+                    match rows {
+                        _ if columns <= S::F32_LANES => {
+                            self.band::<S, TILE_ROWS, 1, WIDTH>(simd, band, strip, packed_right)
+                        }
+                        ..=2 => self.band::<S, 2, VECTORS, WIDTH>(simd, band, strip, packed_right),
+                        3..=4 => self.band::<S, 4, VECTORS, WIDTH>(simd, band, strip, packed_right),
+                        _ => self.band::<S, TILE_ROWS, VECTORS, WIDTH>(simd, band, strip, packed_right),
                     }
                 }
             }
         }
     }
 
+    /// Computes a band tile by tile. Each tile is `ROWS` by `VECTORS` vectors at most.
     #[inline(always)]
-    fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    fn band<S: Simd, const ROWS: usize, const VECTORS: usize, const WIDTH: usize>(
         &self,
         simd: S,
-        tile: Tile<'_>,
-        sums: [[S::f32s; VECTORS]; ROWS],
+        band: Band<'_>,
+        strip: Strip<'_>,
+        panels: &[f32],
     ) {
-        let scale = simd.splat_f32s(self.scale);
-        let whole = tile.columns == VECTORS * S::F32_LANES;
-        for (row, sums) in sums.into_iter().enumerate() {
-            if row >= tile.rows {
-                break;
-            }
-            // SAFETY: `run` makes tiles inside this job's window only, and the job has it alone.
-            let out = unsafe {
-                std::slice::from_raw_parts_mut(self.out.add((tile.row + row) * self.stride + tile.column), tile.columns)
-            };
-            if whole {
-                let (out, _) = S::as_mut_simd_f32s(out);
-                for vector in 0..VECTORS {
-                    let base = match tile.start {
-                        Start::Zero => simd.splat_f32s(0.0),
-                        Start::Itself => out[vector],
-                        Start::Row(values) => S::as_simd_f32s(&values[tile.column..]).0[vector],
-                    };
-                    out[vector] = simd.mul_add_e_f32s(scale, sums[vector], base);
+        assert!(band.rows <= ROWS && band.row + band.rows <= self.rows && band.column + band.columns <= self.columns);
+        let out = self.out.wrapping_add(band.row * self.stride + band.column);
+        // Where each row of the output finds what it is added to.
+        let (base, base_stride) = match band.start {
+            Start::Zero => (None, 0),
+            Start::Itself => (Some(out.cast_const()), self.stride),
+            Start::Row(values) => (Some(values[band.column..][..band.columns].as_ptr()), 0),
+        };
+        let (scale, zero) = (simd.splat_f32s(self.scale), simd.splat_f32s(0.0));
+        let panels = panels.as_chunks::<WIDTH>().0.chunks_exact(band.depth);
+
+        for (offset, panel) in (0..band.columns).step_by(WIDTH).zip(panels) {
+            let sums = strip.times::<S, ROWS, VECTORS, WIDTH>(simd, band.rows, panel);
+            let columns = (band.columns - offset).min(VECTORS * S::F32_LANES);
+            if band.rows == ROWS && columns == VECTORS * S::F32_LANES {
+                for (row, sums) in sums.into_iter().enumerate() {
+                    for (vector, sum) in sums.into_iter().enumerate() {
+                        let column = offset + vector * S::F32_LANES;
+                        // SAFETY: the tile is whole, so it lies in the band, which lies in this
+                        // job's own window and within the row of starting values.
+                        unsafe {
+                            let base = base.map_or(zero, |base| {
+                                base.add(row * base_stride + column).cast::<S::f32s>().read_unaligned()
+                            });
+                            out.add(row * self.stride + column)
+                                .cast::<S::f32s>()
+                                .write_unaligned(simd.mul_add_e_f32s(scale, sum, base));
+                        }
+                    }
                 }
                 continue;
             }
-            for (vector, sum) in sums.into_iter().enumerate() {
-                let first = (vector * S::F32_LANES).min(tile.columns);
-                let base = match tile.start {
-                    Start::Zero => simd.splat_f32s(0.0),
-                    Start::Itself => simd.partial_load_f32s(&out[first..]),
-                    Start::Row(values) => simd.partial_load_f32s(&values[tile.column + first..]),
-                };
-                // Masked stores are very slow on AMD's processors, so the edge goes through memory.
-                let result = [simd.mul_add_e_f32s(scale, sum, base)];
-                let count = S::F32_LANES.min(tile.columns - first);
-                out[first..][..count].copy_from_slice(&pulp::bytemuck::cast_slice(&result)[..count]);
+            // Masked stores are very slow on AMD's processors, so an edge goes through memory.
+            for (row, sums) in sums.into_iter().enumerate().take(band.rows) {
+                let mut line = [zero; VECTORS];
+                // SAFETY: as above, for the `columns` values that are left of the row. `line` has room for them.
+                unsafe {
+                    if let Some(base) = base {
+                        base.add(row * base_stride + offset).copy_to_nonoverlapping(line.as_mut_ptr().cast(), columns);
+                    }
+                    for vector in 0..VECTORS {
+                        line[vector] = simd.mul_add_e_f32s(scale, sums[vector], line[vector]);
+                    }
+                    out.add(row * self.stride + offset).copy_from_nonoverlapping(line.as_ptr().cast(), columns);
+                }
             }
         }
     }
 }
 
-/// Where a tile lies in a job's window, and what it is added to.
+/// A few rows of one block of a job's window, and what they are added to.
 #[derive(Clone, Copy)]
-struct Tile<'a> {
+struct Band<'a> {
     row: usize,
     rows: usize,
     column: usize,
     columns: usize,
+    depth: usize,
     start: Start<'a>,
 }
 

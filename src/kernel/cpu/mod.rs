@@ -8,6 +8,7 @@ mod math;
 mod matmul;
 mod pack;
 mod reduce;
+mod wide;
 
 use burn::prelude::*;
 use rayon::prelude::*;

@@ -1,11 +1,9 @@
 //! Passes that combine values along rows or columns, each in one fixed order.
 
-use pulp::Arch;
-
-use super::elementwise::exponentiate;
+use super::{elementwise::exponentiate, wide::widest};
 
 pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32]) {
-    Arch::new().dispatch(
+    widest(
         #[inline(always)]
         || {
             out.fill(0.0);
@@ -18,7 +16,7 @@ pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32]) {
 }
 
 pub fn sum_squares(source: &[f32]) -> f32 {
-    Arch::new().dispatch(
+    widest(
         #[inline(always)]
         || {
             let (chunks, rest) = source.as_chunks::<32>();

@@ -1,0 +1,62 @@
+"""Runs the examples over three seeds, and prints the accuracy figures of docs/benchmarks.md.
+
+usage: python3 benches/accuracy.py [SECTION…]
+
+It needs `cargo build --release --examples` first, and Fashion-MNIST in BACKBURN_FASHION.
+"""
+
+import json
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+
+FASHION = os.environ.get("BACKBURN_FASHION", "/usr/share/datasets/fashion-mnist")
+SEEDS = (0, 1, 2)
+
+
+def last_lines(command: str) -> list[str]:
+    example, *flags = command.split()
+    flags = [FASHION if flag == "FASHION" else flag for flag in flags]
+    runs = ([f"target/release/examples/{example}", *flags, "--seed", str(seed)] for seed in SEEDS)
+    return [subprocess.run(run, check=True, capture_output=True, text=True).stdout.splitlines()[-1] for run in runs]
+
+
+def summary(values: list[float]) -> str:
+    return f"{statistics.mean(values):.4g} ({', '.join(f'{value:.4g}' for value in values)})"
+
+
+def report(command: str, *fields: str) -> list[dict]:
+    runs = [json.loads(line) for line in last_lines(f"{command} --json")]
+    print(command, *(f"{field} {summary([run[field] for run in runs])}" for field in fields), sep="\n  ", flush=True)
+    return runs
+
+
+def classify() -> None:
+    wide = "--data FASHION --hidden 512 --batch 250 --epochs 15"
+    deep = f"--data FASHION --hidden {','.join(['128'] * 8)} --steps 1 --batch 128 --epochs 3"
+    for flags in ("", wide, f"{wide} --direct plain", f"{wide} --direct none", deep, f"{deep} --direct none"):
+        report(f"classify {flags}", "test_accuracy", "train_seconds")
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
+
+
+def race() -> None:
+    """The schedule anneals over the whole run, so a short run reaches 89% soonest."""
+    for flags in ("--direct gated --epochs 9", "--direct plain --epochs 6"):
+        runs = report(f"classify --data FASHION --hidden 512 --batch 250 {flags}", "test_accuracy")
+        reached = [next((epoch["seconds"] for epoch in run["epochs"] if epoch["accuracy"] >= 0.89), None) for run in runs]
+        print(f"  seconds to 89% {reached}")
+
+
+def others() -> None:
+    for command in ("regress", "vowels"):
+        figures = [[float(number) for number in re.findall(r"\d+\.\d+", line)] for line in last_lines(command)]
+        print(command, *(summary(list(column)) for column in zip(*figures)), sep="\n  ", flush=True)
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (classify, race, others)}
+    for name in sys.argv[1:] or sections:
+        sections[name]()

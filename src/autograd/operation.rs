@@ -1,0 +1,169 @@
+//! The built-in operations. Each is written once, for any backend, and most get their derivative by
+//! running again on Burn's autodiff.
+
+use burn::{
+    prelude::*,
+    tensor::{Slice, TensorMetadata, get_device_settings},
+};
+
+use super::{Array, Function, Saved, bridge::differentiate};
+use crate::Result;
+
+#[derive(Clone, Debug)]
+pub(super) enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Power,
+    Matmul,
+    Negate,
+    Exp,
+    Log,
+    Sqrt,
+    Abs,
+    Sin,
+    Cos,
+    Tan,
+    Tanh,
+    Clamp(f64, f64),
+    Sum(usize),
+    Max(usize),
+    Min(usize),
+    Product(usize),
+    Transpose(usize, usize),
+    Reshape(Vec<usize>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Comparison {
+    Equal,
+    NotEqual,
+    Greater,
+    GreaterEqual,
+    Lower,
+    LowerEqual,
+}
+
+impl Operation {
+    pub fn function<B: Backend>(self) -> Function<B> {
+        let debug = format!("{self:?}").to_lowercase();
+        let forward = self.clone();
+        Function::new(
+            debug.split('(').next().unwrap_or_default(),
+            move |inputs| Ok(vec![forward.apply(inputs)]),
+            move |saved, gradients| self.pull_back(saved, &gradients[0]),
+        )
+    }
+
+    /// The shapes have been checked.
+    fn apply<B: Backend>(&self, inputs: &[Array<B>]) -> Array<B> {
+        let (x, y) = (inputs[0].raised(rank(inputs)).0, || inputs[1].raised(rank(inputs)).0);
+        Array(match *self {
+            Self::Add => B::float_add(x, y()),
+            Self::Subtract => B::float_sub(x, y()),
+            Self::Multiply => B::float_mul(x, y()),
+            Self::Divide => B::float_div(x, y()),
+            Self::Power => {
+                // burn-ndarray's power does not broadcast.
+                let y = y();
+                let shape: Vec<usize> = x
+                    .shape()
+                    .iter()
+                    .zip(y.shape().iter())
+                    .map(|(&left, &right)| if left == 1 { right } else { left })
+                    .collect();
+                B::float_powf(B::float_expand(x, shape.clone().into()), B::float_expand(y, shape.into()))
+            }
+            Self::Matmul => B::float_matmul(x, y()),
+            Self::Negate => B::float_neg(x),
+            Self::Exp => B::float_exp(x),
+            Self::Log => B::float_log(x),
+            Self::Sqrt => B::float_sqrt(x),
+            // burn-ndarray's own `abs` scrambles a transposed tensor that has a clone.
+            Self::Abs => B::float_mul(B::float_sign(B::float_detach(x.clone())), x),
+            Self::Sin => B::float_sin(x),
+            Self::Cos => B::float_cos(x),
+            Self::Tan => B::float_tan(x),
+            Self::Tanh => B::float_tanh(x),
+            Self::Clamp(low, high) => B::float_clamp(x, low.into(), high.into()),
+            Self::Sum(axis) => B::float_sum_dim(x, axis),
+            Self::Max(axis) => B::float_max_dim(x, axis),
+            Self::Min(axis) => B::float_min_dim(x, axis),
+            // Burn's own product is the exponential of a sum of logarithms.
+            Self::Product(axis) => part::<B>(&Array(B::float_cumprod(x, axis)), axis, -1, None).0,
+            Self::Transpose(first, second) => B::float_swap_dims(x, first, second),
+            Self::Reshape(ref shape) => return inputs[0].reshaped(shape),
+        })
+    }
+
+    /// Burn's derivatives of the logarithm and the quotient use a reciprocal that burn-ndarray
+    /// computes to only four digits. Those of the power and the product are NaN at zeros.
+    fn pull_back<B: Backend>(&self, saved: &Saved<'_, B>, gradient: &Array<B>) -> Result<Vec<Option<Array<B>>>> {
+        let by = |operation: Self, left: &Array<B>, right: &Array<B>| operation.apply(&[left.clone(), right.clone()]);
+        let (x, y, output) = (&saved.inputs[0], &saved.inputs[saved.inputs.len() - 1], &saved.outputs[0]);
+        let broadcast = |input: usize| match (self, input) {
+            (Self::Log, _) => by(Self::Divide, gradient, x),
+            (Self::Divide, 0) => by(Self::Divide, gradient, y),
+            (Self::Divide, _) => Self::Negate.apply(&[by(Self::Multiply, &by(Self::Divide, gradient, y), output)]),
+            (Self::Power, 0) => {
+                // y xʸ⁻¹, with the exponent 0 in place of −1 where y is 0.
+                let exponent = by(Self::Subtract, y, &Comparison::NotEqual.apply(y, &y.filled(0.0)));
+                by(Self::Multiply, &by(Self::Multiply, gradient, y), &by(Self::Power, x, &exponent))
+            }
+            (Self::Power, _) => {
+                // xʸ log x, with 1 in place of a base of 0.
+                let base = by(Self::Add, x, &Comparison::Equal.apply(x, &x.filled(0.0)));
+                by(Self::Multiply, &by(Self::Multiply, gradient, output), &Self::Log.apply(&[base]))
+            }
+            (&Self::Product(axis), _) => {
+                let flip = |array: &Array<B>| Array::<B>(B::float_flip(array.0.clone(), &[axis]));
+                let others = by(Self::Multiply, &product_before(x, axis), &flip(&product_before(&flip(x), axis)));
+                by(Self::Multiply, gradient, &others)
+            }
+            _ => unreachable!("Burn differentiates the rest"),
+        };
+        if !matches!(self, Self::Log | Self::Divide | Self::Power | Self::Product(_)) {
+            return differentiate(saved, std::slice::from_ref(gradient), &|inputs| Ok(vec![self.apply(inputs)]));
+        }
+        let result =
+            |(input, data): (usize, &Array<B>)| saved.needed[input].then(|| broadcast(input).summed_to(&data.shape()));
+        Ok(saved.inputs.iter().enumerate().map(result).collect())
+    }
+}
+
+fn rank<B: Backend>(arrays: &[Array<B>]) -> usize {
+    arrays.iter().map(|array| array.shape().len()).max().unwrap_or(0)
+}
+
+fn part<B: Backend>(array: &Array<B>, axis: usize, start: isize, end: Option<isize>) -> Array<B> {
+    let shape = array.shape();
+    let mut slices: Vec<Slice> = shape.iter().map(|&length| Slice::from(0..length)).collect();
+    slices[axis] = Slice::from(Slice::new(start, end, 1).to_range(shape[axis]));
+    Array(B::float_slice(array.0.clone(), &slices))
+}
+
+/// For each value, the product of those before it along `axis`.
+fn product_before<B: Backend>(array: &Array<B>, axis: usize) -> Array<B> {
+    let ones = part(array, axis, 0, Some(1)).filled(1.0);
+    let running = B::float_cumprod(B::float_cat(vec![ones.0, array.0.clone()], axis), axis);
+    part(&Array(running), axis, 0, Some(-1))
+}
+
+impl Comparison {
+    /// 1 where it holds and 0 elsewhere.
+    pub fn apply<B: Backend>(self, left: &Array<B>, right: &Array<B>) -> Array<B> {
+        let rank = left.shape().len().max(right.shape().len());
+        let (x, y) = (left.raised(rank).0, right.raised(rank).0);
+        let (float, bool) = (x.dtype().into(), get_device_settings::<B>(&B::float_device(&x)).bool_dtype);
+        let holds = match self {
+            Self::Equal => B::float_equal(x, y, bool),
+            Self::NotEqual => B::float_not_equal(x, y, bool),
+            Self::Greater => B::float_greater(x, y, bool),
+            Self::GreaterEqual => B::float_greater_equal(x, y, bool),
+            Self::Lower => B::float_lower(x, y, bool),
+            Self::LowerEqual => B::float_lower_equal(x, y, bool),
+        };
+        Array(B::bool_into_float(holds, float))
+    }
+}

@@ -1,0 +1,40 @@
+//! Guards around Burn's autodiff, whose graphs belong to the whole process.
+
+use std::{
+    cell::Cell,
+    sync::{Mutex, PoisonError},
+};
+
+use burn::{prelude::*, tensor::backend::AutodiffBackend};
+
+static TURN: Mutex<()> = Mutex::new(());
+
+thread_local! {
+    static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, which builds a graph and runs it backward, while no other thread of this crate does.
+/// A `backward` on one thread can otherwise free nodes that another is still joining (burn#5573).
+pub(crate) fn exclusive<T>(work: impl FnOnce() -> T) -> T {
+    struct Release;
+    impl Drop for Release {
+        fn drop(&mut self) {
+            HAS_TURN.set(false);
+        }
+    }
+    if HAS_TURN.replace(true) {
+        return work();
+    }
+    let (_turn, _release) = (TURN.lock().unwrap_or_else(PoisonError::into_inner), Release);
+    work()
+}
+
+/// Runs `work`, which builds a graph that is never run backward, and frees that graph. Burn frees
+/// graphs only during some `backward` (burn#4970).
+pub(crate) fn forward_only<B: AutodiffBackend, T>(device: &B::Device, work: impl FnOnce() -> T) -> T {
+    exclusive(|| {
+        let result = work();
+        Tensor::<B, 1>::zeros([1], device).require_grad().backward();
+        result
+    })
+}

@@ -1,0 +1,9 @@
+//! Breeders, batches and sequences.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod breeders;
+mod examples;
+mod sequences;
+mod series;

@@ -1,0 +1,109 @@
+use std::io::Write;
+
+use backburn::data::Loader;
+
+use crate::{common::assert_refused, contents, gzip, load, load_files};
+
+pub fn idx(code: u8, shape: &[u32], elements: &[u8]) -> Vec<u8> {
+    [0, 0, code, shape.len() as u8]
+        .into_iter()
+        .chain(shape.iter().flat_map(|side| side.to_be_bytes()))
+        .chain(elements.iter().copied())
+        .collect()
+}
+
+pub fn npy(element: &str, fortran: bool, shape: &str, elements: &[u8]) -> Vec<u8> {
+    let header = format!(
+        "{{'descr': '{element}', 'fortran_order': {}, 'shape': {shape}, }}\n",
+        if fortran { "True" } else { "False" }
+    );
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), elements].concat()
+}
+
+pub fn npz(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        archive.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn idx_of_every_type_under_both_spellings() {
+    let stored: [(u8, Vec<u8>, [f64; 2]); 6] = [
+        (0x08, vec![200, 1], [200.0, 1.0]),
+        (0x09, vec![0xff, 1], [-1.0, 1.0]),
+        (0x0b, [-300i16, 1].map(i16::to_be_bytes).concat(), [-300.0, 1.0]),
+        (0x0c, [16_777_217i32, -1].map(i32::to_be_bytes).concat(), [16_777_217.0, -1.0]),
+        (0x0d, [0.5f32, -1.0].map(f32::to_be_bytes).concat(), [0.5, -1.0]),
+        (0x0e, [0.1f64, -1.0].map(f64::to_be_bytes).concat(), [0.1, -1.0]),
+    ];
+    for (code, elements, expected) in stored {
+        let (images, labels) = (idx(code, &[2, 1, 1], &elements), idx(0x08, &[2], &[7, 3]));
+        let files: [(&str, &[u8]); 6] = [
+            ("train-images-idx3-ubyte.gz", &gzip(&images)),
+            ("train-images.idx3-ubyte", &images),
+            ("._train-images-idx3-ubyte", b"macOS"),
+            ("train-labels-idx1-ubyte", &gzip(&labels)),
+            ("t10k-images.idx3-ubyte.gz", &images),
+            ("t10k-labels.idx1-ubyte", &labels),
+        ];
+        let split = load_files(Loader::new(), "", &files).unwrap();
+        assert_eq!(
+            [contents(&split.train), contents(&split.test)],
+            [0; 2].map(|_| (expected.to_vec(), vec!["7", "3"]))
+        );
+        assert_eq!(split.train.samples().shape(), [1, 1]);
+    }
+}
+
+#[test]
+fn a_folder_that_is_not_a_data_set_says_why() {
+    let (images, labels) = (idx(0x08, &[2, 1, 1], &[0, 0]), idx(0x08, &[1], &[0]));
+    assert_refused(load_files(Loader::new(), "", &[]), &["train-images-idx3-ubyte"]);
+    assert_refused(load_files(Loader::new(), "", &[("train-images", &images)]), &["without labels"]);
+    assert_refused(
+        load_files(Loader::new(), "", &[("train-images", &images), ("train-labels", &labels)]),
+        &["2 samples, but 1 labels"],
+    );
+    assert_refused(
+        load_files(Loader::new(), "", &[("a-train-images", &images), ("b-train-images", &images)]),
+        &["a-train", "b-train"],
+    );
+    assert_refused(load_files(Loader::new(), "absent.csv", &[]), &["absent.csv"]);
+}
+
+#[test]
+fn npz_in_either_byte_order_and_in_fortran_order() {
+    let counting: Vec<f64> = (0..12).map(f64::from).collect();
+    let big_endian: Vec<u8> = (0..12).flat_map(|value| (value as f32).to_be_bytes()).collect();
+    // In Fortran order the first axis runs fastest.
+    let fortran: Vec<u8> = [0i16, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11].into_iter().flat_map(i16::to_le_bytes).collect();
+    let archive = npz(&[
+        ("X_train", npy(">f4", false, "(2, 2, 3)", &big_endian)),
+        ("y_train", npy("<i8", false, "(2, 1)", &[1i64, 0].map(i64::to_le_bytes).concat())),
+        ("x_test", npy("<i2", true, "(2, 2, 3)", &fortran)),
+        ("y_test", npy("|b1", false, "(2, 2)", &[0, 1, 1, 0])),
+    ]);
+    let split = load_files(Loader::new(), "set.npz", &[("set.npz", &archive)]).unwrap();
+    assert_eq!([contents(&split.train), contents(&split.test)], [0; 2].map(|_| (counting.clone(), vec!["1", "0"])));
+
+    let words = npz(&[
+        ("x", npy("|u1", false, "(1, 1)", &[5])),
+        ("y", npy("<U2", false, "(1,)", &[b'o', 0, 0, 0, b'k', 0, 0, 0])),
+    ]);
+    assert_eq!(contents(&load(Loader::new(), words).unwrap().train), (vec![5.0], vec!["ok"]));
+    assert_refused(load(Loader::new(), npz(&[("images", vec![])])), &["images.npy", "x_train"]);
+}
+
+#[test]
+fn a_lone_npy_matrix_is_a_table() {
+    let split = load(Loader::new(), npy("|u1", true, "(2, 3)", &[1, 4, 2, 5, 0, 1])).unwrap();
+    assert_eq!(contents(&split.train), (vec![1.0, 2.0, 4.0, 5.0], vec!["0", "1"]));
+    assert_refused(load(Loader::new(), npy("|O", false, "(1, 2)", &[0; 16])), &["pickling"]);
+    assert_refused(
+        load(Loader::new(), npy("<f4", false, "(1, 2)", &[f32::NAN, 0.0].map(f32::to_le_bytes).concat())),
+        &["sample 0 is NaN"],
+    );
+}

@@ -1,0 +1,50 @@
+//! The readers, on files as people really save them.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arrays;
+mod damage;
+mod tables;
+
+use std::io::Write;
+
+use backburn::{
+    batch::Examples,
+    data::{Loader, Split},
+};
+
+/// Loads the first of these files, or their folder if its name is empty, with the file `test` as the
+/// test set if there is one.
+fn load_files(loader: Loader, path: &str, files: &[(&str, &[u8])]) -> backburn::Result<Split> {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    let test = folder.path().join("test");
+    if test.exists() { loader.with_test(test) } else { loader }.load(folder.path().join(path))
+}
+
+/// Loads one file as both sets, so that no row is held out.
+fn load(loader: Loader, bytes: impl AsRef<[u8]>) -> backburn::Result<Split> {
+    load_files(loader, "file.gz", &[("file.gz", bytes.as_ref()), ("test", bytes.as_ref())])
+}
+
+/// All values, and each sample's class name.
+fn contents(examples: &Examples) -> (Vec<f64>, Vec<&str>) {
+    let values = (0..).map_while(|index| examples.samples().get(index)).flat_map(|entry| entry.to_vec());
+    (values.collect(), examples.labels().iter().map(|&label| examples.class_names()[label].as_str()).collect())
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn the_embedded_digits_are_whole() {
+    let digits = backburn::data::digits();
+    assert_eq!(
+        [&digits.train, &digits.test].map(|set| (set.samples().count(), set.d_input(), set.d_target())),
+        [(3823, 64, 10), (1797, 64, 10)]
+    );
+}
