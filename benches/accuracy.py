@@ -15,6 +15,17 @@ import sys
 
 FASHION = os.environ.get("BACKBURN_FASHION", "/usr/share/datasets/fashion-mnist")
 SEEDS = (0, 1, 2)
+OPTIONS = (
+    "",
+    "--plain-gan",
+    "--noise-clusters 0",
+    "--instance-noise 0",
+    "--diversity distance",
+    "--packing 2",
+    "--population 2",
+    "--population 2 --crossover",
+    "--population 2 --selection per_parent --mixture",
+)
 
 
 def last_lines(command: str) -> list[str]:
@@ -50,6 +61,21 @@ def race() -> None:
         print(f"  seconds to 89% {reached}")
 
 
+def evolve() -> None:
+    """The plain GAN gets as many generations as fit into the same time."""
+    modes = ("modes", "high_quality", "reverse_kl", "spread", "train_seconds")
+    for data in ("ring", "grid"):
+        report(f"evolve --data {data}", *modes)
+        report(f"evolve --data {data} --plain-gan --generations 20000", *modes)
+    for run in report("evolve --data digits", "mmd", "gaussian_mmd", "train_seconds"):
+        print(f"  rarest class {min(run['class_shares'])}")
+
+
+def options() -> None:
+    for flags in OPTIONS:
+        report(f"evolve --data grid --generations 3000 {flags}", "modes", "high_quality", "reverse_kl", "train_seconds")
+
+
 def others() -> None:
     for command in ("regress", "vowels"):
         figures = [[float(number) for number in re.findall(r"\d+\.\d+", line)] for line in last_lines(command)]
@@ -57,6 +83,6 @@ def others() -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (classify, race, others)}
+    sections = {section.__name__: section for section in (classify, race, evolve, options, others)}
     for name in sys.argv[1:] or sections:
         sections[name]()

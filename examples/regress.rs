@@ -3,9 +3,9 @@
 mod common;
 
 use backburn::{
-    DefaultBackend as B,
+    DefaultBackend as B, OptimizerConfig, OptimizerKind,
     batch::{Examples, Samples, Standardizer},
-    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Output, Trainer},
+    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, Output, Trainer},
 };
 use clap::Parser;
 use common::Outcome;

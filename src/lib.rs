@@ -8,10 +8,12 @@ mod backend;
 pub mod batch;
 pub mod data;
 mod error;
+pub mod gan;
 mod graph;
 #[allow(unsafe_code)]
 mod kernel;
 mod names;
+mod optimizer;
 pub mod pc;
 mod random;
 mod schedule;
@@ -19,5 +21,6 @@ mod schedule;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 pub use backend::DefaultBackend;
 pub use error::{Error, Result};
-pub use kernel::with_portable_kernels;
+pub use kernel::{Activation, with_portable_kernels};
+pub use optimizer::{OptimizerConfig, OptimizerKind};
 pub use schedule::{Annealing, Schedule};

@@ -16,6 +16,9 @@ pub(crate) enum Purpose {
     Split = 4,
     Fill = 5,
     Buckets = 6,
+    Clusters = 7,
+    Evolution = 8,
+    Samples = 9,
 }
 
 /// Stream number `index` of a purpose. A run's random state is thus its seed and its counters.

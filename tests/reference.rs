@@ -3,6 +3,8 @@
 //! They are read from `tests/cases`, or from the folder in `BACKBURN_CASES`.
 
 mod common;
+#[path = "reference/gan.rs"]
+mod gan;
 #[path = "reference/pc.rs"]
 mod pc;
 

@@ -1,10 +1,8 @@
 //! Our side of a training benchmark.
 
 use backburn::{
-    DefaultBackend as B,
-    pc::{
-        Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Output, Trainer,
-    },
+    Activation, DefaultBackend as B, OptimizerConfig, OptimizerKind,
+    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, Trainer},
 };
 use burn::{prelude::*, tensor::Distribution};
 

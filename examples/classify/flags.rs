@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use backburn::pc::{Activation, DirectFeedback, LearningConfig, OptimizerConfig, OptimizerKind, Output};
+use backburn::{
+    Activation, OptimizerConfig, OptimizerKind,
+    pc::{DirectFeedback, LearningConfig, Output},
+};
 
 use crate::common::data_flags::DataFlags;
 
@@ -85,6 +88,9 @@ impl Rates {
     pub fn apply(&self, layer: &mut LearningConfig) {
         let adjust = |usual: OptimizerConfig, kind: Option<OptimizerKind>, rate: Option<f64>, decay: Option<f64>| {
             let mut config = kind.filter(|&kind| kind != usual.kind).map_or(usual, OptimizerConfig::recommended);
+            if config.kind == OptimizerKind::Adam {
+                (config.rate, config.beta_1) = (usual.rate, usual.beta_1);
+            }
             (config.rate, config.decay) = (rate.unwrap_or(config.rate), decay.unwrap_or(config.decay));
             config
         };

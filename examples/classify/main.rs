@@ -62,6 +62,16 @@ fn run(flags: &Flags) -> Outcome {
         data.train.samples().count(),
         data.test.samples().count()
     );
+    let count = |class: usize| data.train.labels().iter().filter(|&&label| label == class).count();
+    let classes: Vec<String> = data
+        .train
+        .class_names()
+        .iter()
+        .enumerate()
+        .take(30)
+        .map(|(class, name)| format!("{name:?} {}", count(class)))
+        .collect();
+    eprintln!("classes: {}", classes.join(", "));
     eprintln!(
         "W by {} at {} (decay {}), Ψ by {} at {}, inference rate {}, direct rate {}",
         rates.weights.kind,

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use backburn::{
+    OptimizerConfig, OptimizerKind,
     batch::{DenseBreeder, Examples},
-    pc::{FitConfig, KppcNetwork, OptimizerConfig, OptimizerKind, Output},
+    pc::{FitConfig, KppcNetwork, Output},
 };
 use burn::{
     backend::Autodiff,
@@ -45,6 +46,14 @@ pub fn fit<B: Backend>(
                 Output::Squared => (prediction - batch.targets).square().sum() * 0.5,
                 _ => -(log_softmax(prediction, 1) * batch.targets).sum(),
             };
+            if index + 1 == per_epoch && !loss.clone().into_scalar().elem::<f64>().is_finite() {
+                return Err(format!(
+                    "backprop diverged in epoch {}; lower the learning rate, which is {}",
+                    epoch + 1,
+                    optimizer.rate
+                )
+                .into());
+            }
             let mut weights = GradientsParams::from_grads((loss / rows).backward(), &network);
             // Biases never decay, so they have an optimiser of their own.
             let mut biases = GradientsParams::new();

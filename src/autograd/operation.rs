@@ -3,7 +3,10 @@
 
 use burn::{
     prelude::*,
-    tensor::{Slice, TensorMetadata, get_device_settings},
+    tensor::{
+        BoolDType, Slice, TensorMetadata, get_device_settings,
+        ops::{BoolTensor, FloatTensor},
+    },
 };
 
 use super::{Array, Function, Saved, bridge::differentiate};
@@ -86,10 +89,10 @@ impl Operation {
             Self::Cos => B::float_cos(x),
             Self::Tan => B::float_tan(x),
             Self::Tanh => B::float_tanh(x),
-            Self::Clamp(low, high) => B::float_clamp(x, low.into(), high.into()),
+            Self::Clamp(low, high) => keeping_nan::<B>(B::float_clamp(x.clone(), low.into(), high.into()), x, None),
             Self::Sum(axis) => B::float_sum_dim(x, axis),
-            Self::Max(axis) => B::float_max_dim(x, axis),
-            Self::Min(axis) => B::float_min_dim(x, axis),
+            Self::Max(axis) => keeping_nan::<B>(B::float_max_dim(x.clone(), axis), x, Some(axis)),
+            Self::Min(axis) => keeping_nan::<B>(B::float_min_dim(x.clone(), axis), x, Some(axis)),
             // Burn's own product is the exponential of a sum of logarithms.
             Self::Product(axis) => part::<B>(&Array(B::float_cumprod(x, axis)), axis, -1, None).0,
             Self::Transpose(first, second) => B::float_swap_dims(x, first, second),
@@ -132,6 +135,18 @@ impl Operation {
     }
 }
 
+/// `result`, with NaN wherever `input` has one along `axis`. Backends' extrema may pass over NaN.
+fn keeping_nan<B: Backend>(result: FloatTensor<B>, input: FloatTensor<B>, axis: Option<usize>) -> FloatTensor<B> {
+    let bool = get_device_settings::<B>(&B::float_device(&input)).bool_dtype;
+    let is_nan = axis.into_iter().fold(B::bool_not(equal::<B>(input.clone(), input, bool)), B::bool_any_dim);
+    B::float_mask_fill(result, is_nan, f64::NAN.into())
+}
+
+/// burn-ndarray's own `equal`, and so its `is_nan`, takes NaN for equal in 32 elements or more.
+fn equal<B: Backend>(x: FloatTensor<B>, y: FloatTensor<B>, bool: BoolDType) -> BoolTensor<B> {
+    B::bool_and(B::float_greater_equal(x.clone(), y.clone(), bool), B::float_lower_equal(x, y, bool))
+}
+
 fn rank<B: Backend>(arrays: &[Array<B>]) -> usize {
     arrays.iter().map(|array| array.shape().len()).max().unwrap_or(0)
 }
@@ -157,8 +172,8 @@ impl Comparison {
         let (x, y) = (left.raised(rank).0, right.raised(rank).0);
         let (float, bool) = (x.dtype().into(), get_device_settings::<B>(&B::float_device(&x)).bool_dtype);
         let holds = match self {
-            Self::Equal => B::float_equal(x, y, bool),
-            Self::NotEqual => B::float_not_equal(x, y, bool),
+            Self::Equal => equal::<B>(x, y, bool),
+            Self::NotEqual => B::bool_not(equal::<B>(x, y, bool)),
             Self::Greater => B::float_greater(x, y, bool),
             Self::GreaterEqual => B::float_greater_equal(x, y, bool),
             Self::Lower => B::float_lower(x, y, bool),

@@ -133,6 +133,19 @@ impl<'a> Entry<'a> {
         if let Lent::Class { index, .. } = self.values { Some(index) } else { None }
     }
 
+    /// Starts fetching the values. Shuffled samples are otherwise each a wait for memory.
+    pub(crate) fn prefetch(&self) {
+        fn lines<T>(values: &[T]) {
+            values.iter().step_by(64 / size_of::<T>()).take(32).for_each(|value| crate::kernel::prefetch(value));
+        }
+        match self.values {
+            Lent::U8(values) => lines(values),
+            Lent::F32(values) => lines(values),
+            Lent::F64(values) => lines(values),
+            Lent::Class { .. } => {}
+        }
+    }
+
     pub(crate) fn write<E: Element>(&self, out: &mut [E]) {
         match (self.values, self.standardizer) {
             (Lent::Class { index, .. }, _) => {

@@ -117,13 +117,16 @@ pub(super) fn tensor<B: Backend, const D: usize>(
 
 fn filled<E: Element>(mut values: Vec<E>, entries: &[Entry<'_>]) -> Vec<E> {
     let width = entries[0].width().max(1);
-    let write = |(row, entry): (&mut [E], &Entry<'_>)| entry.write(row);
+    let write = |(index, row): (usize, &mut [E])| {
+        entries.get(index + 2).into_iter().for_each(Entry::prefetch);
+        entries[index].write(row);
+    };
     // From outside the pool, the hand-over costs as much as converting many more values.
     let grain = if rayon::current_thread_index().is_some() { GRAIN } else { 8 * GRAIN };
     if values.len() < 2 * grain {
-        values.chunks_mut(width).zip(entries).for_each(write);
+        values.chunks_mut(width).enumerate().for_each(write);
     } else {
-        values.par_chunks_mut(width).zip(entries).with_min_len(GRAIN.div_ceil(width)).for_each(write);
+        values.par_chunks_mut(width).enumerate().with_min_len(GRAIN.div_ceil(width)).for_each(write);
     }
     values
 }

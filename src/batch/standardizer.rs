@@ -79,7 +79,14 @@ impl Standardizer {
             return self.write(out, values);
         }
         let (mean, factor) = (self.mean[0] as f32, (1.0 / self.deviation[0]) as f32);
-        out.iter_mut().zip(values).for_each(|(out, &value)| *out = ((f32::from(value) - mean) * factor).elem());
+        crate::kernel::widest(
+            #[inline(always)]
+            move || {
+                for (out, &value) in out.iter_mut().zip(values) {
+                    *out = ((f32::from(value) - mean) * factor).elem();
+                }
+            },
+        );
     }
 }
 

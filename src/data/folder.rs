@@ -39,6 +39,11 @@ pub(super) fn samples(folder: &Path, part: &[&str]) -> Result<Option<PathBuf>, C
     }
 }
 
+/// Whether the name says that the file holds samples alone.
+pub(super) fn names_samples(path: &Path) -> bool {
+    words(path).iter().any(|word| SAMPLES.contains(&word.as_str()))
+}
+
 /// The file beside `samples` whose name has `labels` for `images`, or `y` for `x`.
 pub(super) fn labels(samples: &Path) -> Result<Option<PathBuf>, Cause> {
     let own = words(samples);

@@ -7,7 +7,7 @@ use super::{
     array::Array,
     bytes, folder, idx,
     npy::{self, Archive},
-    part::Part,
+    part::{Header, Part},
     table,
 };
 use crate::{
@@ -58,6 +58,15 @@ pub enum Label {
 impl Label {
     pub(super) fn is_required(&self) -> bool {
         matches!(self, Self::Last | Self::Column(_))
+    }
+
+    fn check_no_column(&self) -> Result<(), Cause> {
+        match self {
+            Self::Column(column) => {
+                Err(format!("its labels are an array of their own, so the label column {column:?} means nothing"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The label's position among `width` columns.
@@ -137,15 +146,22 @@ impl Loader {
     /// class is held out.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Split> {
         let path = path.as_ref();
-        let (train, mut test) = self.parts(path, &[])?;
-        let feature_names = train.feature_names.clone();
+        let (train, mut test) = self.parts(path, &Header::default())?;
+        let header = train.header.clone();
+        let feature_names = header.features.clone();
         if let Some(file) = &self.test {
             let label = if train.labels.is_some() { self.label.clone() } else { Label::None };
-            let (first, second) = Self { label, ..self.clone() }.parts(file, &feature_names)?;
+            let (first, second) = Self { label, ..self.clone() }.parts(file, &header)?;
             test = Some(second.unwrap_or(first));
         }
 
         let class_names = train.class_names().map_err(in_file(path))?;
+        if let ([only], true) = (&class_names[..], self.label.is_required()) {
+            return Err(Error::file(
+                path,
+                format!("all its labels are {only:?}, so there is nothing to learn; choose another `label` column"),
+            ));
+        }
         let train = train.into_examples(&class_names).map_err(in_file(path))?;
         let Some(test) = test else {
             let (train, test) = train.hold_out(HELD_OUT, self.seed).map_err(in_file(path))?;
@@ -162,10 +178,10 @@ impl Loader {
         Ok(Split { train, test: test.into_examples(&class_names).map_err(in_file(test_path))?, feature_names })
     }
 
-    /// A path's first part, and its test part if it has one. Tables give the columns `features`, if
-    /// there are any.
-    fn parts(&self, path: &Path, features: &[String]) -> Result<(Part, Option<Part>)> {
-        let (first, second) = if path.is_dir() { self.folder(path)? } else { self.file(path, features)? };
+    /// A path's first part, and its test part if it has one. Tables find their columns by the names
+    /// in `like`, if there are any.
+    fn parts(&self, path: &Path, like: &Header) -> Result<(Part, Option<Part>)> {
+        let (first, second) = if path.is_dir() { self.folder(path)? } else { self.file(path, like)? };
         if self.label.is_required()
             && (first.labels.is_none() || second.as_ref().is_some_and(|part| part.labels.is_none()))
         {
@@ -186,14 +202,14 @@ impl Loader {
         Ok((part(folder::TRAIN)?.ok_or_else(missing)?, part(folder::TEST)?))
     }
 
-    fn file(&self, path: &Path, features: &[String]) -> Result<(Part, Option<Part>)> {
+    fn file(&self, path: &Path, like: &Header) -> Result<(Part, Option<Part>)> {
         let bytes = bytes::read(path, self.max_bytes).map_err(in_file(path))?;
         if npy::recognizes_archive(&bytes) {
             self.archive(bytes).map_err(in_file(path))
         } else if npy::recognizes(&bytes) || idx::recognizes(&bytes) {
             Ok((self.array_part(path, parse_array(bytes).map_err(in_file(path))?)?, None))
         } else {
-            Ok((table::parse(&bytes, self, features).map_err(in_file(path))?, None))
+            Ok((table::parse(&bytes, self, like).map_err(in_file(path))?, None))
         }
     }
 
@@ -205,8 +221,15 @@ impl Loader {
     fn array_part(&self, path: &Path, array: Array) -> Result<Part> {
         let beside = folder::labels(path).map_err(in_file(path))?;
         match (beside, &array.shape[..]) {
-            (Some(labels), _) if self.label != Label::None => Part::from_arrays(array, Some(self.array(&labels)?)),
-            (None, [_, width]) if *width > 1 => table::from_matrix(array, &self.label),
+            (Some(labels), _) if self.label != Label::None => {
+                let labels = self.array(&labels)?;
+                self.label.check_no_column().and_then(|()| Part::from_arrays(array, Some(labels)))
+            }
+            (None, [_, width])
+                if *width > 1 && (!folder::names_samples(path) || matches!(self.label, Label::Column(_))) =>
+            {
+                table::from_matrix(array, &self.label)
+            }
             _ => Part::from_arrays(array, None),
         }
         .map_err(in_file(path))
@@ -214,6 +237,7 @@ impl Loader {
 
     fn archive(&self, bytes: Vec<u8>) -> Result<(Part, Option<Part>), Cause> {
         let mut archive = Archive::open(bytes, self.max_bytes)?;
+        self.label.check_no_column()?;
         let mut parts = Vec::new();
         for suffix in ["_train", "", "_test"] {
             if let Some(samples) = archive.array(&format!("x{suffix}"))? {

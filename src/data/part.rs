@@ -8,8 +8,14 @@ use crate::batch::{Examples, Samples};
 pub(super) struct Part {
     pub samples: Samples,
     pub labels: Option<Vec<String>>,
-    /// Empty without a header.
-    pub feature_names: Vec<String>,
+    pub header: Header,
+}
+
+/// The names of the columns that were read. Both are empty for a file without a header.
+#[derive(Clone, Default)]
+pub(super) struct Header {
+    pub features: Vec<String>,
+    pub label: Option<String>,
 }
 
 /// One spelling for each number, so that `1`, `1.0` and `1e0` are one class.
@@ -24,7 +30,7 @@ impl Part {
             Some(labels) if labels.len() != samples.count() => {
                 Err(format!("it has {} samples, but {} labels", samples.count(), labels.len()))
             }
-            _ => Ok(Self { samples, labels, feature_names: Vec::new() }),
+            _ => Ok(Self { samples, labels, header: Header::default() }),
         }
     }
 

@@ -204,3 +204,15 @@ pub(crate) fn reshape<B: Backend, const D: usize, const E: usize>(
         _ => super::untracked(tensor).reshape(shape),
     }
 }
+
+/// A matrix as a stack of one, outside any graph.
+pub(crate) fn lift<B: Backend>(matrix: Tensor<B, 2>) -> super::Matrices<B> {
+    let [rows, columns] = matrix.dims();
+    reshape(matrix, [1, rows, columns])
+}
+
+/// The matrix in a stack of one.
+pub(crate) fn lower<B: Backend>(stack: super::Matrices<B>) -> Tensor<B, 2> {
+    let [_, rows, columns] = stack.dims();
+    reshape(stack, [rows, columns])
+}

@@ -22,9 +22,10 @@ use burn::{
 
 pub use activation::Activation;
 pub(crate) use buffer::Buffer;
+pub(crate) use cpu::wide::{prefetch, widest};
 pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Onto, Operand, Product};
 pub(crate) use portable::{Kernels, Portable};
-pub(crate) use threads::{each, on_workers};
+pub(crate) use threads::{each, map, on_workers};
 
 /// One matrix for each layer of a stack: `[layers, rows, columns]`.
 pub(crate) type Matrices<B> = Tensor<B, 3>;

@@ -11,15 +11,24 @@ pub(crate) fn on_workers<B: Backend, T: Send>(kernels: &dyn Kernels<B>, work: im
     if kernels.on_host() && rayon::current_num_threads() > 1 { rayon::scope(|_| work()) } else { work() }
 }
 
-/// Runs `work` on items that do not depend on one another.
+/// Runs `work` on items that do not depend on one another, and returns the results in order.
+pub(crate) fn map<B: Backend, T: Send, R: Send>(
+    kernels: &dyn Kernels<B>,
+    items: impl Iterator<Item = T>,
+    work: &(dyn Fn(T) -> R + Sync),
+) -> Vec<R> {
+    if kernels.on_host() && rayon::current_num_threads() > 1 {
+        items.collect::<Vec<T>>().into_par_iter().with_max_len(1).map(work).collect()
+    } else {
+        items.map(work).collect()
+    }
+}
+
+/// [`map`] without results.
 pub(crate) fn each<B: Backend, T: Send>(
     kernels: &dyn Kernels<B>,
     items: impl Iterator<Item = T>,
     work: &(dyn Fn(T) + Sync),
 ) {
-    if kernels.on_host() && rayon::current_num_threads() > 1 {
-        items.collect::<Vec<T>>().into_par_iter().with_max_len(1).for_each(work);
-    } else {
-        items.for_each(work);
-    }
+    map(kernels, items, work);
 }

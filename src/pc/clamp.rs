@@ -6,9 +6,9 @@ use super::{
     Span, Trainer,
     activity::{Versions, position},
     connection::Connection,
-    network::lift,
     stack::member,
 };
+use crate::kernel::host::lift;
 use crate::{
     Error, Result,
     error::{check_index, check_positive, check_shape},

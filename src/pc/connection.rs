@@ -40,19 +40,13 @@ impl<B: Backend> Connection<'_, B> {
     pub fn send_back(&self, out: &mut Buffer<B>, error: &Matrices<B>) {
         self.kernels.product(out, Product::new(Operand::of(error), Operand::transposed(self.weight)));
     }
+}
 
-    /// `weight ← scale · aᵀ e` and `bias ← scale · Σ e`
-    pub fn gradients(
-        &self,
-        weight: &mut Buffer<B>,
-        bias: Option<&mut Buffer<B>>,
-        scale: f64,
-        activated: &Matrices<B>,
-        error: &Matrices<B>,
-    ) {
-        self.kernels.product(weight, Product::new(Operand::transposed(activated), Operand::of(error)).scaled(&[scale]));
-        if let Some(bias) = bias {
-            self.kernels.sum_rows(bias, scale, error);
-        }
-    }
+/// `scale · aᵀ e`: the gradient that an error gives W.
+pub(super) fn weight_gradient<'a, B: Backend>(
+    scale: &'a [f64],
+    activated: &'a Matrices<B>,
+    error: &'a Matrices<B>,
+) -> Product<'a, B> {
+    Product::new(Operand::transposed(activated), Operand::of(error)).scaled(scale)
 }

@@ -3,16 +3,21 @@
 use burn::prelude::*;
 
 use super::{
-    DirectFeedback, LearningConfig, OptimizerConfig, Trainer, metrics::Tally, network::lower, optimizer::Parameter,
+    DirectFeedback, LearningConfig, OptimizerConfig, Output, Trainer, metrics::Tally, optimizer::Parameter,
     stack::Stack,
 };
+use crate::kernel::host::lower;
 use crate::{
     Error, Result,
     kernel::{self, Buffer},
 };
 
 /// A loss this many times the first one (or 1, if that is more) has diverged, though it is finite.
-const GROWTH_LIMIT: f64 = 1e4;
+const GROWTH_LIMIT: f64 = 20.0;
+/// The same for a squared loss, which one batch with an outlier can raise far more.
+const SQUARED_GROWTH_LIMIT: f64 = 1e3;
+/// Only parameters whose loss is within this factor are worth going back to.
+const GOOD_GROWTH: f64 = 2.0;
 
 /// The parameters and moments of the last good check.
 pub(super) struct Fallback<B: Backend> {
@@ -53,8 +58,9 @@ impl<B: Backend> Fallback<B> {
 }
 
 impl<B: Backend> Trainer<B> {
-    /// Judges the parameters as they are after a step, by their loss on that step's batch.
-    pub(super) fn check_health(&self, first_loss: f64) -> Result<()> {
+    /// Judges the parameters as they are after a step, by their loss on that step's batch, and says
+    /// whether they are good enough to fall back on.
+    pub(super) fn check_health(&self, first_loss: f64) -> Result<bool> {
         let kernels = self.kernels();
         let sizes =
             self.stacks.iter().flat_map(Stack::parameters).map(|parameter| kernels.sum_squares(parameter.value.get()));
@@ -64,8 +70,11 @@ impl<B: Backend> Trainer<B> {
         let states = &self.activity.states;
         let mut tally = Tally::new(self.config.output, false);
         tally.add(&self.network().infer(lower(states[0].z.get().clone())), states[states.len() - 1].z.get());
+        let limit = if self.config.output == Output::Squared { SQUARED_GROWTH_LIMIT } else { GROWTH_LIMIT };
         match tally.read().loss {
-            loss if loss <= GROWTH_LIMIT * first_loss.max(1.0) => Ok(()),
+            loss if loss.is_finite() && loss <= limit * first_loss.max(1.0) => {
+                Ok(loss <= GOOD_GROWTH * first_loss.max(1.0))
+            }
             loss => Err(self.diverged(format!("the loss went from {first_loss:.3e} to {loss:.3e}"))),
         }
     }
@@ -96,6 +105,6 @@ impl<B: Backend> Trainer<B> {
             || "standardise the inputs and targets, or lower the learning rate".into(),
             |(_, advice)| advice,
         );
-        Error::Diverged { step: self.steps_taken, symptom, advice }
+        Error::Diverged { step: self.steps_taken.max(1), symptom, advice }
     }
 }

@@ -5,9 +5,9 @@ use burn::prelude::*;
 use super::{
     Span, Trainer,
     activity::{Errors, States, Versions, gather, position},
-    network::lower,
     stack::{Stack, member},
 };
+use crate::kernel::host::lower;
 use crate::{
     Error, Result,
     error::check_index,

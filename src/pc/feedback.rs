@@ -5,6 +5,7 @@ use burn::prelude::*;
 use super::{
     DirectFeedback, KppcLayerConfig, LearningConfig, Span, Trainer,
     activity::{Errors, States, Versions, gather},
+    connection::weight_gradient,
     stack::Stack,
 };
 use crate::{
@@ -84,15 +85,22 @@ impl<B: Backend> Feedback<'_, B> {
             kernels
                 .multiply(signal, &gather(self.states, errors.indices.clone(), |states| states.activated.slope.get()));
         }
-        stack.write_gradients(kernels, false, -self.per_sample(), self.states[group].activation(), signal.get());
+        let scale = [-self.per_sample()];
+        let gradient = weight_gradient(&scale, self.states[group].activation(), signal.get());
 
         if direct == DirectFeedback::Gated {
             let configs: Vec<_> = self.learning[stack.layers.clone()].iter().map(|layer| layer.weights).collect();
-            stack.weight.descend(kernels, &configs, self.rate_scale);
+            stack.weight.descend_along(kernels, &configs, self.rate_scale, gradient);
         } else {
             let descent =
                 Descent { rate: self.direct_rates(stack, 1.0), penalty: vec![0.0], keep: vec![1.0], adam: None };
-            kernels.descend(&mut stack.weight.value, &mut Moments::default(), stack.weight.gradient.get(), &descent);
+            kernels.descend_along(
+                &mut stack.weight.value,
+                &mut Moments::default(),
+                &mut stack.weight.gradient,
+                gradient,
+                &descent,
+            );
         }
         stack.version += 1;
     }

@@ -200,8 +200,9 @@ impl<B: Backend> Run<'_, B> {
                 self.report.first_loss = Some(self.tally.read().loss);
             }
         }
-        trainer.check_health(self.report.first_loss.unwrap_or(1.0))?;
-        self.fallback.record(trainer);
+        if trainer.check_health(self.report.first_loss.unwrap_or(1.0))? {
+            self.fallback.record(trainer);
+        }
         Ok(self.tally.read())
     }
 }

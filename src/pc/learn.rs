@@ -7,6 +7,7 @@ use burn::prelude::*;
 use super::{
     DirectFeedback, LearningConfig, OptimizerConfig, Span, StateDict, Trainer,
     activity::{Activity, above, gather},
+    connection::weight_gradient,
     stack::{Stack, member},
     state_dict::name,
 };
@@ -27,8 +28,9 @@ impl<B: Backend> Trainer<B> {
             let (kernels, direct, scale) = (trainer.kernels(), trainer.config.direct, trainer.rate_scale);
             let (activity, learning) = (&trainer.activity, &trainer.learning);
             kernel::each(kernels, groups.clone().zip(&mut trainer.stacks[groups]), &|(group, stack)| {
-                write_gradients(kernels, direct, group, stack, activity);
-                descend(kernels, stack, learning, scale);
+                let mean = mean_descent(activity, group);
+                let weight = gradients(kernels, direct, &mean, group, stack, activity);
+                descend(kernels, stack, learning, scale, weight);
             });
         });
         Ok(())
@@ -38,9 +40,11 @@ impl<B: Backend> Trainer<B> {
     /// [state dictionary](super::KppcNetwork::state_dict).
     pub fn gradients(&self) -> Result<StateDict> {
         self.require_learning(0..self.stacks.len())?;
-        let mut gradients = StateDict::new();
+        let mut named = StateDict::new();
         for (group, mut stack) in self.stacks.iter().cloned().enumerate() {
-            write_gradients(self.kernels(), self.config.direct, group, &mut stack, &self.activity);
+            let (kernels, mean) = (self.kernels(), mean_descent(&self.activity, group));
+            let weight = gradients(kernels, self.config.direct, &mean, group, &mut stack, &self.activity);
+            kernels.product(&mut stack.weight.gradient, weight);
             for (offset, layer) in stack.layers.clone().enumerate() {
                 for (part, parameter) in [
                     ("weight", Some(&stack.weight)),
@@ -50,11 +54,11 @@ impl<B: Backend> Trainer<B> {
                     let Some(parameter) = parameter else { continue };
                     let mut data = member(parameter.gradient.get(), offset).into_data();
                     data.shape = data.shape[if part == "bias" { 2 } else { 1 }..].to_vec().into();
-                    gradients.insert(name(layer, part), data);
+                    named.insert(name(layer, part), data);
                 }
             }
         }
-        Ok(gradients)
+        Ok(named)
     }
 
     fn require_learning(&self, groups: Range<usize>) -> Result<()> {
@@ -63,30 +67,45 @@ impl<B: Backend> Trainer<B> {
     }
 }
 
-fn write_gradients<B: Backend>(
+/// `−1 / B`, which turns a sum of errors into the gradient of the mean energy.
+fn mean_descent<B: Backend>(activity: &Activity<B>, group: usize) -> [f64; 1] {
+    [-1.0 / activity.errors[group].error.get().dims()[1] as f64]
+}
+
+/// Writes the gradients of b and Ψ, and returns that of W as a product yet to be computed.
+fn gradients<'a, B: Backend>(
     kernels: &dyn Kernels<B>,
     direct: DirectFeedback,
+    scale: &'a [f64; 1],
     group: usize,
     stack: &mut Stack<B>,
-    activity: &Activity<B>,
-) {
+    activity: &'a Activity<B>,
+) -> Product<'a, B> {
     let error = activity.errors[group].error.get();
-    let scale = -1.0 / error.dims()[1] as f64;
-    stack.write_gradients(kernels, true, scale, activity.states[group].activation(), error);
+    if let Some(bias) = &mut stack.bias {
+        kernels.sum_rows(&mut bias.gradient, scale[0], error);
+    }
     if let Some(feedback) = &mut stack.feedback {
         let source = gather(&activity.states, above(&stack.layers), |states| match direct {
             DirectFeedback::Gated => states.activation(),
             _ => states.z.get(),
         });
         let product = Product::new(Operand::transposed(activity.output_error()), Operand::of(&source));
-        kernels.product(&mut feedback.gradient, product.scaled(&[scale]));
+        kernels.product(&mut feedback.gradient, product.scaled(scale));
     }
+    weight_gradient(scale, activity.states[group].activation(), error)
 }
 
-fn descend<B: Backend>(kernels: &dyn Kernels<B>, stack: &mut Stack<B>, learning: &[LearningConfig], scale: f64) {
+fn descend<B: Backend>(
+    kernels: &dyn Kernels<B>,
+    stack: &mut Stack<B>,
+    learning: &[LearningConfig],
+    scale: f64,
+    weight: Product<'_, B>,
+) {
     let learning = &learning[stack.layers.clone()];
     let configs = |pick: fn(&LearningConfig) -> OptimizerConfig| learning.iter().map(pick).collect::<Vec<_>>();
-    stack.weight.descend(kernels, &configs(|layer| layer.weights), scale);
+    stack.weight.descend_along(kernels, &configs(|layer| layer.weights), scale, weight);
     if let Some(bias) = &mut stack.bias {
         bias.descend(kernels, &configs(|layer| layer.weights.with_decay(0.0)), scale);
     }

@@ -3,7 +3,8 @@
 use burn::{data::dataset::Dataset, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::{KppcNetwork, Output, network::lift};
+use super::{KppcNetwork, Output};
+use crate::kernel::host::lift;
 use crate::{
     Error, Result,
     batch::{self, DenseBreeder, Item},
@@ -77,6 +78,7 @@ impl<B: Backend> Tally<B> {
 impl<B: Backend> KppcNetwork<B> {
     /// The loss and accuracy of [`forward`](Self::forward) on a data set.
     pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
+        self.check_shapes()?;
         let device = self.device();
         let mut tally = Tally::<B>::for_dataset(self.config.output, dataset)?;
         self.config.check_fits(&batch::fetch(dataset, 0)?)?;

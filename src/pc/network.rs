@@ -9,7 +9,10 @@ use super::{DirectFeedback, KppcLayer, KppcNetworkConfig, Output, layer::glorot}
 use crate::{
     Result,
     error::check_shape,
-    kernel::{self, Matrices, host},
+    kernel::{
+        self, Matrices,
+        host::{lift, lower},
+    },
     random::{self, Purpose},
 };
 
@@ -117,18 +120,6 @@ fn chain<B: Backend>(
 ) -> Matrices<B> {
     let kernels = kernel::select::<B>(input.dtype());
     kernel::on_workers(kernels, || layers.iter().fold(lift(input), |z, layer| layer.predict(&z, lift)))
-}
-
-/// A matrix as a stack of one, outside any graph.
-pub(super) fn lift<B: Backend>(matrix: Tensor<B, 2>) -> Matrices<B> {
-    let [rows, columns] = matrix.dims();
-    host::reshape(matrix, [1, rows, columns])
-}
-
-/// The matrix in a stack of one.
-pub(super) fn lower<B: Backend>(stack: Matrices<B>) -> Tensor<B, 2> {
-    let [_, rows, columns] = stack.dims();
-    host::reshape(stack, [rows, columns])
 }
 
 impl<B: Backend> ModuleDisplay for KppcNetwork<B> {

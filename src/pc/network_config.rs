@@ -80,6 +80,13 @@ impl KppcNetworkConfig {
                 ));
             }
         }
+        if self.output == Output::CrossEntropy && self.d_target() == 1 {
+            return Err(Error::invalid(
+                "the output width",
+                1,
+                "at least 2 under cross-entropy; for regression choose `Output::Squared`",
+            ));
+        }
         self.check_memory::<B>(1)
     }
 

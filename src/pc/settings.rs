@@ -38,8 +38,9 @@ impl LearningConfig {
     }
 
     pub(super) fn check(&self, layer: usize) -> Result<()> {
-        self.weights.check("learning", layer)?;
-        self.feedback.check("feedback", layer)?;
+        let owner = format!("layer {layer}");
+        self.weights.check("learning", &owner)?;
+        self.feedback.check("feedback", &owner)?;
         check_rate(format_args!("the inference rate of layer {layer}"), self.inference_rate)?;
         check_rate(format_args!("the direct rate of layer {layer}"), self.direct_rate)
     }

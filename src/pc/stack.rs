@@ -7,12 +7,8 @@ use burn::{
     prelude::*,
 };
 
-use super::{
-    KppcLayer, KppcLayerConfig,
-    connection::Connection,
-    network::{lift, lower},
-    optimizer::Parameter,
-};
+use super::{KppcLayer, KppcLayerConfig, connection::Connection, optimizer::Parameter};
+use crate::kernel::host::{lift, lower};
 use crate::kernel::{Buffer, Kernels, Matrices, host};
 
 /// Layers `layers` of a network, which all have one configuration. Often it is a single layer.
@@ -71,20 +67,6 @@ impl<B: Backend> Stack<B> {
     pub fn connection<'a>(&'a self, kernels: &'a dyn Kernels<B>) -> Connection<'a, B> {
         let bias = self.bias.as_ref().map(|bias| bias.value.get());
         Connection { kernels, config: &self.config, weight: self.weight.value.get(), bias }
-    }
-
-    /// Writes `scale` times the gradient that `error` gives W, and b too if `with_bias`.
-    pub fn write_gradients(
-        &mut self,
-        kernels: &dyn Kernels<B>,
-        with_bias: bool,
-        scale: f64,
-        activated: &Matrices<B>,
-        error: &Matrices<B>,
-    ) {
-        let (bias, bias_gradient) = self.bias.as_mut().map(|bias| (bias.value.get(), &mut bias.gradient)).unzip();
-        let connection = Connection { kernels, config: &self.config, weight: self.weight.value.get(), bias };
-        connection.gradients(&mut self.weight.gradient, bias_gradient.filter(|_| with_bias), scale, activated, error);
     }
 
     /// W, b and Ψ, as far as they exist.

@@ -2,8 +2,9 @@
 
 use burn::prelude::*;
 
-use super::{Trainer, network::lower};
+use super::Trainer;
 use crate::Result;
+use crate::kernel::host::lower;
 
 impl<B: Backend> Trainer<B> {
     /// Trains on one batch of any size, and returns the prediction from before it learned.

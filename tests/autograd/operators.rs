@@ -146,6 +146,15 @@ fn the_absolute_value_of_a_large_transposed_matrix_keeps_its_order() {
 }
 
 #[test]
+fn extrema_do_not_hide_nan() {
+    let mut values = spread(&[40], 0);
+    values[7] = f64::NAN;
+    let x = vector(&values);
+    let found = [x.max().data().to_vec()[0], x.min().data().to_vec()[0], x.clamp(0.0, 1.0).unwrap().data().to_vec()[7]];
+    assert!(found.iter().all(|value| value.is_nan()), "{found:?}");
+}
+
+#[test]
 fn wrong_shapes_are_errors() {
     let (x, y) = (leaf(&[0.0; 6], &[2, 3]), vector(&[0.0; 2]));
     assert_refused(x.try_add(&y), &["[2]", "[2, 3]"]);

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use backburn::data::Loader;
+use backburn::data::{Label, Loader};
 
 use crate::{common::assert_refused, contents, gzip, load, load_files};
 
@@ -71,6 +71,10 @@ fn a_folder_that_is_not_a_data_set_says_why() {
         load_files(Loader::new(), "", &[("a-train-images", &images), ("b-train-images", &images)]),
         &["a-train", "b-train"],
     );
+    assert_refused(
+        load_files(Loader::new(), "", &[("x_train.npy", &npy("|u1", false, "(2, 2)", &[0, 1, 2, 3]))]),
+        &["without labels"],
+    );
     assert_refused(load_files(Loader::new(), "absent.csv", &[]), &["absent.csv"]);
 }
 
@@ -90,10 +94,11 @@ fn npz_in_either_byte_order_and_in_fortran_order() {
     assert_eq!([contents(&split.train), contents(&split.test)], [0; 2].map(|_| (counting.clone(), vec!["1", "0"])));
 
     let words = npz(&[
-        ("x", npy("|u1", false, "(1, 1)", &[5])),
-        ("y", npy("<U2", false, "(1,)", &[b'o', 0, 0, 0, b'k', 0, 0, 0])),
+        ("x", npy("|u1", false, "(2, 1)", &[5, 6])),
+        ("y", npy("<U1", false, "(2,)", &[b'o', 0, 0, 0, b'k', 0, 0, 0])),
     ]);
-    assert_eq!(contents(&load(Loader::new(), words).unwrap().train), (vec![5.0], vec!["ok"]));
+    assert_eq!(contents(&load(Loader::new(), &words).unwrap().train), (vec![5.0, 6.0], vec!["o", "k"]));
+    assert_refused(load(Loader::new().with_label(Label::Column("y".into())), words), &["array of their own"]);
     assert_refused(load(Loader::new(), npz(&[("images", vec![])])), &["images.npy", "x_train"]);
 }
 

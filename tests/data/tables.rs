@@ -73,7 +73,7 @@ fn numbers_as_labels_and_as_names() {
         (&["9".to_string(), "10".into()][..], &[1, 0, 0][..])
     );
 
-    let unclear = format!("400,410,kind\n{}", "1,2,pear\n".repeat(10));
+    let unclear = format!("400,410,kind\n{}", "1,2,pear\n1,2,plum\n".repeat(5));
     assert_refused(load(Loader::new(), &unclear), &["line 1 may be a header or data"]);
     assert_eq!(
         [true, false].map(|header| load(Loader::new().with_header(header), &unclear).unwrap().train.labels().len()),
@@ -97,6 +97,12 @@ fn a_bad_cell_is_located() {
     refused("1,2,x\n1,2,\"x\n3,4,x\n", &["line 2, column 3", "stray quote"]);
     refused("1,234\tx\n5,678\tx\n", &["\"1,234\" in line 1", "thousands"]);
     refused("1,5;x\n1.234;x\n", &["\"1,5\" in line 1", "\"1.234\" in line 2"]);
+    refused("980;x\n1.026;y\n", &["\"1.026\" in line 2", "thousands"]);
+    refused("a,b,kind\n5,13,4,0\n5,2,3,1\n", &["rows have 4 cells", "has 3"]);
+    refused("0,1,2\n5,6,2\n7,8,1\n", &["line 1", "header or data"]);
+    refused("1,0\n2,1\n3,NaN\n", &["line 3, column 2", "missing value"]);
+    refused("1,pear\n2,pear\n3,Pear\n", &["line 3, column 2", "\"Pear\"", "misspelling"]);
+    refused("1,pear\n2,pear\n", &["all its labels are \"pear\""]);
     refused("a,b,kind\n", &["no rows"]);
     refused("", &["empty"]);
     assert_refused(load(Loader::new(), b"1,x\n2,pl\xfcm\n"), &["line 2 is not UTF-8"]);
@@ -106,7 +112,7 @@ fn a_bad_cell_is_located() {
 fn a_test_file_is_matched_by_its_header_and_classes() {
     let with_test =
         |test: &str| load_files(Loader::new(), "train", &[("train", CLEAN.as_bytes()), ("test", test.as_bytes())]);
-    assert_eq!(contents(&with_test("b,a,kind\n1,2,plüm\n").unwrap().test), (vec![2.0, 1.0], vec!["plüm"]));
+    assert_eq!(contents(&with_test("b,kind,a,guess\n1,plüm,2,pear\n").unwrap().test), (vec![2.0, 1.0], vec!["plüm"]));
     assert_refused(with_test("a,c,kind\n1,2,pear\n"), &["test", "\"b\""]);
     assert_refused(with_test("1,pear\n"), &["test", "[1]", "[2]"]);
     assert_refused(with_test("1,2,Pear\n"), &["test", "\"Pear\"", "no training sample"]);

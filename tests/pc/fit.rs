@@ -1,10 +1,8 @@
 use backburn::{
+    OptimizerConfig, OptimizerKind,
     batch::{Examples, Samples},
     data::{Split, digits},
-    pc::{
-        DirectFeedback, FitConfig, InferenceConfig, KppcNetworkConfig, LearningConfig, OptimizerConfig, OptimizerKind,
-        Output, Trainer,
-    },
+    pc::{DirectFeedback, FitConfig, InferenceConfig, KppcNetworkConfig, LearningConfig, Output, Trainer},
 };
 
 use crate::{RULES, common::*};
@@ -101,13 +99,14 @@ fn divergence_names_the_setting_and_restores_the_last_good_check() {
         );
         trainer.configure(.., change).unwrap();
         trainer.set_inference(InferenceConfig::new().with_steps(12)).unwrap();
-        let mut last_good = (trainer.network().state_dict(), 0);
+        let mut checks = vec![(trainer.network().state_dict(), 0)];
         let outcome = trainer.fit(&digits.train, None, &FitConfig::new().with_check_interval(2), |progress| {
-            last_good = (progress.trainer.network().state_dict(), progress.trainer.steps_taken());
+            checks.push((progress.trainer.network().state_dict(), progress.trainer.steps_taken()));
             Ok(())
         });
         assert_refused(outcome, &["diverged at step", culprit]);
-        assert!((trainer.network().state_dict(), trainer.steps_taken()) == last_good);
+        assert!(checks.contains(&(trainer.network().state_dict(), trainer.steps_taken())));
+        assert!(trainer.network().evaluate(&digits.train).unwrap().loss < 3.0);
 
         // The moments came back too, so training goes on with sane settings.
         let usual = LearningConfig::recommended(trainer.network_config(), 0);
@@ -115,6 +114,18 @@ fn divergence_names_the_setting_and_restores_the_last_good_check() {
         trainer.set_inference(InferenceConfig::new()).unwrap();
         trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(1), |_| Ok(())).unwrap();
     }
+}
+
+#[test]
+fn a_finite_but_ruined_model_is_no_success_and_earlier_progress_is_kept() {
+    let digits = standardized_digits();
+    let mut trainer =
+        default_trainer(KppcNetworkConfig::from_sizes(&[64, 128, 128, 10]).with_direct(DirectFeedback::Plain));
+    trainer.configure(.., |layer| layer.direct_rate = 1.0).unwrap();
+    // A long warm-up lets it learn before the rate is too high.
+    let config = FitConfig::new().with_check_interval(5).with_schedule(backburn::Schedule::new().with_warm_up(0.9));
+    assert_refused(trainer.fit(&digits.train, None, &config, |_| Ok(())), &["the loss went from", "direct rate"]);
+    assert!(trainer.steps_taken() > 0 && trainer.network().evaluate(&digits.train).unwrap().loss < 10.0);
 }
 
 #[test]

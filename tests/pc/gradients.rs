@@ -1,6 +1,9 @@
 //! The hand-written rules against Burn's autodiff of the energy, in f64.
 
-use backburn::pc::{Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, Trainer};
+use backburn::{
+    Activation,
+    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, Trainer},
+};
 use burn::{
     backend::{Autodiff, NdArray},
     prelude::*,
@@ -105,7 +108,7 @@ proptest! {
         (squared, free_ends) in any::<(bool, bool)>(),
     ) {
         let sizes: Vec<usize> = [d_input].into_iter().chain(layers.iter().map(|layer| layer.0)).collect();
-        let output = if squared { Output::Squared } else { Output::CrossEntropy };
+        let output = if squared || sizes[sizes.len() - 1] == 1 { Output::Squared } else { Output::CrossEntropy };
         let mut config = KppcNetworkConfig::from_sizes(&sizes).with_direct(DirectFeedback::Plain).with_output(output).with_seed(seed);
         config.layers.iter_mut().zip(layers).for_each(|(layer, (_, activation))| layer.activation = activation);
         check(trainer(&config), rows, free_ends);

@@ -10,7 +10,10 @@ mod network;
 mod phases;
 mod settings;
 
-use backburn::pc::{DirectFeedback, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Trainer};
+use backburn::{
+    OptimizerConfig, OptimizerKind,
+    pc::{DirectFeedback, KppcNetworkConfig, Trainer},
+};
 use burn::prelude::*;
 
 const RULES: [DirectFeedback; 3] = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None];

@@ -1,4 +1,7 @@
-use backburn::pc::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, KppcNetworkConfig, Output, Trainer};
+use backburn::{
+    Activation,
+    pc::{DirectFeedback, KppcLayerConfig, KppcNetwork, KppcNetworkConfig, Output, Trainer},
+};
 use burn::prelude::*;
 
 use crate::common::*;
@@ -53,6 +56,7 @@ fn separate_layers_make_a_network() {
 fn impossible_sizes_are_refused_before_they_are_allocated() {
     assert_refused(init(KppcNetworkConfig::from_sizes(&[4])), &["number of layers is 0"]);
     assert_refused(init(KppcNetworkConfig::from_sizes(&[4, 0, 2])), &["output width of layer 0 is 0"]);
+    assert_refused(init(KppcNetworkConfig::from_sizes(&[4, 1])), &["output width is 1", "Squared"]);
     assert_refused(init(KppcNetworkConfig::from_sizes(&[usize::MAX; 3])), &["more than the limit"]);
     assert_refused(KppcLayerConfig::new(1 << 30, 1 << 30).init::<B>(&Default::default()), &["more than the limit"]);
     let mut trainer =
@@ -63,11 +67,11 @@ fn impossible_sizes_are_refused_before_they_are_allocated() {
 
 #[test]
 fn a_bad_state_dict_loads_nothing() {
-    let mut network = init(KppcNetworkConfig::from_sizes(&[2, 3, 1])).unwrap();
+    let mut network = init(KppcNetworkConfig::from_sizes(&[2, 3, 2])).unwrap();
     let (before, good) = (network.state_dict(), network.reinitialize(1).unwrap().state_dict());
     let with = |name: &str, data: TensorData| good.clone().into_iter().chain([(name.to_string(), data)]).collect();
-    assert_refused(network.load_state_dict(with("layers.1.bias", [0.0, 0.0].into())), &["layers.1.bias", "[2]", "[1]"]);
-    assert_refused(network.load_state_dict(with("layers.1.bias", [f32::NAN].into())), &["layers.1.bias", "NaN"]);
+    assert_refused(network.load_state_dict(with("layers.1.bias", [0.0].into())), &["layers.1.bias", "[2]", "[1]"]);
+    assert_refused(network.load_state_dict(with("layers.1.bias", [f32::NAN, 0.0].into())), &["layers.1.bias", "NaN"]);
     assert_refused(network.load_state_dict(with("layers.2.bias", [0.0].into())), &["layers.2.bias", "extra"]);
     assert_refused(network.load_state_dict(good.clone().into_iter().skip(1).collect()), &["layers.0.bias", "missing"]);
     assert_eq!(network.state_dict(), before);
@@ -75,8 +79,8 @@ fn a_bad_state_dict_loads_nothing() {
 
 #[test]
 fn a_record_of_another_shape_is_refused_by_the_trainer() {
-    let other = init(KppcNetworkConfig::from_sizes(&[2, 4, 1])).unwrap();
-    let network = init(KppcNetworkConfig::from_sizes(&[2, 3, 1])).unwrap();
+    let other = init(KppcNetworkConfig::from_sizes(&[2, 4, 2])).unwrap();
+    let network = init(KppcNetworkConfig::from_sizes(&[2, 3, 2])).unwrap();
     assert_refused(Trainer::new(network.clone()).unwrap().set_network(other.clone()), &["the new network"]);
     assert_refused(Trainer::new(network.load_record(other.into_record())), &["weight of layer 0", "[2, 4]", "[2, 3]"]);
 }
@@ -84,5 +88,5 @@ fn a_record_of_another_shape_is_refused_by_the_trainer() {
 #[test]
 #[should_panic(expected = "[1, 3], but [1, 2] is needed")]
 fn forward_on_a_wrong_shape_panics_with_both_shapes() {
-    init(KppcNetworkConfig::from_sizes(&[2, 1])).unwrap().forward(uniform([1, 3], 0));
+    init(KppcNetworkConfig::from_sizes(&[2, 2])).unwrap().forward(uniform([1, 3], 0));
 }

@@ -1,4 +1,7 @@
-use backburn::pc::{Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, StateDict, Trainer};
+use backburn::{
+    Activation,
+    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, StateDict, Trainer},
+};
 use burn::{
     module::{ModuleMapper, Param},
     prelude::*,
@@ -30,7 +33,7 @@ proptest! {
 
     #[test]
     fn tuned_steps_equal_portable_ones_at_any_batch_size(
-        sizes in prop::collection::vec(1..70usize, 2..5),
+        sizes in prop::collection::vec(2..70usize, 2..5),
         batches in prop::collection::vec(1..50usize, 3),
         direct in prop::sample::select(&RULES[..]),
     ) {
@@ -98,7 +101,8 @@ fn cached_predictions_go_stale_with_the_weights_and_the_clamp() {
         }
     }
     let other = || small().with_seed(9).init::<B>(&Default::default()).unwrap();
-    let changes: [&dyn Fn(&mut Trainer<B>) -> backburn::Result<()>; 5] = [
+    type Change<'a> = &'a dyn Fn(&mut Trainer<B>) -> backburn::Result<()>;
+    let changes: [Change<'_>; 5] = [
         &|trainer| trainer.set_network(trainer.network().map(&mut Double)),
         &|trainer| trainer.set_network(trainer.network().load_record(other().into_record())),
         &|trainer| trainer.direct_feedback(0),

@@ -1,6 +1,6 @@
 use backburn::{
-    Annealing, Schedule,
-    pc::{Activation, DirectFeedback, KppcNetworkConfig, LearningConfig, OptimizerConfig, OptimizerKind, Output},
+    Activation, Annealing, OptimizerConfig, OptimizerKind, Schedule,
+    pc::{DirectFeedback, KppcNetworkConfig, LearningConfig, Output},
 };
 
 use crate::{RULES, common::*, present, trainer};

@@ -1,5 +1,6 @@
-use backburn::pc::{
-    Activation, DirectFeedback, InferenceConfig, KppcNetworkConfig, OptimizerConfig, Output, StateDict, Trainer,
+use backburn::{
+    Activation, OptimizerConfig,
+    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, StateDict, Trainer},
 };
 use burn::prelude::*;
 use serde::Deserialize;
@@ -28,7 +29,7 @@ struct Case {
 
 fn optimizer(stated: &Value) -> OptimizerConfig {
     // SGD states no betas.
-    let mut full = serde_json::to_value(OptimizerConfig::new(backburn::pc::OptimizerKind::Sgd, 0.0)).unwrap();
+    let mut full = serde_json::to_value(OptimizerConfig::new(backburn::OptimizerKind::Sgd, 0.0)).unwrap();
     full.as_object_mut().unwrap().extend(stated.as_object().unwrap().clone());
     serde_json::from_value(full).unwrap()
 }

@@ -6,7 +6,7 @@ use super::{Cause, Label, Loader, Split, bytes, part::Part, table};
 use crate::batch::{Examples, Series};
 
 fn read(packed: &[u8], loader: &Loader) -> Result<Part, Cause> {
-    table::parse(&bytes::unpack(packed.to_vec(), Loader::DEFAULT_MAX_BYTES)?, loader, &[])
+    table::parse(&bytes::unpack(packed.to_vec(), Loader::DEFAULT_MAX_BYTES)?, loader, &Default::default())
 }
 
 /// Handwritten digits: 3,823 to train on and 1,797 to test on, each `[1, 8, 8]` with values from 0 to 16.

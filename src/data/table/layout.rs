@@ -1,5 +1,7 @@
 //! Finds a table's header, its first row of data and its columns.
 
+use std::collections::HashSet;
+
 use super::{
     number,
     rows::{PROBE, Row, rows, usual},
@@ -52,6 +54,18 @@ impl Layout {
         let mut names: Vec<String> = first.cells.iter().take(first.width()).map(String::from).collect();
         // R leaves out the cell above its row names.
         if first.cells.len() + 1 == width {
+            let mut seen = HashSet::new();
+            let is_row_name = |row: &Row| {
+                number::parse(row.cell(0)).is_none_or(|number| number.fract() == 0.0)
+                    && seen.insert(row.cell(0).to_string())
+            };
+            if !probe[skipped + 1..].iter().all(is_row_name) {
+                return Err(format!(
+                    "its rows have {width} cells, but its header in line {} has {}",
+                    first.line,
+                    width - 1
+                ));
+            }
             names.insert(0, String::new());
         }
         names.resize(names.len().max(width), String::new());
@@ -81,7 +95,9 @@ fn is_header(first: &Row, rest: impl Iterator<Item = Row>, width: usize, label: 
     for row in rest {
         let other = row.cell(column);
         if other == own || (is_number(own) && number::parse(other) == number::parse(own)) {
-            return Ok(false);
+            let unclear =
+                format!("line {} counts from 0, so it may be a header or data; say which with `header`", first.line);
+            return if counting { Err(unclear) } else { Ok(false) };
         }
         (others, all_numbers) = (others + 1, all_numbers && is_number(other));
     }

@@ -4,32 +4,37 @@ mod layout;
 mod number;
 mod rows;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use self::{layout::Layout, number::Marks, rows::Row};
 use super::{
     Cause, Label, Loader,
     array::Array,
-    part::{Part, label_of},
+    part::{Header, Part, label_of},
 };
 use crate::batch::Samples;
 
 /// An optional label column has at most this many different numbers.
 const FEW: usize = 100;
 
-/// Reads a table. If it has a header, and `features` is not empty, it gives those columns in that order.
-pub(super) fn parse(bytes: &[u8], loader: &Loader, features: &[String]) -> Result<Part, Cause> {
+/// Reads a table. If it has a header, it gives the columns that `like` names, in that order.
+pub(super) fn parse(bytes: &[u8], loader: &Loader, like: &Header) -> Result<Part, Cause> {
     let text = rows::decode(bytes)?;
     let delimiter = rows::delimiter(&text);
     let layout = Layout::find(&text, delimiter, loader)?;
     let data = || rows::rows(&text, delimiter).skip(layout.skipped);
 
-    let label = loader.label.position(&layout.names, layout.columns.end)?;
+    let label = match &like.label {
+        Some(name) if layout.names.iter().filter(|own| *own == name).count() == 1 => {
+            layout.names.iter().position(|own| own == name)
+        }
+        _ => loader.label.position(&layout.names, layout.columns.end)?,
+    };
     let label = label.filter(|&column| {
         loader.label.is_required()
             || (layout.columns.len() > 1 && are_labels(data().map(|row| row.cell(column).to_string())))
     });
-    let columns = feature_columns(&layout, label, features)?;
+    let columns = feature_columns(&layout, label, &like.features)?;
 
     let (mut values, mut labels, mut marks) = (Vec::new(), Vec::new(), Marks::default());
     for row in data() {
@@ -61,11 +66,19 @@ pub(super) fn parse(bytes: &[u8], loader: &Loader, features: &[String]) -> Resul
         }
     }
     marks.check(delimiter)?;
+    if let Some((column, at)) = label.zip(stray_label(&labels)) {
+        let place = data().nth(at).map_or(String::new(), |row| layout.place(&row, column));
+        return Err(format!(
+            "{place} holds the label {:?}, which looks like a missing value or a misspelling of another",
+            labels[at]
+        ));
+    }
     if values.is_empty() {
         return Err("it holds no rows of data".into());
     }
-    let feature_names = columns.iter().filter_map(|&column| layout.names.get(column).cloned()).collect();
-    Ok(Part { samples: compact(values, columns.len())?, labels: label.map(|_| normalized(labels)), feature_names })
+    let name = |column: usize| layout.names.get(column).cloned();
+    let header = Header { features: columns.iter().copied().filter_map(name).collect(), label: label.and_then(name) };
+    Ok(Part { samples: compact(values, columns.len())?, labels: label.map(|_| normalized(labels)), header })
 }
 
 /// A matrix whose columns are features and perhaps a label.
@@ -121,6 +134,25 @@ fn are_labels(cells: impl Iterator<Item = String>) -> bool {
         (count + 1, numbers + usize::from(number.is_some()))
     });
     2 * numbers < count || (distinct.len() <= FEW.min(count / 2) && distinct.iter().all(|&(_, whole)| whole))
+}
+
+/// A label that would silently become a class of its own: a mark for a missing value among numbers,
+/// or one that stands once and differs from another only by case or a last full stop.
+fn stray_label(labels: &[String]) -> Option<usize> {
+    let is_missing = |label: &String| {
+        ["nan", "na", "n/a", "#n/a", "null", "none", "?", "-"].contains(&label.to_lowercase().as_str())
+    };
+    if labels.iter().all(|label| is_missing(label) || number::parse(label).is_some()) {
+        return labels.iter().position(is_missing);
+    }
+    let fold = |label: &str| label.trim_end_matches('.').to_lowercase();
+    let (mut exact, mut folded) = (HashMap::<&str, usize>::new(), HashMap::<String, usize>::new());
+    for label in labels {
+        *exact.entry(label).or_default() += 1;
+        *folded.entry(fold(label)).or_default() += 1;
+    }
+    // Single letters are often classes in both cases.
+    labels.iter().position(|label| label.len() > 1 && exact[label.as_str()] == 1 && folded[&fold(label)] > 1)
 }
 
 /// Labels that are all numbers are compared as numbers, as long as f64 tells them apart.

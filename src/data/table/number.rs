@@ -13,29 +13,28 @@ pub fn parse(cell: &str) -> Option<f64> {
 pub struct Marks {
     point: Option<String>,
     comma: Option<String>,
-    /// Some comma cannot have been a thousands separator.
-    comma_is_decimal: bool,
+    /// Some mark cannot have been a thousands separator.
+    is_decimal: bool,
 }
 
 impl Marks {
     pub fn note(&mut self, cell: &str, place: impl Fn() -> String) {
-        let example = || format!("{cell:?} in {}", place());
-        if let Some((whole, fraction)) = cell.split_once(',') {
-            self.comma.get_or_insert_with(example);
-            let whole = whole.trim_start_matches(['-', '+', '\u{2212}']);
-            self.comma_is_decimal |= fraction.len() != 3 || !(1..=3).contains(&whole.len()) || whole.starts_with('0');
-        } else if self.point.is_none() && cell.contains('.') {
-            self.point = Some(example());
-        }
+        let Some((whole, fraction)) = cell.split_once([',', '.']) else { return };
+        let first = if cell.contains(',') { &mut self.comma } else { &mut self.point };
+        first.get_or_insert_with(|| format!("{cell:?} in {}", place()));
+        let whole = whole.trim_start_matches(['-', '+', '\u{2212}']);
+        self.is_decimal |= fraction.len() != 3 || !(1..=3).contains(&whole.len()) || whole.starts_with('0');
     }
 
+    /// Where semicolons separate, the comma is the usual decimal mark, and elsewhere the point.
     pub fn check(self, delimiter: u8) -> Result<(), Cause> {
-        match (self.comma, self.point) {
-            (Some(comma), Some(point)) => {
+        match (self.comma, self.point, delimiter) {
+            (Some(comma), Some(point), _) => {
                 Err(format!("it has both {comma} and {point}; use one decimal mark, and no thousands separators"))
             }
-            (Some(comma), None) if !self.comma_is_decimal && delimiter != b';' => Err(format!(
-                "the comma of {comma} may be a decimal mark or a thousands separator; use a decimal point, and no thousands separators"
+            (Some(_), None, b';') => Ok(()),
+            (Some(unusual), None, _) | (None, Some(unusual), b';') if !self.is_decimal => Err(format!(
+                "the mark in {unusual} may be a decimal mark or a thousands separator; use commas between cells, a decimal point, and no thousands separators"
             )),
             _ => Ok(()),
         }

@@ -1,4 +1,4 @@
-//! Compiles a loop once for each instruction set, and picks the widest at run time.
+//! What a plain loop needs of the processor: its widest vectors, chosen at run time, and prefetching.
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -18,4 +18,16 @@ pub fn widest<T>(work: impl FnMut() -> T) -> T {
         }
     }
     Arch::new().dispatch(Work(work))
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of every x86-64 processor.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Result,
     error::{check_fraction, check_rate},
-    kernel::{Adam, Buffer, Descent, Kernels, Moments},
+    kernel::{Adam, Buffer, Descent, Kernels, Moments, Product},
 };
 
 /// How a gradient becomes an update.
@@ -56,14 +56,14 @@ impl OptimizerConfig {
         }
     }
 
-    pub(super) fn check(&self, role: &str, layer: usize) -> Result<()> {
-        check_rate(format_args!("the {role} rate of layer {layer}"), self.rate)?;
-        check_rate(format_args!("the {role} decay of layer {layer}"), self.decay)?;
-        check_fraction(format_args!("the {role} beta_1 of layer {layer}"), self.beta_1)?;
-        check_fraction(format_args!("the {role} beta_2 of layer {layer}"), self.beta_2)?;
+    pub(crate) fn check(&self, role: &str, owner: &str) -> Result<()> {
+        check_rate(format_args!("the {role} rate of {owner}"), self.rate)?;
+        check_rate(format_args!("the {role} decay of {owner}"), self.decay)?;
+        check_fraction(format_args!("the {role} beta_1 of {owner}"), self.beta_1)?;
+        check_fraction(format_args!("the {role} beta_2 of {owner}"), self.beta_2)?;
         if !(self.epsilon > 0.0 && (self.epsilon as f32).is_normal()) {
             return Err(Error::invalid(
-                format!("the {role} epsilon of layer {layer}"),
+                format!("the {role} epsilon of {owner}"),
                 self.epsilon,
                 "finite and at least 1.2e-38",
             ));
@@ -72,14 +72,14 @@ impl OptimizerConfig {
     }
 
     /// Whether one kernel can run both: only their rates and decays may differ.
-    pub(super) fn stacks_with(&self, other: &Self) -> bool {
+    pub(crate) fn stacks_with(&self, other: &Self) -> bool {
         Self { rate: other.rate, decay: other.decay, ..*self } == *other
     }
 }
 
 /// A parameter of every layer in a stack, with its optimiser's state.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Parameter<B: Backend> {
+pub(crate) struct Parameter<B: Backend> {
     pub value: Buffer<B>,
     pub gradient: Buffer<B>,
     pub moments: Moments<B>,
@@ -90,6 +90,23 @@ pub(super) struct Parameter<B: Backend> {
 impl<B: Backend> Parameter<B> {
     /// Steps down `self.gradient`, with one configuration for each layer and all rates times `scale`.
     pub fn descend(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) {
+        let descent = self.next_descent(kernels, configs, scale);
+        kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
+    }
+
+    /// Likewise down a gradient that is a product, which the kernels then need not store.
+    pub fn descend_along(
+        &mut self,
+        kernels: &dyn Kernels<B>,
+        configs: &[OptimizerConfig],
+        scale: f64,
+        gradient: Product<'_, B>,
+    ) {
+        let descent = self.next_descent(kernels, configs, scale);
+        kernels.descend_along(&mut self.value, &mut self.moments, &mut self.gradient, gradient, &descent);
+    }
+
+    fn next_descent(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) -> Descent {
         let shared = configs[0];
         let mut correction = 1.0;
         let adam = (shared.kind != OptimizerKind::Sgd).then(|| {
@@ -102,13 +119,12 @@ impl<B: Backend> Parameter<B> {
         });
         let decoupled = shared.kind == OptimizerKind::AdamW;
         let per_layer = |number: &dyn Fn(&OptimizerConfig) -> f64| configs.iter().map(number).collect();
-        let descent = Descent {
+        Descent {
             rate: per_layer(&|config| scale * config.rate * correction),
             penalty: per_layer(&|config| if decoupled { 0.0 } else { config.decay }),
             keep: per_layer(&|config| if decoupled { 1.0 - scale * config.rate * config.decay } else { 1.0 }),
             adam,
-        };
-        kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
+        }
     }
 
     pub fn reserve(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig) {

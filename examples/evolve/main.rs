@@ -1,0 +1,94 @@
+//! Trains an Evolutionary GAN: `cargo run --release --example evolve -- --help`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod flags;
+mod picture;
+mod problem;
+
+use std::{process::ExitCode, time::Instant};
+
+use backburn::{
+    DefaultBackend, OptimizerKind,
+    batch::{Samples, Standardizer},
+    gan::{Evolution, EvolutionConfig, Member, MlpConfig, Population, Selection},
+};
+use burn::backend::Autodiff;
+use clap::Parser;
+use common::{Outcome, progress::Bar};
+use flags::Flags;
+use problem::{MEASURED, Problem};
+
+type B = Autodiff<DefaultBackend>;
+
+fn main() -> ExitCode {
+    common::report(run(&Flags::parse()))
+}
+
+/// Points in few dimensions tend to lie in sharp, separate modes, and need other settings than images.
+fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> {
+    let device = common::device()?;
+    let network = |input: usize, output: usize, index: usize| {
+        MlpConfig::new(vec![input, 128, 128, 128, output])
+            .with_seed(flags.seed.wrapping_mul(1 << 20).wrapping_add(index as u64))
+    };
+    let members = (1..=flags.population).map(|index| Member::new(network(32, width, index).init::<B>(&device)?));
+    let population = Population::new(members.collect::<Result<_, _>>()?)?;
+    let discriminator =
+        network(width.saturating_mul(flags.packing), 1, 0).with_input_gain(if points { 4.0 } else { 1.0 });
+    let instance_noise = flags.instance_noise.unwrap_or(if points { 0.5 } else { 1.0 });
+
+    let mut config = EvolutionConfig::new()
+        .with_batch_size(128usize.next_multiple_of(flags.packing.max(1)))
+        .with_selection(if flags.plain_gan { Selection::None } else { flags.selection })
+        .with_diversity(flags.diversity)
+        .with_diversity_weight(flags.diversity_weight)
+        .with_crossover(flags.crossover)
+        .with_mixture(flags.mixture)
+        .with_packing(flags.packing)
+        .with_noise_clusters(flags.noise_clusters.unwrap_or(if points { 400 } else { 0 }))
+        .with_instance_noise(instance_noise)
+        .with_seed(flags.seed);
+    if !points {
+        // A discriminator that is free to tell images apart for certain teaches the generators nothing.
+        config.last_instance_noise = instance_noise / 2.0;
+        (config.discriminator_optimizer.kind, config.discriminator_optimizer.decay) = (OptimizerKind::AdamW, 3.0);
+    }
+    Ok(config.init(population, discriminator.init::<B>(&device)?)?)
+}
+
+fn run(flags: &Flags) -> Outcome {
+    flags.plot.as_deref().map(common::plot::check_path).transpose()?;
+    let problem = Problem::new(&flags.data, flags.seed)?;
+    let (real, width) = (problem.train().samples(), problem.train().d_input());
+    let (standardizer, points) = (Standardizer::new(real), width <= 3);
+    eprintln!("{} real samples of shape {:?}", real.count(), real.shape());
+
+    let mut evolution = build(flags, width, points)?;
+    let generations = flags.generations;
+    let (bar, started, mut winners) = (Bar::new(), Instant::now(), Vec::new());
+    evolution.fit(&problem.train().standardized(&standardizer)?, generations, |_, generation| {
+        winners.push(generation.winner().unwrap_or("none valid").to_string());
+        bar.update(winners.len(), generations, format!("discriminator loss {:.3}", generation.discriminator_loss));
+        Ok(true)
+    })?;
+    let train_seconds = started.elapsed().as_secs_f64();
+    drop(bar);
+
+    let samples = if flags.mixture {
+        evolution.sample_mixture(MEASURED, flags.seed)
+    } else {
+        evolution.sample(MEASURED, flags.seed)
+    }?;
+    let mut values: Vec<f64> = samples.into_data().iter::<f64>().collect();
+    standardizer.restore(&mut values);
+    let samples = Samples::new(values, real.shape())?;
+
+    let mut results = problem.measure(&samples)?;
+    results["train_seconds"] = train_seconds.into();
+    results.as_object().into_iter().flatten().for_each(|(name, value)| println!("{name:<14} {value}"));
+    if flags.json {
+        println!("{results}");
+    }
+    flags.plot.as_deref().map_or(Ok(()), |path| picture::draw(path, real, &samples, &winners))
+}

@@ -1,0 +1,125 @@
+//! The settings of an evolution.
+
+use burn::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, OptimizerConfig, OptimizerKind, Result, Schedule,
+    error::{check_positive, check_rate},
+};
+
+/// What rewards a child for varied samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Diversity {
+    /// `−log ‖∇(L_real + L_fake)‖` by the discriminator's parameters, as in E-GAN.
+    Gradient,
+    /// The mean absolute distance between a batch and shuffles of it, as in IE-GAN. It needs no
+    /// backward pass.
+    Distance,
+}
+
+crate::names::by_name!(Diversity, "the diversity score");
+
+/// Which children become the next parents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Selection {
+    /// The best of all children.
+    Overall,
+    /// Each parent's best child, so that every founder keeps a line.
+    PerParent,
+    /// No evolution: each parent has one child, by the first mutation, and nothing is scored. With
+    /// the default mutations this is an ordinary GAN.
+    None,
+}
+
+crate::names::by_name!(Selection, "the selection");
+
+fn adam(rate: f64) -> OptimizerConfig {
+    OptimizerConfig::new(OptimizerKind::Adam, rate).with_beta_1(0.5).with_beta_2(0.99)
+}
+
+/// Configuration of an [`Evolution`](super::Evolution).
+#[derive(Config, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct EvolutionConfig {
+    /// Rows in each batch of noise and of real samples.
+    #[config(default = 128)]
+    pub batch_size: usize,
+    /// The generators' optimiser.
+    #[config(default = "adam(1e-3)")]
+    pub generator_optimizer: OptimizerConfig,
+    /// The discriminator's optimiser.
+    #[config(default = "adam(3e-3)")]
+    pub discriminator_optimizer: OptimizerConfig,
+    /// The discriminator's steps in each generation of `fit`.
+    #[config(default = 1)]
+    pub discriminator_steps: usize,
+    /// The factor on both rates over a `fit`.
+    #[config(default = "Schedule::new()")]
+    pub schedule: Schedule,
+    /// The diversity score.
+    #[config(default = "Diversity::Gradient")]
+    pub diversity: Diversity,
+    /// γ, in `fitness = quality + γ · diversity`.
+    #[config(default = 0.05)]
+    pub diversity_weight: f64,
+    /// The selection.
+    #[config(default = "Selection::Overall")]
+    pub selection: Selection,
+    /// Whether each parent has one more child, which imitates the better of it and the next parent.
+    #[config(default = false)]
+    pub crossover: bool,
+    /// Whether the members' shares of the mixture evolve. Otherwise they stay equal.
+    #[config(default = false)]
+    pub mixture: bool,
+    /// The samples that the discriminator sees at once, side by side along axis 1.
+    #[config(default = 1)]
+    pub packing: usize,
+    /// The deviation of noise on all that the discriminator sees, at the start of a `fit`. It falls
+    /// to `last_instance_noise` by half-way, so that modes get their shares before they get their shape.
+    #[config(default = 0.0)]
+    pub instance_noise: f64,
+    /// Its deviation from then on. Data that lies on a thin manifold, as images do, needs some.
+    #[config(default = 0.0)]
+    pub last_instance_noise: f64,
+    /// With none, noise is `N(0, 1)`. Otherwise it lies around this many fixed random points, which
+    /// lets a continuous generator leave the gaps between modes empty.
+    #[config(default = 0)]
+    pub noise_clusters: usize,
+    /// The deviation of noise around its cluster's point.
+    #[config(default = 0.02)]
+    pub cluster_spread: f64,
+    /// Decides all noise and the order of the real samples.
+    #[config(default = 0)]
+    pub seed: u64,
+}
+
+impl EvolutionConfig {
+    pub(super) fn check(&self, population: usize) -> Result<()> {
+        check_positive("the batch size", self.batch_size)?;
+        check_positive("the packing", self.packing)?;
+        check_positive("the number of discriminator steps", self.discriminator_steps)?;
+        self.check_rows("the batch size", self.batch_size)?;
+        self.generator_optimizer.check("learning", "the generators")?;
+        self.discriminator_optimizer.check("learning", "the discriminator")?;
+        check_rate("the diversity weight", self.diversity_weight)?;
+        check_rate("the instance noise", self.instance_noise)?;
+        check_rate("the last instance noise", self.last_instance_noise)?;
+        check_rate("the cluster spread", self.cluster_spread)?;
+        if self.crossover && population < 2 {
+            return Err(Error::invalid("the size of the population", population, "at least 2 for crossover"));
+        }
+        self.schedule.check()
+    }
+
+    pub(super) fn check_rows(&self, what: &str, rows: usize) -> Result<()> {
+        if rows > 0 && rows.is_multiple_of(self.packing) {
+            return Ok(());
+        }
+        Err(Error::invalid(what, rows, format!("a positive multiple of the packing, {}", self.packing)))
+    }
+}

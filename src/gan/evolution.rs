@@ -1,0 +1,304 @@
+//! The state of an E-GAN, and one generation of it.
+
+use std::sync::Arc;
+
+use burn::{module::AutodiffModule, optim::SimpleOptimizer, prelude::*, tensor::backend::AutodiffBackend};
+
+use super::{
+    Candidate, Discriminator, EvolutionConfig, Lineage, Member, Mutation, Population, Score, Selection,
+    architecture::Architecture,
+    individual::{Individual, Optimizer, Rows},
+    noise::Noise,
+    population::check_rank,
+};
+use crate::{
+    Error, Result,
+    error::{MEMORY_LIMIT, check_positive, check_rate, check_shape, check_size},
+    kernel::{
+        self, Kernels, Portable,
+        host::{self, lift},
+    },
+    random::{self, Generator, Purpose},
+};
+
+pub(super) type Inner<B> = <B as AutodiffBackend>::InnerBackend;
+type Fitness<B, const D: usize> = dyn Fn(&Candidate<Inner<B>, D>) -> f64 + Send + Sync;
+
+/// An Evolutionary GAN over samples of rank `D`.
+///
+/// A [`generation`](Self::generation) is made of four public phases: [`vary`](Self::vary),
+/// [`score`](Self::score), [`select`](Self::select) and
+/// [`train_discriminator`](Self::train_discriminator). Tensors go in and out on the inner backend.
+#[derive(Clone)]
+pub struct Evolution<B: AutodiffBackend, const D: usize> {
+    pub(super) config: EvolutionConfig,
+    pub(super) parents: Vec<Parent<B>>,
+    pub(super) discriminator: Individual<B>,
+    pub(super) rows_are_independent: bool,
+    pub(super) generator_optimizer: Optimizer<Inner<B>>,
+    pub(super) discriminator_optimizer: Optimizer<Inner<B>>,
+    pub(super) mutations: Vec<Mutation<B>>,
+    pub(super) fitness: Option<Arc<Fitness<B, D>>>,
+    pub(super) noise: Noise,
+    /// The shape of one sample.
+    pub(super) shape: Vec<usize>,
+    pub(super) rate_scale: f64,
+    pub(super) instance_noise: f64,
+    pub(super) generations: u64,
+    /// The random streams used so far.
+    draws: u64,
+    pub(super) device: B::Device,
+}
+
+#[derive(Clone)]
+pub(super) struct Parent<B: AutodiffBackend> {
+    pub individual: Individual<B>,
+    pub fitness: Option<f64>,
+    /// Its share of the mixture.
+    pub weight: f64,
+}
+
+/// What happened in one generation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Generation {
+    /// How each child was made.
+    pub children: Vec<Lineage>,
+    /// Each child's scores. Empty under [`Selection::None`].
+    pub scores: Vec<Score>,
+    /// For each member, the child that took its place. `None` says that the parent stayed, for want
+    /// of valid children.
+    pub survivors: Vec<Option<usize>>,
+    /// The discriminator's loss on real plus generated samples, before its last step.
+    pub discriminator_loss: f64,
+}
+
+impl Generation {
+    /// The mutation that made the fittest survivor, if any child survived.
+    pub fn winner(&self) -> Option<&str> {
+        let fitness = |child: &usize| self.scores.get(*child).map_or(0.0, |score| score.fitness);
+        let best = self.survivors.iter().flatten().max_by(|left, right| fitness(left).total_cmp(&fitness(right)))?;
+        Some(&self.children[*best].mutation)
+    }
+}
+
+impl EvolutionConfig {
+    /// An evolution that starts from copies of these networks.
+    pub fn init<B: AutodiffBackend, const D: usize, M>(
+        &self,
+        population: Population<B>,
+        discriminator: M,
+    ) -> Result<Evolution<B, D>>
+    where
+        M: Discriminator<B, D> + AutodiffModule<B, InnerModule: Discriminator<Inner<B>, D> + 'static> + 'static,
+    {
+        const { assert!(D >= 2, "samples need an axis besides the rows") };
+        self.check(population.size())?;
+        let members = (0..population.size()).map(|index| population.member(index)).collect::<Result<Vec<_>>>()?;
+        let shape = members[0].sample_shape().to_vec();
+        check_rank::<D>(&shape)?;
+        let parent = |member: &&Member<B>| {
+            let individual =
+                Individual::new(member.kind.architecture.clone(), vec![member.d_noise()], member.checked_values()?);
+            Ok(Parent { individual, fitness: None, weight: 1.0 / members.len() as f64 })
+        };
+
+        let (architecture, values) = Architecture::new(&discriminator, M::discriminate, M::InnerModule::discriminate)?;
+        let packed = [&[shape[0] * self.packing], &shape[1..]].concat();
+        if architecture.mlp.is_some() {
+            check_shape(
+                "the discriminator's input, which is a sample times the packing,",
+                &packed,
+                &architecture.genes[0].shape[..1],
+            )?;
+        }
+        let evolution = Evolution {
+            config: self.clone(),
+            parents: members.iter().map(parent).collect::<Result<_>>()?,
+            device: values[0].device(),
+            discriminator: Individual::new(architecture, packed, values),
+            rows_are_independent: discriminator.rows_are_independent(),
+            generator_optimizer: Optimizer::new(self.generator_optimizer),
+            discriminator_optimizer: Optimizer::new(self.discriminator_optimizer),
+            mutations: vec![Mutation::heuristic(), Mutation::minimax(), Mutation::least_squares()],
+            fitness: None,
+            noise: Noise::new(self, members.iter().map(|member| member.d_noise()).max().unwrap_or(1))?,
+            shape,
+            rate_scale: 1.0,
+            instance_noise: self.instance_noise,
+            generations: 0,
+            draws: 0,
+        };
+        evolution.check_count(self.batch_size)?;
+        let trial = evolution
+            .discriminator
+            .infer(evolution.pack(Tensor::zeros([1, 2 * self.packing, evolution.width()], &evolution.device)));
+        check_shape("the discriminator's output for 2 rows", &[2, 1], &trial.dims()[1..])?;
+        Ok(evolution)
+    }
+}
+
+impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
+    /// Replaces the mutations, which are heuristic, minimax and least squares.
+    pub fn with_mutations(self, mutations: Vec<Mutation<B>>) -> Result<Self> {
+        check_positive("the number of mutations", mutations.len())?;
+        Ok(Self { mutations, ..self })
+    }
+
+    /// Replaces `quality + γ · diversity` by your own fitness. Higher is better.
+    pub fn with_fitness(self, fitness: impl Fn(&Candidate<B::InnerBackend, D>) -> f64 + Send + Sync + 'static) -> Self {
+        Self { fitness: Some(Arc::new(fitness)), ..self }
+    }
+
+    /// Trains the generators by one of Burn's optimisers, at the configured rate. Children inherit its state.
+    pub fn with_generator_optimizer(mut self, optimizer: impl SimpleOptimizer<B::InnerBackend> + 'static) -> Self {
+        self.generator_optimizer.replace(optimizer);
+        self
+    }
+
+    /// Trains the discriminator by one of Burn's optimisers, at the configured rate.
+    pub fn with_discriminator_optimizer(mut self, optimizer: impl SimpleOptimizer<B::InnerBackend> + 'static) -> Self {
+        self.discriminator_optimizer.replace(optimizer);
+        self
+    }
+
+    /// Sets the factor on both rates, and the deviation of the instance noise. `fit` sets both in
+    /// every generation.
+    pub fn anneal(&mut self, rate_scale: f64, instance_noise: f64) -> Result<()> {
+        check_rate("the rate scale", rate_scale)?;
+        check_rate("the instance noise", instance_noise)?;
+        (self.rate_scale, self.instance_noise) = (rate_scale, instance_noise);
+        Ok(())
+    }
+
+    /// A copy of the present generators.
+    pub fn population(&self) -> Population<B> {
+        let members = self.parents.iter().map(|parent| parent.individual.to_member(&self.shape));
+        Population::new(members.collect()).expect("the members fitted together at the start")
+    }
+
+    /// A copy of the present discriminator, which has the type `M` that was given.
+    pub fn discriminator<M: Module<B> + 'static>(&self) -> Result<M> {
+        let values: Vec<Tensor<B, 1>> = self.discriminator.values().into_iter().map(Tensor::from_inner).collect();
+        self.discriminator.architecture.build(&values)
+    }
+
+    /// The number of generations so far.
+    pub fn generations(&self) -> u64 {
+        self.generations
+    }
+
+    /// Varies, scores, selects, and trains the discriminator.
+    ///
+    /// The children are scored on `scoring`, and the discriminator takes a step on each batch of
+    /// `training`. After an error, all is as it was.
+    pub fn generation(
+        &mut self,
+        scoring: Tensor<B::InnerBackend, D>,
+        training: &[Tensor<B::InnerBackend, D>],
+    ) -> Result<Generation> {
+        check_positive("the number of training batches", training.len())?;
+        let mut next = self.clone();
+        let generation = kernel::on_workers(self.threads(), || {
+            let noise = next.noise(next.config.batch_size)?;
+            let children = next.vary(noise)?;
+            let lineages = children.iter().map(|child| child.lineage().clone()).collect();
+            let mut scores = Vec::new();
+            if next.config.selection != Selection::None {
+                let noise = next.noise(scoring.dims()[0])?;
+                scores = next.score(&children, noise, scoring.clone())?;
+            }
+            let survivors = next.select(children, &scores)?;
+            if next.config.mixture {
+                next.evolve_mixture(scoring)?;
+            }
+            let discriminator_loss = training.iter().try_fold(0.0, |_, real| next.train_discriminator(real.clone()))?;
+            Ok(Generation { children: lineages, scores, survivors, discriminator_loss })
+        })?;
+        next.generations += 1;
+        *self = next;
+        Ok(generation)
+    }
+
+    /// Fresh noise from the configured distribution. It is as wide as the widest member needs, and
+    /// the others take its first columns.
+    pub fn noise(&mut self, rows: usize) -> Result<Tensor<B::InnerBackend, 2>> {
+        self.check_count(rows)?;
+        let mut generator = self.generator();
+        Ok(self.noise.draw(rows, &mut generator, &self.device))
+    }
+
+    pub(super) fn check_count(&self, rows: usize) -> Result<()> {
+        check_positive("the number of rows", rows)?;
+        let bytes = (rows as u64).saturating_mul((self.width() + self.noise.width) as u64 * 8);
+        check_size(format_args!("a batch of {rows} samples"), bytes, MEMORY_LIMIT)
+    }
+
+    pub(super) fn generator(&mut self) -> Generator {
+        self.draws += 1;
+        random::generator(self.config.seed, Purpose::Evolution, self.draws)
+    }
+
+    /// The kernels that decide whether children run side by side. Burn's autodiff and its random
+    /// numbers belong to the whole process, so users' modules take turns.
+    pub(super) fn threads(&self) -> &'static dyn Kernels<Inner<B>> {
+        let mut networks = self.parents.iter().map(|parent| &parent.individual).chain([&self.discriminator]);
+        let by_hand = networks.all(|network| network.architecture.mlp.is_some())
+            && self.mutations.iter().all(|mutation| mutation.by_hand);
+        if by_hand { self.discriminator.kernels() } else { &Portable }
+    }
+
+    /// The number of values in a sample.
+    pub(super) fn width(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn admit_noise(&self, noise: Tensor<Inner<B>, 2>) -> Result<Rows<B>> {
+        self.config.check_rows("the number of noise rows", noise.dims()[0])?;
+        check_shape("the noise", &[noise.dims()[0], self.noise.width], &noise.dims())?;
+        Ok(lift(noise))
+    }
+
+    pub(super) fn admit_real(&self, real: Tensor<Inner<B>, D>) -> Result<Rows<B>> {
+        let rows = real.dims()[0];
+        self.config.check_rows("the number of real samples", rows)?;
+        check_shape("a real sample", &self.shape, &real.dims()[1..])?;
+        let real = host::reshape(real, [1, rows, self.width()]);
+        match kernel::to_f64s(self.discriminator.kernels().sum_squares(&real))[0] {
+            size if size.is_finite() => Ok(real),
+            size => Err(Error::invalid("the sum of squares of the real samples", size, "finite")),
+        }
+    }
+
+    /// Samples in the rows that the discriminator takes.
+    pub(super) fn pack(&self, samples: Rows<B>) -> Rows<B> {
+        let rows = samples.dims()[1] / self.config.packing;
+        host::reshape(samples, [1, rows, self.width() * self.config.packing])
+    }
+
+    /// Instance noise for so many samples, if there is any.
+    pub(super) fn blur(&mut self, rows: usize) -> Option<Rows<B>> {
+        let mut generator = self.generator();
+        (self.instance_noise > 0.0)
+            .then(|| random::normal([1, rows, self.width()], self.instance_noise, &mut generator, &self.device))
+    }
+
+    /// Samples as the discriminator sees them.
+    pub(super) fn present(&self, samples: Rows<B>, blur: &Option<Rows<B>>) -> Rows<B> {
+        self.pack(blur.iter().fold(samples, |samples, blur| samples + blur.clone()))
+    }
+}
+
+/// The columns of the noise that this generator takes.
+pub(super) fn noise_for<B: AutodiffBackend>(generator: &Individual<B>, noise: &Rows<B>) -> Rows<B> {
+    match generator.input_shape[0] {
+        width if width == noise.dims()[2] => noise.clone(),
+        width => noise.clone().narrow(2, 0, width),
+    }
+}
+
+impl<B: AutodiffBackend, const D: usize> std::fmt::Debug for Evolution<B, D> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Evolution of {} members after {} generations", self.parents.len(), self.generations)
+    }
+}

@@ -1,0 +1,115 @@
+//! How well samples match a distribution.
+
+use crate::{Error, Result, batch::Samples, error::check_shape};
+
+/// Samples against a mixture of equal, round Gaussians, as in the PacGAN benchmarks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The centres that have a high-quality sample: one within 3σ.
+    pub modes: usize,
+    /// The share of samples that are of high quality.
+    pub high_quality: f64,
+    /// The divergence of the high-quality samples' mode shares from even ones. `None` without any.
+    pub reverse_kl: Option<f64>,
+    /// Their deviation about their own mode's mean, along one axis and over σ. Point masses give 0.
+    pub spread: Option<f64>,
+}
+
+fn rows(samples: &Samples) -> Vec<f64> {
+    (0..).map_while(|index| samples.get(index)).flat_map(|sample| sample.to_vec()).collect()
+}
+
+fn squared_distance(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(left, right)| (left - right) * (left - right)).sum()
+}
+
+/// Measures `samples` against Gaussians of deviation `sigma` at `centres`.
+pub fn coverage(samples: &Samples, centres: &Samples, sigma: f64) -> Result<Coverage> {
+    check_shape("a flattened sample", &[centres.width()], &[samples.width()])?;
+    if !(sigma > 0.0 && sigma.is_finite()) {
+        return Err(Error::invalid("sigma", sigma, "finite and above 0"));
+    }
+    let (width, points, centre_values) = (samples.width(), rows(samples), rows(centres));
+    let mut modes: Vec<Vec<&[f64]>> = vec![Vec::new(); centres.count()];
+    for point in points.chunks(width) {
+        let distances = centre_values.chunks(width).map(|centre| squared_distance(point, centre)).enumerate();
+        let nearest = distances
+            .min_by(|left, right| left.1.total_cmp(&right.1))
+            .filter(|nearest| nearest.1 <= 9.0 * sigma * sigma);
+        nearest.into_iter().for_each(|(mode, _)| modes[mode].push(point));
+    }
+    modes.retain(|members| !members.is_empty());
+
+    let good: usize = modes.iter().map(Vec::len).sum();
+    let divergence = modes
+        .iter()
+        .map(|members| members.len() as f64 / good as f64)
+        .map(|share| share * (share * centres.count() as f64).ln());
+    let scatter = modes.iter().map(|members| {
+        let mean: Vec<f64> = (0..width)
+            .map(|axis| members.iter().map(|point| point[axis]).sum::<f64>() / members.len() as f64)
+            .collect();
+        members.iter().map(|point| squared_distance(point, &mean)).sum::<f64>()
+    });
+    Ok(Coverage {
+        modes: modes.len(),
+        high_quality: good as f64 / samples.count() as f64,
+        reverse_kl: (good > 0).then(|| divergence.sum()),
+        spread: (good > modes.len())
+            .then(|| (scatter.sum::<f64>() / ((good - modes.len()) * width) as f64).sqrt() / sigma),
+    })
+}
+
+/// The maximum mean discrepancy: the root of the unbiased estimate, or 0 where that is negative.
+///
+/// The kernel is `exp(−‖x − y‖² / m)`, where `m` is the median squared distance among the first 500
+/// samples of `reference`. The time grows with the square of the number of samples.
+pub fn mmd(samples: &Samples, reference: &Samples) -> Result<f64> {
+    check_shape("a flattened sample", &[reference.width()], &[samples.width()])?;
+    if samples.count().min(reference.count()) < 2 {
+        return Err(Error::invalid("the number of samples", 1, "at least 2 on both sides"));
+    }
+    let (own, other) = (rows(samples), rows(reference));
+    let similarity = Similarity::for_reference(&other, samples.width());
+    Ok((similarity.within(&own) + similarity.within(&other) - 2.0 * similarity.between(&own, &other)).max(0.0).sqrt())
+}
+
+/// A Gaussian kernel's means over pairs of rows.
+pub(super) struct Similarity {
+    width: usize,
+    scale: f64,
+}
+
+impl Similarity {
+    pub fn for_reference(reference: &[f64], width: usize) -> Self {
+        let mut distances: Vec<f64> =
+            pairs(&reference[..reference.len().min(500 * width)], width).filter(|&distance| distance > 0.0).collect();
+        distances.sort_unstable_by(f64::total_cmp);
+        Self { width, scale: distances.get(distances.len() / 2).copied().unwrap_or(1.0) }
+    }
+
+    /// Over pairs of different rows.
+    pub fn within(&self, rows: &[f64]) -> f64 {
+        self.mean(pairs(rows, self.width))
+    }
+
+    pub fn between(&self, left: &[f64], right: &[f64]) -> f64 {
+        self.mean(
+            left.chunks(self.width)
+                .flat_map(|left| right.chunks(self.width).map(move |right| squared_distance(left, right))),
+        )
+    }
+
+    fn mean(&self, distances: impl Iterator<Item = f64>) -> f64 {
+        let (sum, count) =
+            distances.fold((0.0, 0.0), |(sum, count), distance| (sum + (-distance / self.scale).exp(), count + 1.0));
+        sum / count
+    }
+}
+
+fn pairs(rows: &[f64], width: usize) -> impl Iterator<Item = f64> {
+    rows.chunks(width)
+        .enumerate()
+        .flat_map(move |(index, left)| rows.chunks(width).take(index).map(move |right| squared_distance(left, right)))
+}

@@ -1,0 +1,169 @@
+//! A multi-layer perceptron that serves as generator and as discriminator.
+
+use burn::{module::Param, nn::Linear, prelude::*};
+
+use super::{Discriminator, Generator};
+use crate::{
+    Error, Result,
+    error::{MEMORY_LIMIT, check_positive, check_rate, check_size},
+    kernel::{Activated, Activation, Buffer, Kernels, Matrices, Nonlinearity, Onto, Operand, Portable, Product},
+    random::{self, Purpose},
+};
+
+/// Configuration of an [`Mlp`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct MlpConfig {
+    /// The widths, from the input to the output.
+    pub sizes: Vec<usize>,
+    /// Between the layers. The output has none.
+    #[config(default = "Activation::LeakyRelu")]
+    pub activation: Activation,
+    /// Scales the first layer's weights, and the spread of its biases. A large value lets a
+    /// discriminator see fine detail in few dimensions from the start.
+    #[config(default = 1.0)]
+    pub input_gain: f64,
+    /// Decides the first parameters.
+    #[config(default = 0)]
+    pub seed: u64,
+}
+
+impl MlpConfig {
+    /// Weights from `N(0, 1 / d_input)`, and zero biases above the first layer.
+    pub fn init<B: Backend>(&self, device: &B::Device) -> Result<Mlp<B>> {
+        if self.sizes.len() < 2 {
+            return Err(Error::invalid("the number of sizes", self.sizes.len(), "at least 2"));
+        }
+        (0..).zip(&self.sizes).try_for_each(|(index, &size)| check_positive(format_args!("size {index}"), size))?;
+        check_rate("the input gain", self.input_gain)?;
+        let weights = self
+            .sizes
+            .windows(2)
+            .fold(0u64, |sum, pair| sum.saturating_add((pair[0] as u64).saturating_mul(pair[1] as u64)));
+        check_size("the perceptron", weights.saturating_mul(size_of::<B::FloatElem>() as u64), MEMORY_LIMIT)?;
+
+        let layer = |(index, pair): (u64, &[usize])| {
+            let mut generator = random::generator(self.seed, Purpose::Weights, index);
+            let (gain, spread) = if index == 0 { (self.input_gain, 0.5 * self.input_gain) } else { (1.0, 0.0) };
+            let weight = random::normal([pair[0], pair[1]], gain / (pair[0] as f64).sqrt(), &mut generator, device);
+            let bias = random::normal([pair[1]], spread, &mut generator, device);
+            Linear { weight: Param::from_tensor(weight), bias: Some(Param::from_tensor(bias)) }
+        };
+        Ok(Mlp { layers: (0..).zip(self.sizes.windows(2)).map(layer).collect(), activation: self.activation })
+    }
+}
+
+/// Linear layers with an activation between them. Evolution differentiates it by hand on the tuned
+/// kernels, which is several times faster than autodiff on a CPU.
+#[derive(Module, Debug)]
+pub struct Mlp<B: Backend> {
+    layers: Vec<Linear<B>>,
+    #[module(skip)]
+    activation: Activation,
+}
+
+impl<B: Backend> Mlp<B> {
+    /// `[rows, sizes[0]]` to `[rows, sizes[last]]`.
+    pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        self.layers[1..].iter().fold(self.layers[0].forward(input), |z, layer| {
+            let mut activated = Buffer::default();
+            Portable.apply(&mut activated, self.activation, &z.unsqueeze());
+            layer.forward(activated.get().clone().squeeze_dim(0))
+        })
+    }
+
+    pub(super) fn activation(&self) -> Activation {
+        self.activation
+    }
+}
+
+impl<B: Backend> Generator<B, 2> for Mlp<B> {
+    fn d_noise(&self) -> usize {
+        self.layers[0].weight.dims()[0]
+    }
+
+    fn generate(&self, noise: Tensor<B, 2>) -> Tensor<B, 2> {
+        self.forward(noise)
+    }
+}
+
+impl<B: Backend> Discriminator<B, 2> for Mlp<B> {
+    fn discriminate(&self, samples: Tensor<B, 2>) -> Tensor<B, 2> {
+        self.forward(samples)
+    }
+
+    fn rows_are_independent(&self) -> bool {
+        true
+    }
+}
+
+/// A forward pass of a perceptron, which can be run backward any number of times.
+pub(super) struct Tape<B: Backend> {
+    kernels: &'static dyn Kernels<B>,
+    /// `[W, b, W, b, …]`
+    values: Vec<Matrices<B>>,
+    input: Matrices<B>,
+    hidden: Vec<Activated<B>>,
+    pub output: Matrices<B>,
+}
+
+impl<B: Backend> Tape<B> {
+    pub fn new(
+        kernels: &'static dyn Kernels<B>,
+        function: Activation,
+        values: Vec<Matrices<B>>,
+        input: Matrices<B>,
+    ) -> Self {
+        let (mut hidden, mut z): (Vec<Activated<B>>, _) = (Vec::new(), Buffer::default());
+        for layer in values.chunks(2) {
+            if let Some(z) = z.peek() {
+                let mut activated = Activated::default();
+                kernels.activate(&mut activated, Nonlinearity { function, derivative: function }, z);
+                hidden.push(activated);
+            }
+            let below = hidden.last().map_or(&input, |activated| activated.value.get());
+            kernels
+                .product(&mut z, Product::new(Operand::of(below), Operand::of(&layer[0])).onto(Onto::Row(&layer[1])));
+        }
+        Self { kernels, values, input, hidden, output: z.get().clone() }
+    }
+
+    /// Sends `gradient` down from the output. `on_layer` sees each layer's input and output gradient.
+    fn send_back(
+        &self,
+        gradient: Matrices<B>,
+        to_input: bool,
+        mut on_layer: impl FnMut(&Matrices<B>, &Matrices<B>),
+    ) -> Buffer<B> {
+        let (mut above, mut below) = (Buffer::from(gradient), Buffer::default());
+        for layer in (0..=self.hidden.len()).rev() {
+            let activated = layer.checked_sub(1).map(|below| &self.hidden[below]);
+            on_layer(activated.map_or(&self.input, |activated| activated.value.get()), above.get());
+            if activated.is_some() || to_input {
+                self.kernels.product(
+                    &mut below,
+                    Product::new(Operand::of(above.get()), Operand::transposed(&self.values[2 * layer])),
+                );
+                activated.iter().for_each(|activated| self.kernels.multiply(&mut below, activated.slope.get()));
+                std::mem::swap(&mut above, &mut below);
+            }
+        }
+        above
+    }
+
+    pub fn input_gradient(&self, gradient: Matrices<B>) -> Matrices<B> {
+        self.send_back(gradient, true, |_, _| {}).get().clone()
+    }
+
+    pub fn value_gradients(&self, gradient: Matrices<B>) -> Vec<Buffer<B>> {
+        let mut gradients = Vec::new();
+        self.send_back(gradient, false, |input, gradient| {
+            let (mut weight, mut bias) = (Buffer::default(), Buffer::default());
+            self.kernels.product(&mut weight, Product::new(Operand::transposed(input), Operand::of(gradient)));
+            self.kernels.sum_rows(&mut bias, 1.0, gradient);
+            gradients.extend([bias, weight]);
+        });
+        gradients.reverse();
+        gradients
+    }
+}

@@ -1,0 +1,48 @@
+//! Populations of generators, and the Evolutionary GAN (E-GAN) that trains them.
+//!
+//! ```
+//! use backburn::{
+//!     batch::{Examples, Samples},
+//!     gan::{EvolutionConfig, Member, MlpConfig, Population},
+//! };
+//! # type B = burn::backend::Autodiff<backburn::DefaultBackend>;
+//!
+//! let device = Default::default();
+//! let generator = MlpConfig::new(vec![4, 16, 1]).init::<B>(&device)?;
+//! let discriminator = MlpConfig::new(vec![1, 16, 1]).with_seed(1).init::<B>(&device)?;
+//! let population = Population::new(vec![Member::new(generator)?])?;
+//! let mut evolution = EvolutionConfig::new().with_batch_size(32).init(population, discriminator)?;
+//!
+//! let real = Examples::unlabelled(Samples::new(vec![2.0; 64], &[1])?);
+//! evolution.fit(&real, 20, |_evolution, _generation| Ok(true))?;
+//! assert_eq!(evolution.sample(5, 0)?.dims(), [5, 1]);
+//! # Ok::<(), backburn::Error>(())
+//! ```
+
+mod architecture;
+mod config;
+mod discriminate;
+mod evolution;
+mod fit;
+mod genome;
+mod individual;
+mod metrics;
+mod mixture;
+mod mlp;
+mod mutation;
+mod noise;
+mod population;
+mod score;
+mod select;
+mod vary;
+
+pub use architecture::{Discriminator, Generator};
+pub use config::{Diversity, EvolutionConfig, Selection};
+pub use evolution::{Evolution, Generation};
+pub use genome::{flatten, offspring, restore, zero_gradients};
+pub use metrics::{Coverage, coverage, mmd};
+pub use mlp::{Mlp, MlpConfig, MlpRecord};
+pub use mutation::Mutation;
+pub use population::{Member, MemberRecord, Pool, Population, PopulationRecord, slice_rows};
+pub use score::{Candidate, Score};
+pub use vary::{Child, Lineage};

@@ -1,0 +1,53 @@
+//! Long loops hold no more memory than short ones. One test alone, since the allocator sees every thread.
+
+mod common;
+
+use backburn::{
+    autograd::{Function, Variable},
+    gan::{Discriminator, Diversity, EvolutionConfig, Member, Mlp, MlpConfig, Population},
+};
+use burn::{backend::Autodiff, prelude::*};
+use common::{B, uniform};
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static ALLOCATOR: PeakAlloc = PeakAlloc;
+
+/// Goes through Burn's autodiff, and some of its passes are never run backward.
+#[derive(Module, Debug)]
+struct Own<B: Backend> {
+    inner: Mlp<B>,
+}
+
+impl<B: Backend> Discriminator<B, 2> for Own<B> {
+    fn discriminate(&self, samples: Tensor<B, 2>) -> Tensor<B, 2> {
+        self.inner.forward(samples)
+    }
+}
+
+fn assert_flat(what: &str, rounds: usize, mut round: impl FnMut()) {
+    (0..rounds / 10).for_each(|_| round());
+    let early = ALLOCATOR.current_usage();
+    (0..rounds).for_each(|_| round());
+    let growth = ALLOCATOR.current_usage().saturating_sub(early);
+    assert!(growth < 50_000, "{what} grew by {growth} bytes");
+}
+
+#[test]
+fn memory_is_flat() {
+    let mlp = |sizes: &[usize]| MlpConfig::new(sizes.to_vec()).init::<Autodiff<B>>(&Default::default()).unwrap();
+    let population = || Population::new(vec![Member::new(mlp(&[2, 4, 2])).unwrap()]).unwrap();
+    let (config, real) = (EvolutionConfig::new().with_batch_size(4), uniform::<B, 2>([4, 2], 0));
+
+    let by_hand = config.init(population(), mlp(&[2, 4, 1])).unwrap();
+    let by_autodiff =
+        config.with_diversity(Diversity::Distance).init(population(), Own { inner: mlp(&[2, 1]) }).unwrap();
+    for (what, mut evolution) in [("evolution by hand", by_hand), ("evolution by autodiff", by_autodiff)] {
+        assert_flat(what, 10_000, || drop(evolution.generation(real.clone(), std::slice::from_ref(&real)).unwrap()));
+    }
+
+    let function = Function::<B>::from_burn("square", |inputs| Ok(vec![inputs[0].flat().square().exp().into()]));
+    assert_flat("a function that is only run forward", 2000, || {
+        drop(function.call(&[&Variable::new(real.clone())]).unwrap())
+    });
+}

@@ -1,0 +1,43 @@
+use backburn::{
+    batch::{Fill, Samples},
+    gan::{coverage, mmd},
+};
+
+use crate::{
+    I,
+    common::{assert_close, values},
+};
+
+fn line(points: &[f64]) -> Samples {
+    Samples::new(points.to_vec(), &[1]).unwrap()
+}
+
+#[test]
+fn coverage_of_a_worked_example() {
+    let found = coverage(&line(&[-1.0, 0.0, 1.0, 12.0, 5.0]), &line(&[0.0, 10.0, 20.0, 30.0]), 1.0).unwrap();
+    assert_eq!((found.modes, found.high_quality, found.spread), (2, 0.8, Some(1.0)));
+    assert_close(&[found.reverse_kl.unwrap()], &[0.75 * 3f64.ln()], 1e-12, "the divergence");
+    assert_eq!(coverage(&line(&[2.0; 3]), &line(&[0.0]), 1.0).unwrap().spread, Some(0.0));
+    assert_eq!(coverage(&line(&[9.0]), &line(&[0.0]), 1.0).unwrap().reverse_kl, None);
+}
+
+#[test]
+fn a_perfect_sampler_scores_the_mass_within_three_sigma() {
+    let points = values(Fill::normal(0.1).tensor::<I, 1>([40_000], &Default::default()).unwrap());
+    let found =
+        coverage(&Samples::new(points, &[2]).unwrap(), &Samples::new(vec![0.0; 2], &[2]).unwrap(), 0.1).unwrap();
+    assert_close(&[found.high_quality], &[1.0 - (-4.5f64).exp()], 0.003, "the share");
+}
+
+#[test]
+fn mmd_of_a_worked_example() {
+    // The reference's one squared distance is 1, so the kernel is exp(−d²).
+    let kernel = |distance: f64| (-distance * distance).exp();
+    let between = (2.0 * kernel(3.0) + kernel(2.0) + kernel(4.0)) / 4.0;
+    assert_close(
+        &[mmd(&line(&[3.0, 4.0]), &line(&[0.0, 1.0])).unwrap()],
+        &[(2.0 * kernel(1.0) - 2.0 * between).sqrt()],
+        1e-12,
+        "the MMD",
+    );
+}
