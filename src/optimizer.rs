@@ -94,7 +94,7 @@ impl<B: Backend> Parameter<B> {
         kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
     }
 
-    /// Likewise down a gradient that is a product, which the kernels then need not store.
+    /// Likewise down a gradient that is a product yet to be computed.
     pub fn descend_along(
         &mut self,
         kernels: &dyn Kernels<B>,
@@ -102,8 +102,8 @@ impl<B: Backend> Parameter<B> {
         scale: f64,
         gradient: Product<'_, B>,
     ) {
-        let descent = self.next_descent(kernels, configs, scale);
-        kernels.descend_along(&mut self.value, &mut self.moments, &mut self.gradient, gradient, &descent);
+        kernels.product(&mut self.gradient, gradient);
+        self.descend(kernels, configs, scale);
     }
 
     fn next_descent(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) -> Descent {

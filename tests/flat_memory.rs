@@ -46,6 +46,9 @@ fn memory_is_flat() {
         assert_flat(what, 10_000, || drop(evolution.generation(real.clone(), std::slice::from_ref(&real)).unwrap()));
     }
 
+    let watched = EvolutionConfig::new().init(population(), mlp(&[2, 4, 1])).unwrap();
+    assert_flat("reading the population", 1000, || drop(watched.population()));
+
     let function = Function::<B>::from_burn("square", |inputs| Ok(vec![inputs[0].flat().square().exp().into()]));
     assert_flat("a function that is only run forward", 2000, || {
         drop(function.call(&[&Variable::new(real.clone())]).unwrap())

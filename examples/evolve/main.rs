@@ -60,6 +60,7 @@ fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> 
 fn run(flags: &Flags) -> Outcome {
     flags.plot.as_deref().map(common::plot::check_path).transpose()?;
     let problem = Problem::new(&flags.data, flags.seed)?;
+    problem.check()?;
     let (real, width) = (problem.train().samples(), problem.train().d_input());
     let (standardizer, points) = (Standardizer::new(real), width <= 3);
     eprintln!("{} real samples of shape {:?}", real.count(), real.shape());

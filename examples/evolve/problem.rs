@@ -79,6 +79,16 @@ impl Problem {
         })
     }
 
+    /// Fails now, rather than after training, if the samples could not be measured.
+    pub fn check(&self) -> crate::common::Outcome {
+        match self {
+            Self::Data(data) if data.test.samples().count() < 2 => {
+                Err("the test set has 1 sample, and the MMD needs 2".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn train(&self) -> &Examples {
         match self {
             Self::Modes { train, .. } | Self::Data(Split { train, .. }) => train,

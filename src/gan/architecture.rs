@@ -13,7 +13,7 @@ use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend}
 
 use super::{
     Mlp,
-    genome::{Gene, express, genes},
+    genome::{Form, Gene, express, genes},
 };
 use crate::{Error, Result, kernel::Activation};
 
@@ -95,21 +95,21 @@ impl Architecture {
 
         let training: Run<B> = Box::new(move |values, rows, shape| {
             let (module, template) = a();
-            let module = express(module, &template.1, values, false);
+            let module = express(module, &template.1, values, Form::Tracked);
             let output = train(&module, unflatten(rows, shape));
             Pass::new(output, has_statistics.then(|| genes(&module).1))
         });
         let inference: Run<B::InnerBackend> = Box::new(move |values, rows, shape| {
             let (module, template) = b();
-            Pass::new(infer(&express(module.valid(), &template.1, values, false), unflatten(rows, shape)), None)
+            Pass::new(infer(&express(module.valid(), &template.1, values, Form::Tracked), unflatten(rows, shape)), None)
         });
         let build: Build<M, B> = Box::new(move |values| {
             let (module, template) = c();
-            super::offspring(&express(module, &template.1, values, true))
+            express(module, &template.1, values, Form::Offspring)
         });
         let build_inner: Build<M::InnerModule, B::InnerBackend> = Box::new(move |values| {
             let (module, template) = d();
-            express(module.valid(), &template.1, values, true)
+            express(module.valid(), &template.1, values, Form::Offspring)
         });
         let mlp = (module as &dyn Any).downcast_ref::<Mlp<B>>().filter(|_| !has_statistics).map(Mlp::activation);
         let parts: [Box<dyn Any + Send + Sync>; 4] =

@@ -93,7 +93,7 @@ pub struct EvolutionConfig {
     /// The deviation of noise around its cluster's point.
     #[config(default = 0.02)]
     pub cluster_spread: f64,
-    /// Decides all noise and the order of the real samples.
+    /// Decides all noise and the order of the real samples. Dropout in your own modules follows `B::seed`.
     #[config(default = 0)]
     pub seed: u64,
 }

@@ -2,6 +2,8 @@
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
+use rand::RngExt;
+
 use super::{
     Evolution,
     evolution::noise_for,
@@ -18,7 +20,8 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         let (rows, threads) = (real.dims()[1], self.threads());
         let noise = kernel::host::lift(self.noise(rows)?);
         let [real_blur, fake_blur] = [self.blur(rows), self.blur(rows)];
-        let (real, fake) = (self.present(real, &real_blur), self.present(self.pooled(&noise), &fake_blur));
+        let first = self.generator().random_range(0..self.parents.len());
+        let (real, fake) = (self.present(real, &real_blur), self.present(self.pooled(&noise, first), &fake_blur));
 
         let pass = |discriminator: &Individual<B>, (input, term): (Rows<B>, Term)| {
             let mut loss = f64::NAN;
@@ -64,15 +67,19 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         Ok(loss)
     }
 
-    /// The members' samples, from equal shares of the noise. The odd rows go to each in turn.
-    fn pooled(&self, noise: &Rows<B>) -> Rows<B> {
+    /// The members' samples, from equal shares of the noise. Member `first` has the first share, so that
+    /// the odd rows go to all alike.
+    fn pooled(&self, noise: &Rows<B>, first: usize) -> Rows<B> {
         let (rows, size) = (noise.dims()[1], self.parents.len());
         let shares = (0..size)
             .map(|share| (share, share * rows / size..(share + 1) * rows / size))
             .filter(|(_, rows)| !rows.is_empty());
         let mut parts = kernel::map(self.threads(), shares, &|(share, rows)| {
-            let member = &self.parents[(share + self.generations as usize) % size].individual;
-            member.prepare(noise_for(member, &noise.clone().narrow(1, rows.start, rows.len()))).output()
+            let member = &self.parents[(share + first) % size].individual;
+            let generate = |noise: &Rows<B>| member.prepare(noise_for(member, noise)).output();
+            let own = |all: Rows<B>| all.narrow(1, rows.start, rows.len());
+            // Batch norm over a member's few rows would give other samples than it learns to make.
+            if member.architecture.mlp.is_some() { generate(&own(noise.clone())) } else { own(generate(noise)) }
         });
         if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(parts, 1) }
     }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, Result,
     error::{MEMORY_LIMIT, check_positive, check_rate, check_shape, check_size},
+    graph,
     kernel::{
         self, Kernels, Portable,
         host::{self, lift},
@@ -97,9 +98,10 @@ impl EvolutionConfig {
         let members = (0..population.size()).map(|index| population.member(index)).collect::<Result<Vec<_>>>()?;
         let shape = members[0].sample_shape().to_vec();
         check_rank::<D>(&shape)?;
-        let parent = |member: &&Member<B>| {
-            let individual =
+        let parent = |(founder, member): (usize, &&Member<B>)| {
+            let mut individual =
                 Individual::new(member.kind.architecture.clone(), vec![member.d_noise()], member.checked_values()?);
+            individual.founder = founder;
             Ok(Parent { individual, fitness: None, weight: 1.0 / members.len() as f64 })
         };
 
@@ -114,7 +116,7 @@ impl EvolutionConfig {
         }
         let evolution = Evolution {
             config: self.clone(),
-            parents: members.iter().map(parent).collect::<Result<_>>()?,
+            parents: members.iter().enumerate().map(parent).collect::<Result<_>>()?,
             device: values[0].device(),
             discriminator: Individual::new(architecture, packed, values),
             rows_are_independent: discriminator.rows_are_independent(),
@@ -174,13 +176,20 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// A copy of the present generators.
     pub fn population(&self) -> Population<B> {
         let members = self.parents.iter().map(|parent| parent.individual.to_member(&self.shape));
-        Population::new(members.collect()).expect("the members fitted together at the start")
+        graph::forward_only::<B, _>(&self.device, || Population::new(members.collect()))
+            .expect("the members fitted together at the start")
+    }
+
+    /// For each member, the index of the first member that it descends from. A record of a mixed
+    /// [`population`](Self::population) loads into one that is built from these founders.
+    pub fn founders(&self) -> Vec<usize> {
+        self.parents.iter().map(|parent| parent.individual.founder).collect()
     }
 
     /// A copy of the present discriminator, which has the type `M` that was given.
     pub fn discriminator<M: Module<B> + 'static>(&self) -> Result<M> {
         let values: Vec<Tensor<B, 1>> = self.discriminator.values().into_iter().map(Tensor::from_inner).collect();
-        self.discriminator.architecture.build(&values)
+        graph::forward_only::<B, _>(&self.device, || self.discriminator.architecture.build(&values))
     }
 
     /// The number of generations so far.

@@ -26,6 +26,19 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         generations: usize,
         mut on_generation: impl FnMut(&Self, &Generation) -> Result<bool>,
     ) -> Result<()> {
+        // The schedule ends near zero, and must not freeze whatever comes after the fit.
+        let scale = self.rate_scale;
+        let outcome = self.run_schedule(dataset, generations, &mut on_generation);
+        self.rate_scale = scale;
+        outcome
+    }
+
+    fn run_schedule<I: Item>(
+        &mut self,
+        dataset: &(impl Dataset<I> + ?Sized),
+        generations: usize,
+        on_generation: &mut impl FnMut(&Self, &Generation) -> Result<bool>,
+    ) -> Result<()> {
         check_positive("the number of generations", generations)?;
         check_positive("the number of samples", dataset.len())?;
         check_shape("a flattened real sample", &[self.width()], &[batch::fetch(dataset, 0)?.sample().width()])?;

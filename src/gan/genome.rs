@@ -1,6 +1,6 @@
 //! Any Burn module's parameters as one vector, and offspring that share nothing with their parent.
 
-use std::collections::HashMap;
+use std::any::Any;
 
 use burn::{
     module::{AutodiffModule, ModuleMapper, ModuleVisitor, Param, ParamId},
@@ -29,12 +29,18 @@ impl Gene {
     }
 }
 
+/// The earlier gene that this id is another use of. Burn gives a copy of a running statistic the
+/// original's id, so only trainable parameters count as tied.
+fn tied(earlier: &[Gene], id: ParamId) -> Option<usize> {
+    earlier.iter().position(|gene| gene.trainable && gene.id == id)
+}
+
 /// Each float tensor once, in the order of visiting, flat and outside any graph.
 pub(super) fn genes<B: Backend>(module: &impl Module<B>) -> (Vec<Gene>, Vec<Tensor<B, 1>>) {
     struct Collect<B: Backend>(Vec<Gene>, Vec<Tensor<B, 1>>);
     impl<B: Backend> ModuleVisitor<B> for Collect<B> {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<B, D>>) {
-            if self.0.iter().all(|gene| gene.id != param.id) {
+            if tied(&self.0, param.id).is_none() {
                 let gene = Gene { id: param.id, shape: param.dims().to_vec(), trainable: param.is_require_grad() };
                 self.1.push(host::reshape(param.val(), [gene.size()]));
                 self.0.push(gene);
@@ -50,23 +56,46 @@ pub(super) fn genes<B: Backend>(module: &impl Module<B>) -> (Vec<Gene>, Vec<Tens
     (collect.0, collect.1)
 }
 
-/// Puts `values` in the place of the module's `genes`. They stay in their graph unless `as_leaves`.
-pub(super) fn express<B: Backend, M: Module<B>>(
-    module: M,
-    genes: &[Gene],
-    values: &[Tensor<B, 1>],
-    as_leaves: bool,
-) -> M {
-    struct Express<'a, B: Backend>(&'a [Gene], &'a [Tensor<B, 1>], bool);
+/// What values become in a module.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// They stay in their graph.
+    Tracked,
+    /// New leaves. A mapped tensor that is not a leaf would silently stop training.
+    Leaves,
+    /// New leaves with new ids.
+    Offspring,
+}
+
+/// Puts `values` in the place of the module's `genes`.
+pub(super) fn express<B: Backend, M: Module<B>>(module: M, genes: &[Gene], values: &[Tensor<B, 1>], form: Form) -> M {
+    struct Express<'a, B: Backend> {
+        genes: &'a [Gene],
+        values: &'a [Tensor<B, 1>],
+        form: Form,
+        /// The parameters so far. Every use of a tied one must be the same leaf.
+        made: Vec<Box<dyn Any>>,
+    }
     impl<B: Backend> ModuleMapper<B> for Express<'_, B> {
         fn map_float<const D: usize>(&mut self, param: Param<Tensor<B, D>>) -> Param<Tensor<B, D>> {
-            let Some(at) = self.0.iter().position(|gene| gene.id == param.id) else { return param };
-            let value = self.1[at].clone().reshape(param.dims());
-            // A mapped tensor that is not a leaf would silently stop training.
-            param.map(|_| if self.2 { kernel::untracked(value).set_require_grad(self.0[at].trainable) } else { value })
+            let at = self.made.len();
+            if let Some(made) = tied(&self.genes[..at], param.id).and_then(|earlier| self.made[earlier].downcast_ref())
+            {
+                return Param::clone(made);
+            }
+            let value = self.values[at].clone().reshape(param.dims());
+            let mut param = param.map(|_| match self.form {
+                Form::Tracked => value,
+                Form::Leaves | Form::Offspring => kernel::untracked(value).set_require_grad(self.genes[at].trainable),
+            });
+            if self.form == Form::Offspring {
+                param.id = ParamId::new();
+            }
+            self.made.push(Box::new(param.clone()));
+            param
         }
     }
-    module.map(&mut Express(genes, values, as_leaves))
+    module.map(&mut Express { genes, values, form, made: Vec::new() })
 }
 
 /// All float tensors of a module, running statistics included, as one vector.
@@ -90,23 +119,15 @@ pub fn restore<B: Backend, M: Module<B>>(module: &mut M, values: Tensor<B, 1>) -
         start += gene.size();
         values.clone().slice(start - gene.size()..start).to_device(&old.device()).cast(old.dtype())
     };
-    *module = express(module.clone(), &genes, &genes.iter().zip(old).map(part).collect::<Vec<_>>(), true);
+    *module = express(module.clone(), &genes, &genes.iter().zip(old).map(part).collect::<Vec<_>>(), Form::Leaves);
     Ok(())
 }
 
-/// A copy that shares nothing: it has its own running statistics, its own autodiff leaves and new
-/// parameter ids, by which optimisers keep their moments.
+/// A copy that shares nothing: it has its own running statistics, its own autodiff leaves and new ids
+/// for its parameters, by which optimisers keep their moments.
 pub fn offspring<B: AutodiffBackend, M: AutodiffModule<B>>(parent: &M) -> M {
-    struct Rename(HashMap<ParamId, (ParamId, bool)>);
-    impl<B: Backend> ModuleMapper<B> for Rename {
-        fn map_float<const D: usize>(&mut self, param: Param<Tensor<B, D>>) -> Param<Tensor<B, D>> {
-            let (id, tensor, mapper) = param.consume();
-            let (id, trainable) = self.0[&id];
-            Param::from_mapped_value(id, kernel::untracked(tensor).set_require_grad(trainable), mapper)
-        }
-    }
-    let names = genes(parent).0.into_iter().map(|gene| (gene.id, (ParamId::new(), gene.trainable))).collect();
-    M::from_inner(parent.valid()).map(&mut Rename(names))
+    let (genes, values) = genes(parent);
+    express(M::from_inner(parent.valid()), &genes, &values, Form::Offspring)
 }
 
 /// Sets to zero the gradients that have been accumulated for this module, and leaves the others.

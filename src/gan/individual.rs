@@ -38,25 +38,15 @@ impl<I: Backend> Optimizer<I> {
     }
 
     pub fn replace<O: SimpleOptimizer<I> + 'static>(&mut self, optimizer: O) {
-        fn at_rank<I: Backend, O: SimpleOptimizer<I>, const D: usize>(
-            optimizer: &O,
-            rate: f64,
-            shape: [usize; D],
-            [value, gradient]: [Matrices<I>; 2],
-            state: &State,
-        ) -> (Matrices<I>, State) {
+        self.custom = Some(Arc::new(move |rate, shape, value, gradient, state| {
             // A state that another optimiser left is of another type, and is dropped.
-            let state = state.as_ref().and_then(|state| state.downcast_ref::<Mutex<O::State<D>>>());
+            let state = state.as_ref().and_then(|state| state.downcast_ref::<Mutex<O::State<2>>>());
             let state = state.map(|state| state.lock().unwrap_or_else(PoisonError::into_inner).clone());
-            let dims = value.dims();
+            // Muon takes matrices alone, and to the other optimisers the shape means nothing.
+            let (dims, matrix) = (value.dims(), [shape[0], shape[1..].iter().product()]);
             let (value, state) =
-                optimizer.step(rate, host::reshape(value, shape), host::reshape(gradient, shape), state);
+                optimizer.step(rate, host::reshape(value, matrix), host::reshape(gradient, matrix), state);
             (host::reshape(value, dims), state.map(|state| Arc::new(Mutex::new(state)) as _))
-        }
-        self.custom = Some(Arc::new(move |rate, shape, value, gradient, state| match *shape {
-            [length] => at_rank(&optimizer, rate, [length], [value, gradient], state),
-            // Optimisers that are not elementwise, such as Muon, work on matrices.
-            _ => at_rank(&optimizer, rate, [shape[0], shape[1..].iter().product()], [value, gradient], state),
         }));
     }
 }
@@ -64,6 +54,8 @@ impl<I: Backend> Optimizer<I> {
 #[derive(Clone)]
 pub(super) struct Individual<B: AutodiffBackend> {
     pub architecture: Arc<Architecture>,
+    /// The index of the first member that it descends from.
+    pub founder: usize,
     /// The shape of one row of the input.
     pub input_shape: Vec<usize>,
     /// Kernels never change a tensor that is shared, so a clone is a true copy.
@@ -84,6 +76,7 @@ impl<B: AutodiffBackend> Individual<B> {
         };
         Self {
             parameters: values.into_iter().zip(&architecture.genes).map(parameter).collect(),
+            founder: 0,
             architecture,
             input_shape,
         }

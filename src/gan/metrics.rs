@@ -72,7 +72,12 @@ pub fn mmd(samples: &Samples, reference: &Samples) -> Result<f64> {
     }
     let (own, other) = (rows(samples), rows(reference));
     let similarity = Similarity::for_reference(&other, samples.width());
-    Ok((similarity.within(&own) + similarity.within(&other) - 2.0 * similarity.between(&own, &other)).max(0.0).sqrt())
+    match similarity.within(&own) + similarity.within(&other) - 2.0 * similarity.between(&own, &other) {
+        square if square.is_nan() => {
+            Err(Error::invalid("a squared distance", f64::INFINITY, "finite: scale the samples down"))
+        }
+        square => Ok(square.max(0.0).sqrt()),
+    }
 }
 
 /// A Gaussian kernel's means over pairs of rows.

@@ -153,7 +153,7 @@ impl<B: Backend> Population<B> {
 
         let mut parts = Vec::new();
         for (member, noise) in self.members.iter_mut().zip(noise).filter(|(_, noise)| noise.dims()[0] > 0) {
-            let pass = member.run(noise.clone())?;
+            let pass = graph::exclusive(|| member.run(noise.clone()))?;
             let moved =
                 member.values.iter_mut().zip(&member.kind.architecture.genes).zip(pass.values.into_iter().flatten());
             moved
@@ -183,8 +183,17 @@ pub struct Pool<B: Backend, const D: usize> {
 }
 
 impl<B: Backend, const D: usize> Pool<B, D> {
-    /// All samples as one batch. On an autodiff backend it is in the members' graph.
+    /// All samples as one batch, outside the members' graph, so that no other pass can use that up.
     pub fn samples(&self) -> Tensor<B, D> {
+        kernel::untracked(self.joined())
+    }
+
+    /// All samples as one batch, in the members' graph, for a loss that Burn's own `backward` runs through.
+    pub fn into_tracked(self) -> Tensor<B, D> {
+        self.joined()
+    }
+
+    fn joined(&self) -> Tensor<B, D> {
         unflatten(Tensor::cat(self.parts.clone(), 0), self.population.members[0].sample_shape())
     }
 
@@ -208,7 +217,7 @@ impl<B: AutodiffBackend, const D: usize> Pool<B, D> {
         }
         let shape = [&[counts.iter().sum()], self.population.members[0].sample_shape()].concat();
         check_shape("the gradient of the pool", &shape, &gradient.dims())?;
-        let gradients = graph::exclusive(|| (self.samples() * Tensor::from_inner(gradient)).sum().backward());
+        let gradients = graph::exclusive(|| (self.joined() * Tensor::from_inner(gradient)).sum().backward());
         Ok(GradientsParams::from_grads(gradients, &self.population))
     }
 }

@@ -43,7 +43,9 @@ impl<B: AutodiffBackend> Child<B> {
 
     /// A copy of its generator.
     pub fn member(&self) -> Member<B> {
-        self.individual.to_member(&self.shape)
+        crate::graph::forward_only::<B, _>(&self.individual.values()[0].device(), || {
+            self.individual.to_member(&self.shape)
+        })
     }
 }
 

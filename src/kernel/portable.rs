@@ -130,19 +130,6 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         left.clone().argmax(2).equal(right.clone().argmax(2)).float().sum_dim(1).cast(left.dtype())
     }
 
-    /// [`descend`](Self::descend), where the gradient is a product onto zero. It may pass through `scratch`.
-    fn descend_along(
-        &self,
-        parameter: &mut Buffer<B>,
-        moments: &mut Moments<B>,
-        scratch: &mut Buffer<B>,
-        gradient: Product<'_, B>,
-        descent: &Descent,
-    ) {
-        self.product(scratch, gradient);
-        self.descend(parameter, moments, scratch.get(), descent);
-    }
-
     /// See [`Descent`]. Adam needs `moments` to hold values.
     fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
         let mut direction = gradient.clone();

@@ -133,17 +133,6 @@ impl Case {
         for adam in [None, Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 })] {
             let descent =
                 Descent { rate: self.per_layer(0.1), penalty: self.per_layer(0.05), keep: self.per_layer(0.9), adam };
-            let [layers, rows, columns] = self.dims;
-            let depth = self.depth % 385 + 1;
-            let (left, right) =
-                (self.tensor::<B>(7, [layers, depth, rows]), self.tensor::<B>(8, [layers, depth, columns]));
-            self.compare::<B>("descend_along", |kernels, [mut parameter, first, mut second, mut scratch], _| {
-                second.update(|second| second.square() + 1.0);
-                let (mut moments, gradient) =
-                    (Moments { first, second }, Product::new(Operand::transposed(&left), Operand::of(&right)));
-                kernels.descend_along(&mut parameter, &mut moments, &mut scratch, gradient.scaled(&[0.1]), &descent);
-                vec![parameter, moments.first, moments.second]
-            });
             self.compare::<B>("descend", |kernels, [mut parameter, first, mut second, _], [gradient, ..]| {
                 second.update(Tensor::square);
                 let mut moments = Moments { first, second };
@@ -195,7 +184,7 @@ fn long_passes_and_wide_products_agree() {
     on_each_backend!(case.passes);
     // Few rows are cut between columns.
     let case = Case { dims: [1, 31, 1101], depth: 130, seed: 1 };
-    on_each_backend!(case.passes);
+    on_each_backend!(case.products);
 }
 
 #[test]

@@ -94,13 +94,8 @@ impl<B: Backend> Feedback<'_, B> {
         } else {
             let descent =
                 Descent { rate: self.direct_rates(stack, 1.0), penalty: vec![0.0], keep: vec![1.0], adam: None };
-            kernels.descend_along(
-                &mut stack.weight.value,
-                &mut Moments::default(),
-                &mut stack.weight.gradient,
-                gradient,
-                &descent,
-            );
+            kernels.product(&mut stack.weight.gradient, gradient);
+            kernels.descend(&mut stack.weight.value, &mut Moments::default(), stack.weight.gradient.get(), &descent);
         }
         stack.version += 1;
     }

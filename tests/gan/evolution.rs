@@ -243,3 +243,26 @@ fn bad_settings_and_data_are_refused_and_change_nothing() {
     assert_refused(evolution.sample(usize::MAX, 0), &["more than the limit"]);
     assert_eq!((genome(&evolution), evolution.generations()), (before, 0));
 }
+
+#[test]
+fn learning_goes_on_after_a_fit_with_any_optimiser() {
+    let mut evolution = small(config(), 2).with_generator_optimizer(burn::optim::MuonConfig::new().build());
+    evolution.fit(&Examples::unlabelled(Samples::new(values(real()), &[2]).unwrap()), 40, |_, _| Ok(true)).unwrap();
+    let (parent, child) =
+        (genome(&evolution), values(flatten(&evolution.vary(uniform([8, 3], 0)).unwrap()[0].member())));
+    assert!(child.iter().zip(parent).any(|(child, parent)| (child - parent).abs() > 1e-4));
+    assert!(evolution.founders().iter().all(|&founder| founder < 2));
+}
+
+#[test]
+fn divergence_is_an_error_that_keeps_the_generators() {
+    let examples = Examples::unlabelled(Samples::new(values(real()), &[2]).unwrap());
+    let broken = vec![Mutation::new("broken", |logits| (logits * f64::NAN).mean())];
+    let mut barren = small(config(), 1).with_mutations(broken).unwrap();
+    assert_refused(barren.fit(&examples, 200, |_, _| Ok(true)), &["step 100", "no child has been valid"]);
+    assert_eq!(genome(&barren), genome(&small(config(), 1)));
+
+    let mut wild = small(config().with_discriminator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, 1e30)), 1);
+    assert_refused(wild.fit(&examples, 200, |_, _| Ok(true)), &["discriminator's loss", "lower the rates"]);
+    assert!(genome(&wild).iter().all(|value| value.is_finite()));
+}

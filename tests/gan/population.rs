@@ -31,6 +31,8 @@ fn each_member_gets_the_gradient_of_its_own_rows() {
     let pool = population.pool::<2>(&noise).unwrap();
     assert_close(&values(pool.samples()), &values(direct), 1e-6, "the samples");
     assert_eq!(pool.counts(), [3, 4, 0]);
+    // As when a discriminator learns from the samples first.
+    (pool.samples() * uniform::<B, 2>([7, 2], 9).require_grad()).sum().backward();
     let found = pool.backward(upstream.clone(), &[3, 4, 0]).unwrap();
 
     let of_member = |index: usize| values(population.member(index).unwrap().gradient(&found));
@@ -139,6 +141,24 @@ fn restoring_is_all_or_nothing_and_training_goes_on() {
     zero_gradients(&module.last, &mut found);
     let is_zero = |id| values(found.get::<I, 2>(id).unwrap()).iter().all(|&value| value == 0.0);
     assert_eq!([module.first.weight.id, module.last.weight.id].map(is_zero), [false, true]);
+}
+
+#[test]
+fn relatives_keep_their_own_statistics_and_tied_weights_stay_tied() {
+    let parent = normed(3, 2);
+    let child = offspring(&parent);
+    child.forward(uniform([5, 3], 0));
+    assert_eq!(
+        values(flatten(&vec![parent.clone(), child.clone()])),
+        [values(flatten(&parent)), values(flatten(&child))].concat()
+    );
+
+    let shared = mlp(&[2, 2], 0);
+    let tied = vec![shared.clone(), shared];
+    let gradient = |pair: &Vec<Mlp<B>>| {
+        flat_gradients(&pair[0], &pair[1].forward(pair[0].forward(uniform([3, 2], 0))).sum().backward())
+    };
+    assert_eq!((flatten(&tied).dims(), gradient(&offspring(&tied))), ([6], gradient(&tied)));
 }
 
 #[test]

@@ -8,26 +8,21 @@ use std::{cell::RefCell, marker::PhantomData};
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::{
-    pack::{View, panels},
-    wide::prefetch,
-};
+use super::pack::{View, panels};
 
 const TILE_ROWS: usize = 6;
 /// A packed block of the right factor holds this many values at most, to stay in the L2 cache.
 const BLOCK_VALUES: usize = 48 * 1024;
-pub const BLOCK_DEPTH: usize = 384;
+const BLOCK_DEPTH: usize = 384;
 /// A transposed left factor is packed this many rows at a time: three whole cache lines of each stored row.
 const BLOCK_ROWS: usize = 48;
 /// The widest tile of any instruction set.
 const WIDEST: usize = 64;
-/// The widest block, which bounds a band that is not stored.
-const BLOCK_COLUMNS: usize = 512;
 /// Multiply-adds that a thread needs before it pays for its wake-up.
 const GRAIN: usize = 300_000;
 
 thread_local! {
-    static PACKED: RefCell<Vec<f32>> = RefCell::new(vec![0.0; 16 + BLOCK_VALUES + BLOCK_ROWS * BLOCK_DEPTH + TILE_ROWS * BLOCK_COLUMNS]);
+    static PACKED: RefCell<Vec<f32>> = RefCell::new(vec![0.0; 16 + BLOCK_VALUES + BLOCK_ROWS * BLOCK_DEPTH]);
 }
 
 /// What the product is added to.
@@ -38,40 +33,31 @@ pub enum Start<'a> {
     Row(&'a [f32]),
 }
 
-/// `scale · left × right`, which is `columns` wide.
-#[derive(Clone, Copy)]
-pub struct Factors<'a> {
-    pub left: View<'a>,
-    pub right: View<'a>,
-    pub columns: usize,
-    pub depth: usize,
-    pub scale: f32,
-}
-
-/// `out ← start + product`, where `out` is row-major.
-pub fn matmul(out: &mut [f32], start: Start<'_>, factors: Factors<'_>) {
-    Job::new(out, start, factors).launch();
-}
-
-/// Updates matching parts of three matrices from the same part of a product.
-type Apply<'a> = dyn Fn([&mut [f32]; 3], &[f32]) + Sync + 'a;
-
-/// Hands each piece of the product to `apply` while it is in the L1 cache, and never stores it. The
-/// matching pieces of `targets` are fetched while it is computed, which hides their wait for memory.
-///
-/// The depth must be at most [`BLOCK_DEPTH`].
-pub fn matmul_into(targets: [&mut [f32]; 3], factors: Factors<'_>, apply: &Apply<'_>) {
-    assert!(factors.depth <= BLOCK_DEPTH && targets.iter().all(|target| target.len() == targets[0].len()));
-    let [first, second, third] = targets;
-    let sink = Some(Sink { others: [second.as_mut_ptr(), third.as_mut_ptr()], apply });
-    Job { sink, ..Job::new(first, Start::Zero, factors) }.launch();
-}
-
-/// Where a product goes that is not stored. The pointers are to the job's window, like its own.
-#[derive(Clone, Copy)]
-struct Sink<'a> {
-    others: [*mut f32; 2],
-    apply: &'a Apply<'a>,
+/// `out ← start + scale · left × right`, where `out` is row-major and `columns` wide.
+pub fn matmul(
+    out: &mut [f32],
+    columns: usize,
+    depth: usize,
+    start: Start<'_>,
+    scale: f32,
+    left: View<'_>,
+    right: View<'_>,
+) {
+    let rows = out.len() / columns;
+    let job = Job {
+        out: out.as_mut_ptr(),
+        stride: columns,
+        rows,
+        columns,
+        depth,
+        start,
+        scale,
+        left,
+        right,
+        borrow: PhantomData,
+    };
+    // Narrow outputs are padded to a whole tile, and cost as much as one.
+    job.share((rows * columns.max(16) * depth / GRAIN).min(rayon::current_num_threads()));
 }
 
 /// A product into a `rows × columns` window of the output, which no other job touches.
@@ -85,31 +71,13 @@ struct Job<'a> {
     scale: f32,
     left: View<'a>,
     right: View<'a>,
-    sink: Option<Sink<'a>>,
     borrow: PhantomData<&'a mut [f32]>,
 }
 
 // SAFETY: a job is the only way to its window, like a `&mut [f32]`.
 unsafe impl Send for Job<'_> {}
 
-impl<'a> Job<'a> {
-    fn new(out: &'a mut [f32], start: Start<'a>, Factors { left, right, columns, depth, scale }: Factors<'a>) -> Self {
-        let (rows, out) = (out.len() / columns, out.as_mut_ptr());
-        Self { out, stride: columns, rows, columns, depth, start, scale, left, right, sink: None, borrow: PhantomData }
-    }
-
-    fn launch(self) {
-        // Narrow outputs are padded to a whole tile, and cost as much as one.
-        let parts = self.rows * self.columns.max(16) * self.depth / GRAIN;
-        self.share(parts.min(rayon::current_num_threads()));
-    }
-
-    /// The same job on the window that starts `offset` values further on.
-    fn shifted(&self, offset: usize) -> Self {
-        let sink = self.sink.map(|sink| Sink { others: sink.others.map(|other| other.wrapping_add(offset)), ..sink });
-        Self { out: self.out.wrapping_add(offset), sink, ..*self }
-    }
-
+impl Job<'_> {
     /// Cuts between rows where it can: threads that write to the same rows fight over cache lines.
     /// But each part then packs the whole right factor, which a few rows do not pay for.
     fn share(self, parts: usize) {
@@ -120,16 +88,12 @@ impl<'a> Job<'a> {
             return PACKED.with_borrow_mut(|packed| Arch::new().dispatch(Packed(self, packed)));
         }
         let (first, second) = if by_rows {
-            (
-                Job { rows: cut, ..self },
-                Job { left: self.left.from(cut, 0), rows: length - cut, ..self.shifted(cut * self.stride) },
-            )
+            let (out, left) = (self.out.wrapping_add(cut * self.stride), self.left.from(cut, 0));
+            (Job { rows: cut, ..self }, Job { out, left, rows: length - cut, ..self })
         } else {
             let start = if let Start::Row(row) = self.start { Start::Row(&row[cut..]) } else { self.start };
-            (
-                Job { columns: cut, ..self },
-                Job { right: self.right.from(0, cut), start, columns: length - cut, ..self.shifted(cut) },
-            )
+            let (out, right) = (self.out.wrapping_add(cut), self.right.from(0, cut));
+            (Job { columns: cut, ..self }, Job { out, right, start, columns: length - cut, ..self })
         };
         rayon::join(|| first.share(parts / 2), || second.share(parts - parts / 2));
     }
@@ -139,10 +103,9 @@ impl<'a> Job<'a> {
     fn run<S: Simd, const VECTORS: usize, const WIDTH: usize>(&self, simd: S, packed: &mut [f32]) {
         assert_eq!(VECTORS * S::F32_LANES, WIDTH);
         let aligned = packed.as_ptr().align_offset(64).min(16);
-        let (packed_right, rest) = packed[aligned..].split_at_mut(BLOCK_VALUES);
-        let (packed_left, unstored) = rest.split_at_mut(BLOCK_ROWS * BLOCK_DEPTH);
+        let (packed_right, packed_left) = packed[aligned..].split_at_mut(BLOCK_VALUES);
         let block_depth = self.depth.div_ceil(self.depth.div_ceil(BLOCK_DEPTH));
-        let widest = (BLOCK_VALUES / block_depth / WIDEST * WIDEST).min(BLOCK_COLUMNS);
+        let widest = BLOCK_VALUES / block_depth / WIDEST * WIDEST;
         let block_columns = self.columns.div_ceil(self.columns.div_ceil(widest)).next_multiple_of(WIDTH);
 
         for first_column in (0..self.columns).step_by(block_columns) {
@@ -175,14 +138,7 @@ impl<'a> Job<'a> {
                             }
                         }
                     };
-                    let window = self.shifted(row * self.stride + first_column);
-                    let (out, stride, ahead) = match window.sink {
-                        Some(sink) => {
-                            (unstored.as_mut_ptr(), BLOCK_COLUMNS, Some([window.out, sink.others[0], sink.others[1]]))
-                        }
-                        None => (window.out, self.stride, None),
-                    };
-                    let band = Band { out, stride, ahead, rows, column: first_column, columns, depth, start };
+                    let band = Band { row, rows, column: first_column, columns, depth, start };
                     match rows {
                         _ if columns <= S::F32_LANES => {
                             self.band::<S, TILE_ROWS, 1, WIDTH>(simd, band, strip, packed_right)
@@ -190,15 +146,6 @@ impl<'a> Job<'a> {
                         ..=2 => self.band::<S, 2, VECTORS, WIDTH>(simd, band, strip, packed_right),
                         3..=4 => self.band::<S, 4, VECTORS, WIDTH>(simd, band, strip, packed_right),
                         _ => self.band::<S, TILE_ROWS, VECTORS, WIDTH>(simd, band, strip, packed_right),
-                    }
-                    if let (Some(sink), Some(targets)) = (self.sink, ahead) {
-                        for (row, values) in unstored.chunks(BLOCK_COLUMNS).take(rows).enumerate() {
-                            // SAFETY: the band lies in this job's own window of three separate matrices.
-                            let parts = targets.map(|target| unsafe {
-                                std::slice::from_raw_parts_mut(target.add(row * self.stride), columns)
-                            });
-                            (sink.apply)(parts, &values[..columns]);
-                        }
                     }
                 }
             }
@@ -214,40 +161,31 @@ impl<'a> Job<'a> {
         strip: Strip<'_>,
         panels: &[f32],
     ) {
-        assert!(band.rows <= ROWS && band.columns <= band.stride);
-        let out = band.out;
+        assert!(band.rows <= ROWS && band.row + band.rows <= self.rows && band.column + band.columns <= self.columns);
+        let out = self.out.wrapping_add(band.row * self.stride + band.column);
         // Where each row of the output finds what it is added to.
         let (base, base_stride) = match band.start {
             Start::Zero => (None, 0),
-            Start::Itself => (Some(out.cast_const()), band.stride),
+            Start::Itself => (Some(out.cast_const()), self.stride),
             Start::Row(values) => (Some(values[band.column..][..band.columns].as_ptr()), 0),
         };
         let (scale, zero) = (simd.splat_f32s(self.scale), simd.splat_f32s(0.0));
         let panels = panels.as_chunks::<WIDTH>().0.chunks_exact(band.depth);
 
         for (offset, panel) in (0..band.columns).step_by(WIDTH).zip(panels) {
-            if let Some(targets) = band.ahead {
-                for row in 0..ROWS {
-                    for line in (0..WIDTH).step_by(16) {
-                        targets
-                            .into_iter()
-                            .for_each(|target| prefetch(target.wrapping_add(row * self.stride + offset + line)));
-                    }
-                }
-            }
             let sums = strip.times::<S, ROWS, VECTORS, WIDTH>(simd, band.rows, panel);
             let columns = (band.columns - offset).min(VECTORS * S::F32_LANES);
             if band.rows == ROWS && columns == VECTORS * S::F32_LANES {
                 for (row, sums) in sums.into_iter().enumerate() {
                     for (vector, sum) in sums.into_iter().enumerate() {
                         let column = offset + vector * S::F32_LANES;
-                        // SAFETY: the tile is whole, so it lies in the band, which is this job's own
-                        // and lies within the row of starting values.
+                        // SAFETY: the tile is whole, so it lies in the band, which lies in this
+                        // job's own window and within the row of starting values.
                         unsafe {
                             let base = base.map_or(zero, |base| {
                                 base.add(row * base_stride + column).cast::<S::f32s>().read_unaligned()
                             });
-                            out.add(row * band.stride + column)
+                            out.add(row * self.stride + column)
                                 .cast::<S::f32s>()
                                 .write_unaligned(simd.mul_add_e_f32s(scale, sum, base));
                         }
@@ -266,7 +204,7 @@ impl<'a> Job<'a> {
                     for vector in 0..VECTORS {
                         line[vector] = simd.mul_add_e_f32s(scale, sums[vector], line[vector]);
                     }
-                    out.add(row * band.stride + offset).copy_from_nonoverlapping(line.as_ptr().cast(), columns);
+                    out.add(row * self.stride + offset).copy_from_nonoverlapping(line.as_ptr().cast(), columns);
                 }
             }
         }
@@ -276,11 +214,7 @@ impl<'a> Job<'a> {
 /// A few rows of one block of a job's window, and what they are added to.
 #[derive(Clone, Copy)]
 struct Band<'a> {
-    /// In the job's window, or in the space for a band that is not stored.
-    out: *mut f32,
-    stride: usize,
-    /// What to fetch meanwhile.
-    ahead: Option<[*mut f32; 3]>,
+    row: usize,
     rows: usize,
     column: usize,
     columns: usize,
@@ -363,7 +297,19 @@ fn every_vector_width_gives_the_product() {
         let [left, right] =
             [(&left, depth), (&right, columns)].map(|(values, stride)| View { values, stride, transposed: false });
         let mut out = vec![0.0; rows * columns];
-        let job = Job::new(&mut out, Start::Row(&row), Factors { left, right, columns, depth, scale: 2.0 });
+        let (start, borrow) = (Start::Row(&row), PhantomData);
+        let job = Job {
+            out: out.as_mut_ptr(),
+            stride: columns,
+            rows,
+            columns,
+            depth,
+            start,
+            scale: 2.0,
+            left,
+            right,
+            borrow,
+        };
         PACKED.with_borrow_mut(|packed| run(Packed(job, packed)));
         assert_eq!(out, expected);
     }

@@ -14,17 +14,14 @@ use burn::prelude::*;
 use rayon::prelude::*;
 
 use self::{
-    matmul::{BLOCK_DEPTH, Factors, Start, matmul, matmul_into},
+    matmul::{Start, matmul},
     pack::View,
 };
 use super::{
     Activated, Activation, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
-    host::{self, Values, read},
+    host::{self, read},
     operands::of_layer,
 };
-
-/// From this size on, a parameter with its moments and gradient no longer fits a core's own cache.
-const UNCACHED: usize = 1 << 15;
 
 pub(super) struct Cpu;
 
@@ -61,49 +58,6 @@ fn part(values: &[f32], size: usize, layer: usize) -> &[f32] {
     &values[layer * size % values.len()..][..size]
 }
 
-/// A product's two factors, open for reading.
-struct Opened<'a> {
-    /// With the length of a stored row, and whether the factor is transposed.
-    operands: [(Values, usize, bool); 2],
-    /// The rows, the depth and the columns.
-    sizes: [usize; 3],
-    scale: &'a [f64],
-}
-
-impl<'a> Opened<'a> {
-    fn new<B: Backend>(product: &Product<'a, B>) -> Self {
-        let ([_, rows, depth], [_, right_depth, columns]) = (product.left.dims(), product.right.dims());
-        assert_eq!(depth, right_depth, "the factors of a product must agree");
-        let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[2], operand.transposed);
-        Self {
-            operands: [&product.left, &product.right].map(open),
-            sizes: [rows, depth, columns],
-            scale: product.scale,
-        }
-    }
-
-    fn factors(&self, layer: usize) -> Factors<'_> {
-        let [rows, depth, columns] = self.sizes;
-        let view = |side: usize, length: usize| {
-            let (values, stride, transposed) = &self.operands[side];
-            View { values: part(values, length * depth, layer), stride: *stride, transposed: *transposed }
-        };
-        Factors {
-            left: view(0, rows),
-            right: view(1, columns),
-            columns,
-            depth,
-            scale: of_layer(self.scale, layer) as f32,
-        }
-    }
-}
-
-fn rates(descent: &Descent, layer: usize) -> elementwise::Rates {
-    let [rate, penalty, keep] =
-        [&descent.rate, &descent.penalty, &descent.keep].map(|numbers| of_layer(numbers, layer) as f32);
-    elementwise::Rates { rate, penalty, keep }
-}
-
 fn scalars<B: Backend>(values: Vec<f32>) -> Matrices<B> {
     let layers = values.len();
     host::from_vec(values, [layers, 1, 1], &Default::default())
@@ -115,22 +69,30 @@ impl<B: Backend> Kernels<B> for Cpu {
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
-        let ([left_layers, rows, _], [right_layers, _, columns]) = (product.left.dims(), product.right.dims());
+        let ([left_layers, rows, depth], [right_layers, right_depth, columns]) =
+            (product.left.dims(), product.right.dims());
+        assert_eq!(depth, right_depth, "the factors of a product must agree");
         let dims = [left_layers.max(right_layers), rows, columns];
         let accumulate = matches!(product.onto, Onto::Itself);
         let mut out = if accumulate { modify(out) } else { overwrite(out, dims) };
         assert_eq!(out.dims, dims, "a product must fit what it is added to");
 
         let row = if let Onto::Row(row) = product.onto { Some(read(row)) } else { None };
-        let opened = Opened::new(&product);
-        let multiply = |(layer, out): (usize, &mut [f32])| {
-            let start = match &row {
-                Some(row) => Start::Row(part(row, columns, layer)),
-                None if accumulate => Start::Itself,
-                None => Start::Zero,
+        let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[2], operand.transposed);
+        let (left, right) = (open(&product.left), open(&product.right));
+        let scale = product.scale;
+        let multiply =
+            |(layer, out): (usize, &mut [f32])| {
+                let start = match &row {
+                    Some(row) => Start::Row(part(row, columns, layer)),
+                    None if accumulate => Start::Itself,
+                    None => Start::Zero,
+                };
+                let [left, right] = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| {
+                    View { values: part(values, side * depth, layer), stride: *stride, transposed: *transposed }
+                });
+                matmul(out, columns, depth, start, of_layer(scale, layer) as f32, left, right);
             };
-            matmul(out, start, opened.factors(layer));
-        };
         if dims[0] == 1 {
             multiply((0, &mut out.values));
         } else {
@@ -222,41 +184,14 @@ impl<B: Backend> Kernels<B> for Cpu {
         scalars(vec![reduce::count_agreements(&read(left), &read(right), left.dims()[2])])
     }
 
-    fn descend_along(
-        &self,
-        parameter: &mut Buffer<B>,
-        moments: &mut Moments<B>,
-        scratch: &mut Buffer<B>,
-        gradient: Product<'_, B>,
-        descent: &Descent,
-    ) {
-        let ([layers, rows, columns], depth) = (parameter.get().dims(), gradient.left.dims()[2]);
-        let fuses = layers == 1 && depth <= BLOCK_DEPTH && rows * columns >= UNCACHED && columns >= 64;
-        let Some(adam) = descent.adam.filter(|_| fuses) else {
-            self.product(scratch, gradient);
-            return self.descend(parameter, moments, scratch.get(), descent);
-        };
-        assert_eq!(
-            [gradient.left.dims()[1], gradient.right.dims()[2]],
-            [rows, columns],
-            "a gradient must fit its parameter"
-        );
-        let (mut targets, rates) =
-            ([parameter, &mut moments.first, &mut moments.second].map(modify), rates(descent, 0));
-        let update = |parts: [&mut [f32]; 3], gradient: &[f32]| elementwise::adam(parts, gradient, rates, adam);
-        matmul_into(
-            targets.each_mut().map(|target| &mut target.values[..]),
-            Opened::new(&gradient).factors(0),
-            &update,
-        );
-    }
-
     fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
         let (mut parameter, gradient) = (modify(parameter), read(gradient));
         let mut adam = descent.adam.map(|adam| (adam, modify(&mut moments.first), modify(&mut moments.second)));
         let size = parameter.layer_size();
         for (layer, (parameter, gradient)) in parameter.values.chunks_mut(size).zip(gradient.chunks(size)).enumerate() {
-            let rates = rates(descent, layer);
+            let [rate, penalty, keep] =
+                [&descent.rate, &descent.penalty, &descent.keep].map(|numbers| of_layer(numbers, layer) as f32);
+            let rates = elementwise::Rates { rate, penalty, keep };
             match &mut adam {
                 Some((adam, first, second)) => {
                     let [first, second] =
