@@ -67,13 +67,16 @@ def evolve() -> None:
     for data in ("ring", "grid"):
         report(f"evolve --data {data}", *modes)
         report(f"evolve --data {data} --plain-gan --generations 20000", *modes)
+
+
+def digits() -> None:
     for run in report("evolve --data digits", "mmd", "gaussian_mmd", "train_seconds"):
         print(f"  rarest class {min(run['class_shares'])}")
 
 
 def options() -> None:
     for flags in OPTIONS:
-        report(f"evolve --data grid --generations 3000 {flags}", "modes", "high_quality", "reverse_kl", "train_seconds")
+        report(f"evolve --data grid --generations 2000 {flags}", "modes", "high_quality", "reverse_kl")
 
 
 def others() -> None:
@@ -83,6 +86,6 @@ def others() -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (classify, race, evolve, options, others)}
+    sections = {section.__name__: section for section in (classify, race, evolve, digits, options, others)}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -1,4 +1,10 @@
-//! Predictive coding by local rules, for the [Burn](https://burn.dev) deep-learning framework.
+//! Ways of training other than backprop, for the [Burn](https://burn.dev) deep-learning framework.
+//!
+//! - [`pc`]: predictive coding by local rules, above all Direct Kolen-Pollack PC. Start here.
+//! - [`gan`]: generator populations and the Evolutionary GAN.
+//! - [`data`] and [`batch`]: files, batches and sequences.
+//! - [`autograd`]: a shared-handle `Variable`.
+//! - [`checkpoint`]: saving and resuming.
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
@@ -6,6 +12,7 @@
 pub mod autograd;
 mod backend;
 pub mod batch;
+pub mod checkpoint;
 pub mod data;
 mod error;
 pub mod gan;
@@ -24,3 +31,7 @@ pub use error::{Error, Result};
 pub use kernel::{Activation, with_portable_kernels};
 pub use optimizer::{OptimizerConfig, OptimizerKind};
 pub use schedule::{Annealing, Schedule};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -90,7 +90,24 @@ pub(crate) struct Parameter<B: Backend> {
 impl<B: Backend> Parameter<B> {
     /// Steps down `self.gradient`, with one configuration for each layer and all rates times `scale`.
     pub fn descend(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) {
-        let descent = self.next_descent(kernels, configs, scale);
+        let shared = configs[0];
+        let mut correction = 1.0;
+        let adam = (shared.kind != OptimizerKind::Sgd).then(|| {
+            self.start_moments(kernels);
+            self.updates += 1;
+            let unbias = |beta: f64| 1.0 / (1.0 - beta.powf(self.updates as f64));
+            correction = unbias(shared.beta_1);
+            let OptimizerConfig { beta_1, beta_2, epsilon, .. } = shared;
+            Adam { beta_1, beta_2, epsilon, root_correction: unbias(beta_2).sqrt() }
+        });
+        let decoupled = shared.kind == OptimizerKind::AdamW;
+        let per_layer = |number: &dyn Fn(&OptimizerConfig) -> f64| configs.iter().map(number).collect();
+        let descent = Descent {
+            rate: per_layer(&|config| scale * config.rate * correction),
+            penalty: per_layer(&|config| if decoupled { 0.0 } else { config.decay }),
+            keep: per_layer(&|config| if decoupled { 1.0 - scale * config.rate * config.decay } else { 1.0 }),
+            adam,
+        };
         kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
     }
 
@@ -104,27 +121,6 @@ impl<B: Backend> Parameter<B> {
     ) {
         kernels.product(&mut self.gradient, gradient);
         self.descend(kernels, configs, scale);
-    }
-
-    fn next_descent(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) -> Descent {
-        let shared = configs[0];
-        let mut correction = 1.0;
-        let adam = (shared.kind != OptimizerKind::Sgd).then(|| {
-            self.start_moments(kernels);
-            self.updates += 1;
-            let unbias = |beta: f64| 1.0 / (1.0 - beta.powf(self.updates as f64));
-            correction = unbias(shared.beta_1);
-            let OptimizerConfig { beta_1, beta_2, epsilon, .. } = shared;
-            Adam { beta_1, beta_2, epsilon, root_correction: unbias(beta_2).sqrt() }
-        });
-        let decoupled = shared.kind == OptimizerKind::AdamW;
-        let per_layer = |number: &dyn Fn(&OptimizerConfig) -> f64| configs.iter().map(number).collect();
-        Descent {
-            rate: per_layer(&|config| scale * config.rate * correction),
-            penalty: per_layer(&|config| if decoupled { 0.0 } else { config.decay }),
-            keep: per_layer(&|config| if decoupled { 1.0 - scale * config.rate * config.decay } else { 1.0 }),
-            adam,
-        }
     }
 
     pub fn reserve(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig) {

@@ -43,6 +43,12 @@ pub struct Flags {
     /// Measure on a tenth of the training set instead of the test set, for tuning
     #[arg(long)]
     pub validate: bool,
+    /// Save the run here after every epoch and on Ctrl-C
+    #[arg(long, value_name = "FILE", conflicts_with = "backprop")]
+    pub checkpoint: Option<PathBuf>,
+    /// Go on from the checkpoint, if there is one yet
+    #[arg(long, requires = "checkpoint")]
+    pub resume: bool,
     /// Draw the accuracy and each layer's energy
     #[arg(long, value_name = "FILE.svg")]
     pub plot: Option<PathBuf>,

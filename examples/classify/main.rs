@@ -3,12 +3,15 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod flags;
+mod saving;
 
 use std::{path::Path, process::ExitCode};
 
 use backburn::{
     DefaultBackend as B,
-    pc::{FitConfig, InferenceConfig, KppcNetworkConfig, Metrics, Trainer},
+    checkpoint::DataInfo,
+    data::Split,
+    pc::{FitConfig, InferenceConfig, KppcNetworkConfig, Metrics, Progress, Report, Trainer},
 };
 use clap::Parser;
 use common::{
@@ -26,6 +29,10 @@ struct Epoch {
 }
 
 impl Epoch {
+    fn new(epoch: &backburn::pc::Epoch) -> Option<Self> {
+        Some(Self { test: epoch.held_out?, seconds: epoch.train_seconds, energies: epoch.energies.clone() })
+    }
+
     fn accuracy(&self) -> f64 {
         self.test.accuracy.expect("labelled examples have an accuracy")
     }
@@ -83,32 +90,31 @@ fn run(flags: &Flags) -> Outcome {
         rates.direct_rate
     );
 
-    let (bar, mut epochs) = (Bar::new(), Vec::new());
-    let mut record = |epoch: Epoch| {
-        let (number, accuracy) = (epochs.len() + 1, 100.0 * epoch.accuracy());
+    let bar = Bar::new();
+    let announce = |number: usize, epoch: &Epoch| {
+        let accuracy = 100.0 * epoch.accuracy();
         bar.line(format!(
             "epoch {number:>3}  {set} loss {:.4}  accuracy {accuracy:.2}%  {:.2} s",
             epoch.test.loss, epoch.seconds
         ));
-        epochs.push(epoch);
     };
+    let mut epochs = Vec::new();
     if flags.backprop {
         common::backprop::fit(trainer.network(), &data.train, &config, rates.weights, |network, seconds| {
-            record(Epoch { test: network.evaluate(&data.test)?, seconds, energies: Vec::new() });
+            epochs.push(Epoch { test: network.evaluate(&data.test)?, seconds, energies: Vec::new() });
+            announce(epochs.len(), &epochs[epochs.len() - 1]);
             Ok(())
         })?;
     } else {
-        trainer.fit(&data.train, Some(&data.test), &config, |progress| {
+        let report = fit(flags, trainer, &data, &config, |progress| {
             bar.update(
                 progress.report.steps,
                 progress.report.total_steps,
                 format!("loss {:.4}", progress.running.loss),
             );
-            if let Some((epoch, test)) = progress.finished.and_then(|epoch| Some((epoch, epoch.held_out?))) {
-                record(Epoch { test, seconds: epoch.train_seconds, energies: epoch.energies.clone() });
-            }
-            Ok(())
+            progress.finished.and_then(Epoch::new).inspect(|epoch| announce(progress.report.epochs.len(), epoch));
         })?;
+        epochs.extend(report.epochs.iter().filter_map(Epoch::new));
     }
     drop(bar);
 
@@ -136,6 +142,31 @@ fn run(flags: &Flags) -> Outcome {
         );
     }
     flags.plot.as_deref().map_or(Ok(()), |path| draw(path, set, &epochs))
+}
+
+fn fit(
+    flags: &Flags,
+    mut trainer: Trainer<B>,
+    data: &Split,
+    config: &FitConfig,
+    mut show: impl FnMut(&Progress<'_, B>),
+) -> Outcome<Report> {
+    let info = DataInfo::new(&data.train, &data.feature_names);
+    let on_progress = |progress: &mut Progress<'_, B>| {
+        show(progress);
+        flags.checkpoint.iter().try_for_each(|path| saving::save_if_due(progress, path, &info))
+    };
+    flags.checkpoint.iter().try_for_each(|_| saving::catch_interrupts())?;
+    let report = match flags.checkpoint.as_ref().filter(|path| flags.resume && path.exists()) {
+        Some(path) => {
+            saving::load(path, &trainer, config, &info)?.resume(&data.train, Some(&data.test), on_progress)?
+        }
+        None => trainer.fit(&data.train, Some(&data.test), config, on_progress)?,
+    };
+    if report.steps < report.total_steps {
+        return Err(format!("interrupted and saved at step {}; go on with --resume", report.steps).into());
+    }
+    Ok(report)
 }
 
 fn draw(path: &Path, set: &str, epochs: &[Epoch]) -> Outcome {

@@ -29,7 +29,7 @@ fn main() -> ExitCode {
 fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> {
     let device = common::device()?;
     let network = |input: usize, output: usize, index: usize| {
-        MlpConfig::new(vec![input, 128, 128, 128, output])
+        MlpConfig::new([&[input], &[128; 3][..if points { 3 } else { 2 }], &[output]].concat())
             .with_seed(flags.seed.wrapping_mul(1 << 20).wrapping_add(index as u64))
     };
     let members = (1..=flags.population).map(|index| Member::new(network(32, width, index).init::<B>(&device)?));
@@ -53,6 +53,8 @@ fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> 
         // A discriminator that is free to tell images apart for certain teaches the generators nothing.
         config.last_instance_noise = instance_noise / 2.0;
         (config.discriminator_optimizer.kind, config.discriminator_optimizer.decay) = (OptimizerKind::AdamW, 3.0);
+        config.generator_optimizer.rate = 2e-3;
+        (config.generator_optimizer.beta_1, config.discriminator_optimizer.beta_1) = (0.0, 0.0);
     }
     Ok(config.init(population, discriminator.init::<B>(&device)?)?)
 }

@@ -96,6 +96,11 @@ impl Samples {
         Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), ..self })
     }
 
+    /// The standardiser that is applied as they are read.
+    pub fn standardizer(&self) -> Option<&Standardizer> {
+        self.standardizer.as_deref()
+    }
+
     /// A copy of the samples at `indices`, in that order.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
         indices.iter().try_for_each(|&index| check_index("sample", index, self.count()))?;

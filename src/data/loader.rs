@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    batch::{Examples, Standardizer},
+    batch::{Examples, Samples, Standardizer},
 };
 
 /// The share of the examples that is held out where there is no test part.
@@ -176,6 +176,24 @@ impl Loader {
             ));
         }
         Ok(Split { train, test: test.into_examples(&class_names).map_err(in_file(test_path))?, feature_names })
+    }
+
+    /// Reads rows to predict from, which have `width` features and perhaps a label. A table with a
+    /// header gives the columns `feature_names`, if there are any. Of a data set with a test part, that
+    /// part is read.
+    pub fn samples(&self, path: impl AsRef<Path>, width: usize, feature_names: &[String]) -> Result<Samples> {
+        let (path, like) = (path.as_ref(), Header { features: feature_names.to_vec(), label: None });
+        let read = |label: Label| {
+            let (first, second) = Self { label, ..self.clone() }.parts(path, &like)?;
+            match second.unwrap_or(first).samples {
+                samples if samples.width() == width => Ok(samples),
+                samples => Err(Error::file(
+                    path,
+                    format!("its rows have {} values, but the model takes {width}", samples.width()),
+                )),
+            }
+        };
+        read(Label::None).or_else(|unlabelled| read(self.label.clone()).map_err(|_| unlabelled))
     }
 
     /// A path's first part, and its test part if it has one. Tables find their columns by the names

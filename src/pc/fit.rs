@@ -68,6 +68,14 @@ pub struct Report {
     sums: Sums,
 }
 
+/// All that it takes to go on with a fit. The order of the samples follows from the seed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Position {
+    config: FitConfig,
+    samples: usize,
+    report: Report,
+}
+
 /// What the callback of a fit sees, after each check for divergence.
 #[non_exhaustive]
 pub struct Progress<'a, B: Backend> {
@@ -99,8 +107,52 @@ impl<B: Backend> Trainer<B> {
         train: &S,
         held_out: Option<&S>,
         config: &FitConfig,
+        on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
+    ) -> Result<Report> {
+        let total_steps = DenseBreeder::new(config.batch_size)?.batch_count(train.len()).saturating_mul(config.epochs);
+        let report = Report {
+            epochs: Vec::new(),
+            steps: 0,
+            total_steps,
+            train_seconds: 0.0,
+            first_loss: None,
+            sums: Sums::default(),
+        };
+        self.fit_from(Position { config: *config, samples: train.len(), report }, train, held_out, on_progress)
+    }
+
+    /// Goes on with a fit that was stopped, or [loaded](Self::load), on the same data. The result is
+    /// that of a fit that never stopped, and the report covers all of it.
+    pub fn resume<I: Item, S: Dataset<I> + ?Sized>(
+        &mut self,
+        train: &S,
+        held_out: Option<&S>,
+        on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
+    ) -> Result<Report> {
+        let position = self.position.clone().ok_or(Error::NotReady { what: "the fit".into(), remedy: "call `fit`" })?;
+        if train.len() != position.samples {
+            return Err(Error::invalid(
+                "the number of samples",
+                train.len(),
+                format!("{}, as when the fit began", position.samples),
+            ));
+        }
+        self.fit_from(position, train, held_out, on_progress)
+    }
+
+    /// The settings of the fit that [`resume`](Self::resume) would go on with.
+    pub fn fit_config(&self) -> Option<&FitConfig> {
+        self.position.as_ref().map(|position| &position.config)
+    }
+
+    fn fit_from<I: Item, S: Dataset<I> + ?Sized>(
+        &mut self,
+        Position { config, samples, report }: Position,
+        train: &S,
+        held_out: Option<&S>,
         mut on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
+        let config = &config;
         check_positive("the number of epochs", config.epochs)?;
         check_positive("the check interval", config.check_interval)?;
         config.schedule.check()?;
@@ -111,22 +163,10 @@ impl<B: Backend> Trainer<B> {
         }
         self.config.check_memory::<B>(config.batch_size.min(train.len()))?;
 
-        let total_steps = breeder.batch_count(train.len()).saturating_mul(config.epochs);
-        let report = Report {
-            epochs: Vec::new(),
-            steps: 0,
-            total_steps,
-            train_seconds: 0.0,
-            first_loss: None,
-            sums: Sums::default(),
-        };
         self.start_batch();
-        let mut run = Run {
-            config,
-            report,
-            tally: Tally::for_dataset(self.config.output, train)?,
-            fallback: Fallback::new(self),
-        };
+        let mut tally = Tally::for_dataset(self.config.output, train)?;
+        tally.sums = report.sums;
+        let mut run = Run { config, samples, report, tally, fallback: Fallback::new(self) };
         let (scale, device) = (self.rate_scale, self.device.clone());
         let outcome = run.epochs(
             self,
@@ -137,6 +177,7 @@ impl<B: Backend> Trainer<B> {
         self.rate_scale = scale;
         if let Err(Error::Diverged { .. }) = outcome {
             run.fallback.restore(self);
+            self.position = None;
         }
         outcome.map(|()| run.report)
     }
@@ -146,6 +187,7 @@ type Batches<'a, B> = Box<dyn ExactSizeIterator<Item = Result<Minibatch<B, 2>>> 
 
 struct Run<'a, B: Backend> {
     config: &'a FitConfig,
+    samples: usize,
     report: Report,
     tally: Tally<B>,
     fallback: Fallback<B>,
@@ -162,6 +204,9 @@ impl<B: Backend> Run<'_, B> {
         for epoch in self.report.epochs.len()..self.config.epochs {
             let mut started = Instant::now();
             let mut batches = batches(epoch)?;
+            if let Some(last_done) = self.report.steps.saturating_sub(epoch * batches.len()).checked_sub(1) {
+                batches.nth(last_done).transpose()?;
+            }
             while batches.len() > 0 {
                 let running = trainer.run(|trainer| self.until_check(trainer, &mut batches))?;
                 self.report.train_seconds += started.elapsed().as_secs_f64();
@@ -176,6 +221,8 @@ impl<B: Backend> Run<'_, B> {
                     self.tally.sums = Sums::default();
                 }
                 self.report.sums = self.tally.sums;
+                trainer.position =
+                    Some(Position { config: *self.config, samples: self.samples, report: self.report.clone() });
                 let finished = self.report.epochs.get(epoch);
                 let mut progress = Progress { trainer, report: &self.report, running, finished, stopped: false };
                 on_progress(&mut progress)?;

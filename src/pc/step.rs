@@ -18,25 +18,31 @@ impl<B: Backend> Trainer<B> {
     /// `input` is `[batch, d_input]`; `target` and the result are `[batch, d_target]`.
     pub fn step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Tensor<B, 2>> {
         self.run(|trainer| {
-            let ([rows, _], depth) = (input.dims(), trainer.depth());
-            let (input, target) = (trainer.admit(0, rows, input)?, trainer.admit(depth, rows, target)?);
-            if trainer.batch_size() != rows {
-                trainer.config.check_memory::<B>(rows)?;
-            }
-            trainer.start_batch();
-            trainer.hold(0, input);
-            trainer.hold(depth, target);
-            trainer.initialize(..)?;
-            trainer.compute_errors(..)?;
-
-            let prediction = trainer.activity.errors[trainer.stacks.len() - 1].prediction.get();
-            if !trainer.seems_finite(prediction) {
-                return Err(trainer.diverged("the prediction is not finite".into()));
-            }
-            trainer.kernels().copy(&mut trainer.first_prediction, prediction);
+            trainer.present(input, target)?;
             trainer.learn()?;
             Ok(lower(trainer.first_prediction.get().clone()))
         })
+    }
+
+    /// The part of a step that changes no parameter.
+    pub(super) fn present(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<()> {
+        let ([rows, _], depth) = (input.dims(), self.depth());
+        let (input, target) = (self.admit(0, rows, input)?, self.admit(depth, rows, target)?);
+        if self.batch_size() != rows {
+            self.config.check_memory::<B>(rows)?;
+        }
+        self.start_batch();
+        self.hold(0, input);
+        self.hold(depth, target);
+        self.initialize(..)?;
+        self.compute_errors(..)?;
+
+        let prediction = self.activity.errors[self.stacks.len() - 1].prediction.get();
+        if !self.seems_finite(prediction) {
+            return Err(self.diverged("the prediction is not finite".into()));
+        }
+        self.kernels().copy(&mut self.first_prediction, prediction);
+        Ok(())
     }
 
     /// The part of a step that follows the first errors: [`direct_feedback`](Self::direct_feedback),

@@ -5,6 +5,7 @@ use burn::{prelude::*, tensor::DType};
 use super::{
     InferenceConfig, KppcNetwork, KppcNetworkConfig, LearningConfig, Span,
     activity::Activity,
+    fit::Position,
     stack::{Identity, Stack, identity},
 };
 use crate::{
@@ -53,6 +54,8 @@ pub struct Trainer<B: Backend> {
     pub(super) rate_scale: f64,
     pub(super) stacking: Option<bool>,
     pub(super) steps_taken: u64,
+    /// How far the last fit has come.
+    pub(super) position: Option<Position>,
     /// The output before the last step learned from it.
     pub(super) first_prediction: Buffer<B>,
     pub(super) device: B::Device,
@@ -72,6 +75,7 @@ impl<B: Backend> Trainer<B> {
             rate_scale: 1.0,
             stacking: None,
             steps_taken: 0,
+            position: None,
             first_prediction: Buffer::default(),
             device: network.device(),
             dtype: network.layers[0].weight.dtype(),

@@ -127,3 +127,18 @@ fn without_a_test_file_a_fifth_of_each_class_is_held_out() {
         (6, 2, 24)
     );
 }
+
+#[test]
+fn rows_to_predict_from_may_come_with_or_without_labels() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |text: &str| {
+        std::fs::write(folder.path().join("rows"), text).unwrap();
+        Loader::new()
+            .samples(folder.path().join("rows"), 2, &["a".into(), "b".into()])
+            .map(|samples| samples.get(0).unwrap().to_vec())
+    };
+    for text in ["1,2\n", "1,2,0\n", "1,2,pear\n", "b,id,a\n2,x,1\n"] {
+        assert_eq!(read(text).unwrap(), [1.0, 2.0], "{text}");
+    }
+    assert_refused(read("1,2,3,4\n"), &["4 values", "takes 2"]);
+}

@@ -3,9 +3,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod checkpoint;
 mod fit;
 #[cfg(feature = "ndarray")]
 mod gradients;
+mod interop;
 mod network;
 mod phases;
 mod settings;

@@ -1,0 +1,146 @@
+//! The file: safetensors with a version, a description in JSON, and checksums.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+};
+
+use burn::tensor::{DType, TensorData};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Tensors, atomic};
+use crate::{
+    Error, Result,
+    error::{MEMORY_LIMIT, check_size},
+};
+
+const VERSION: u32 = 1;
+const TYPES: [(DType, Dtype); 2] = [(DType::F32, Dtype::F32), (DType::F64, Dtype::F64)];
+/// The key of the description, in the metadata and among the checksums.
+const STATE: &str = "state";
+
+/// Replaces the file at `path` in one step. `collect` gathers the tensors and their description.
+pub(crate) fn save<S: Serialize + DeserializeOwned>(
+    path: &Path,
+    kind: &str,
+    collect: impl FnOnce(&mut Tensors) -> Result<S>,
+) -> Result<()> {
+    let write = || -> Result<(), Box<dyn std::error::Error>> {
+        let mut tensors = Tensors::default();
+        let state = serde_json::to_string(&collect(&mut tensors)?)?;
+        // JSON turns NaN into null. Such a file would not load, and must not replace one that does.
+        serde_json::from_str::<S>(&state)?;
+
+        let mut checksums = BTreeMap::from([(STATE, crc32fast::hash(state.as_bytes()))]);
+        let mut views = Vec::new();
+        for (name, data) in &tensors.0 {
+            let (_, dtype) =
+                TYPES.into_iter().find(|&(own, _)| own == data.dtype).ok_or("a tensor has an unknown type")?;
+            checksums.insert(name, crc32fast::hash(data.as_bytes()));
+            views.push((name, TensorView::new(dtype, data.shape.to_vec(), data.as_bytes())?));
+        }
+        let metadata = [
+            ("backburn_version", VERSION.to_string()),
+            ("kind", kind.into()),
+            ("checksums", serde_json::to_string(&checksums)?),
+            (STATE, state),
+        ];
+        Ok(atomic::write(
+            path,
+            &safetensors::serialize(
+                views,
+                Some(metadata.into_iter().map(|(key, value)| (key.into(), value)).collect()),
+            )?,
+        )?)
+    };
+    write().map_err(|cause| Error::file(path, format!("it was not saved, and stays as it was: {cause}")))
+}
+
+/// A file's contents, with every checksum verified.
+pub(crate) struct Stored {
+    pub kind: String,
+    state: String,
+    pub tensors: Tensors,
+}
+
+impl Stored {
+    /// Reads a file of one of these kinds, and hands it to `build`. Every error names the file.
+    pub fn load<T>(path: &Path, kinds: &[&str], build: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        let stored = Self::read(path).map_err(|cause| Error::file(path, cause))?;
+        if !kinds.contains(&stored.kind.as_str()) {
+            return Err(Error::file(
+                path,
+                format!("it is of kind {:?}, where {} is needed", stored.kind, kinds.join(" or ")),
+            ));
+        }
+        build(stored).map_err(|cause| Error::file(path, cause))
+    }
+
+    pub fn state<S: DeserializeOwned>(&self) -> Result<S> {
+        serde_json::from_str(&self.state).map_err(|error| {
+            Error::invalid("its description", format!("not understood ({error})"), "as the format says")
+        })
+    }
+
+    fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+        check_size("it", std::fs::metadata(path)?.len(), MEMORY_LIMIT)?;
+        let bytes = std::fs::read(path)?;
+        let mut metadata = header(&bytes)?;
+        let mut field = |key: &str| {
+            metadata.remove(key).ok_or_else(|| format!("it is no backburn checkpoint: its metadata lacks `{key}`"))
+        };
+        let version = field("backburn_version")?;
+        if version != VERSION.to_string() {
+            return Err(format!(
+                "it has format version {version}, and this backburn reads version {VERSION}; upgrade it"
+            )
+            .into());
+        }
+        let (kind, state) = (field("kind")?, field(STATE)?);
+        let checksums: BTreeMap<String, u32> = serde_json::from_str(&field("checksums")?)
+            .map_err(|error| format!("its checksums are corrupted: {error}"))?;
+        if checksums.get(STATE) != Some(&crc32fast::hash(state.as_bytes())) {
+            return Err("its description is corrupted: the checksum differs".into());
+        }
+
+        let mut tensors = Tensors::default();
+        for (name, view) in
+            SafeTensors::deserialize(&bytes).map_err(|error| format!("it is corrupted: {error}"))?.iter()
+        {
+            let fault = |fault: &str| format!("the tensor `{name}` is {fault}");
+            if *checksums.get(name).ok_or_else(|| fault("extra"))? != crc32fast::hash(view.data()) {
+                return Err(fault("corrupted: its checksum differs").into());
+            }
+            let (dtype, _) = TYPES
+                .into_iter()
+                .find(|&(_, stored)| stored == view.dtype())
+                .ok_or_else(|| fault("of an unknown type"))?;
+            tensors
+                .0
+                .insert(name.into(), TensorData::from_bytes_vec(view.data().to_vec(), view.shape().to_vec(), dtype));
+        }
+        match checksums.keys().find(|&name| name != STATE && !tensors.0.contains_key(name)) {
+            Some(name) => Err(format!("the tensor `{name}` is missing").into()),
+            None => Ok(Self { kind, state, tensors }),
+        }
+    }
+}
+
+/// The metadata. The `safetensors` crate says only that a file is too short, not which tensor is cut.
+fn header(bytes: &[u8]) -> Result<HashMap<String, String>, String> {
+    let unreadable = || "it is truncated within its header, or is no safetensors file".to_string();
+    let (length, rest) = bytes.split_first_chunk().ok_or_else(unreadable)?;
+    let (header, data) = usize::try_from(u64::from_le_bytes(*length))
+        .ok()
+        .and_then(|length| rest.split_at_checked(length))
+        .ok_or_else(unreadable)?;
+    let mut entries: BTreeMap<String, Value> =
+        serde_json::from_slice(header).map_err(|error| format!("its header is corrupted: {error}"))?;
+    let ends = entries.iter().filter_map(|(name, entry)| Some((entry.get("data_offsets")?.get(1)?.as_u64()?, name)));
+    if let Some((_, name)) = ends.filter(|&(end, _)| end > data.len() as u64).min() {
+        return Err(format!("it is truncated within the tensor `{name}`"));
+    }
+    Ok(entries.remove("__metadata__").and_then(|metadata| serde_json::from_value(metadata).ok()).unwrap_or_default())
+}
