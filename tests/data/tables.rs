@@ -19,6 +19,7 @@ fn every_usual_way_of_saving_gives_the_same_table() {
         CLEAN.to_string(),
         CLEAN.split_once('\n').unwrap().1.into(),
         CLEAN.trim_end().into(),
+        CLEAN.replace('ü', "u\u{308}").replacen("pear", "ｐｅａｒ", 1),
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),

@@ -6,6 +6,8 @@ mod rows;
 
 use std::collections::{HashMap, HashSet};
 
+use unicode_normalization::UnicodeNormalization;
+
 use self::{layout::Layout, number::Marks, rows::Row};
 use super::{
     Cause, Label, Loader,
@@ -61,7 +63,8 @@ pub(super) fn parse(bytes: &[u8], loader: &Loader, like: &Header) -> Result<Part
                         layout.place(&row, column)
                     ));
                 }
-                cell => cell.to_string(),
+                // One name can be typed in several ways that look alike, and must be one class.
+                cell => cell.nfkc().collect(),
             });
         }
     }
