@@ -1,22 +1,15 @@
 """Replays the reference cases through the PyTorch rule that the benchmarks time."""
 
 import argparse
-import json
-import sys
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from cases import compare, replay_all, tensor
 from torch_optimizer import Settings
 from torch_rule import Network, Outcome, Rule
-
-TOLERANCE = 1e-4
-
-
-def tensor(values: Any) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32)
 
 
 def load(case: dict[str, Any]) -> Network:
@@ -55,11 +48,7 @@ def replay(case: dict[str, Any], compiled: bool) -> None:
             "energy": ([energy(outcome, target, case["output"])], [batch["energy"]]),
             **{name: (getattr(network, name), items) for name, items in batch["after"].items()},
         }
-        for name, (actual, expected) in comparisons.items():
-            try:
-                torch.testing.assert_close(actual, [tensor(item) for item in expected], rtol=0, atol=TOLERANCE)
-            except AssertionError as error:
-                raise AssertionError(f"batch {index}, {name}: {error}") from None
+        compare(f"batch {index}", comparisons)
 
 
 def main() -> None:
@@ -67,18 +56,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="folder of JSON cases")
     parser.add_argument("--compile", action="store_true", help="go through torch.compile, which is slow to start")
     arguments = parser.parse_args()
-    paths = sorted(arguments.folder.glob("*.json"))
-    if not paths:
-        sys.exit(f"no cases in {arguments.folder}")
-    failures = 0
-    for path in paths:
-        try:
-            replay(json.loads(path.read_text()), arguments.compile)
-        except AssertionError as error:
-            failures += 1
-            print(f"{path.name}: {error}", file=sys.stderr)
-    print(f"{len(paths) - failures} of {len(paths)} cases match")
-    sys.exit(1 if failures else 0)
+    replay_all(arguments.folder, lambda case: replay(case, arguments.compile))
 
 
 if __name__ == "__main__":
