@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from cases import compare, replay_all, tensor
+from torch_layers import Dense
 from torch_optimizer import Settings
 from torch_rule import Network, Outcome, Rule
 
@@ -23,7 +24,8 @@ def load(case: dict[str, Any]) -> Network:
         weight_optimizer=Settings(**case["weight_optimizer"]),
         feedback_optimizer=Settings(**case["feedback_optimizer"]),
     )
-    return Network(rule, **{name: [tensor(item) for item in items] for name, items in case["initial"].items()})
+    initial = {name: [tensor(item) for item in items] for name, items in case["initial"].items()}
+    return Network(rule, list(map(Dense, initial["weights"], initial["biases"])), initial["feedback"])
 
 
 def energy(outcome: Outcome, target: Tensor, output: str) -> Tensor:

@@ -6,7 +6,6 @@ layer linear and learns next to nothing. Progress goes to stderr and the result,
 """
 
 import argparse
-import gzip
 import json
 import sys
 import time
@@ -16,12 +15,14 @@ import numpy as np
 from deepity import DKPPCN, Linear, Sigmoid
 from numpy.typing import NDArray
 
+import idx
 from deepity_step import train_step
+from idx import CLASSES, PIXELS
 
 Floats = NDArray[np.float32]
 Labels = NDArray[np.uint8]
 
-PIXELS, HIDDEN, CLASSES = 784, 512, 10
+HIDDEN = 512
 BATCH = 250
 STEPS = 2
 LEARNING_RATE = 3.73e-3
@@ -33,12 +34,9 @@ TARGET_MARGIN = 1e-3
 
 
 def read_split(folder: Path, prefix: str) -> tuple[Floats, Labels]:
-    def read(name: str, header: int) -> NDArray[np.uint8]:
-        return np.frombuffer(gzip.decompress((folder / f"{prefix}-{name}.gz").read_bytes()), np.uint8, offset=header)
-
-    images, labels = read("images-idx3-ubyte", 16).reshape(-1, PIXELS), read("labels-idx1-ubyte", 8)
-    if len(images) != len(labels) or len(labels) % BATCH:
-        sys.exit(f"{prefix}: Deepity needs one label an image and whole batches of {BATCH}")
+    images, labels = idx.read_split(folder, prefix)
+    if len(labels) % BATCH:
+        sys.exit(f"{prefix}: Deepity needs whole batches of {BATCH}")
     return images.astype(np.float32) / 255, labels
 
 

@@ -1,6 +1,7 @@
 """What a peer is asked to time, and what it hands back."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,10 +15,12 @@ ADAMW_DECAY = 0.1
 
 @dataclass(frozen=True)
 class Job:
-    """One network and training rule. A peer ignores the fields that mean nothing to it."""
+    """One network and training rule. A peer ignores the fields of the rule that mean nothing to it."""
 
     peer: str
     sizes: Sequence[int]
+    """The widths of the dense part, from its input to the output."""
+
     activation: str = "sigmoid"
     direct: str = "none"
     optimizer: str = "adam"
@@ -26,6 +29,15 @@ class Job:
     steps: int = 1
     threads: int = 1
     compile: bool = False
+    device: str = "cpu"
+    image: Sequence[int] = ()
+    """Channels, height and width of the input to the convolutions."""
+
+    convolutions: Sequence[int] = ()
+    """The output channels of each 3 × 3 convolution, which 2 × 2 max pooling follows."""
+
+    channels_last: bool = False
+    residual: bool = False
 
     def __post_init__(self) -> None:
         self.require("direct", "gated", "plain", "none")
@@ -35,6 +47,18 @@ class Job:
             raise ValueError(f"sizes must be two or more positive widths, not {self.sizes}")
         if self.batch < 1 or self.threads < 1 or self.steps < 0:
             raise ValueError("batch and threads must be positive, and steps not negative")
+        self.require("device", "cpu", "cuda")
+        if self.convolutions or self.device != "cpu":
+            self.require("peer", "torch_backprop", "torch_dkp")
+        if self.convolutions:
+            if len(self.image) != 3 or min(*self.image, *self.convolutions) < 1:
+                raise ValueError("convolutions need positive channels, and an image of channels, height and width")
+            if math.prod(self.images[-1]) != self.sizes[0]:
+                raise ValueError(f"sizes must start with the flattened {self.images[-1]}, not {self.sizes[0]}")
+        if self.residual:
+            self.require("peer", "torch_backprop")
+            if self.convolutions or len(set(self.sizes[1:-1])) != 1:
+                raise ValueError("a residual network needs hidden states of one width, and no convolutions")
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -43,6 +67,19 @@ class Job:
     @property
     def decay(self) -> float:
         return ADAMW_DECAY if self.optimizer == "adamw" else 0.0
+
+    @property
+    def images(self) -> list[tuple[int, int, int]]:
+        """The shapes of the input and of each convolution's pooled output, if there are convolutions."""
+        if not self.convolutions:
+            return []
+        first, height, width = self.image
+        return [(n, height >> depth, width >> depth) for depth, n in enumerate([first, *self.convolutions])]
+
+    @property
+    def widths(self) -> list[int]:
+        """The flattened width of every state, from the input to the output."""
+        return [*map(math.prod, self.images[:-1]), *self.sizes]
 
     def require(self, field: str, *choices: str) -> None:
         """Refuses a job rather than time something else under its name."""

@@ -5,11 +5,11 @@ usage: python loader.py FOLDER BATCH WORKERS
 The images are standardised f32 beforehand, so the loader only gathers them.
 """
 
-import gzip
 import sys
 import time
 from pathlib import Path
 
+import idx
 import process
 import protocol
 
@@ -22,12 +22,9 @@ def main() -> None:
     import torch
     from torch.utils.data import DataLoader, TensorDataset
 
-    def read(name: str, header: int) -> torch.Tensor:
-        content = bytearray(gzip.decompress((folder / f"train-{name}.gz").read_bytes()))
-        return torch.frombuffer(content, dtype=torch.uint8, offset=header)
-
-    images = read("images-idx3-ubyte", 16).view(-1, 784).float()
-    dataset = TensorDataset((images - images.mean()) / images.std(), read("labels-idx1-ubyte", 8).long())
+    pixels, labels = idx.read_split(folder, "train")
+    images = torch.tensor(pixels, dtype=torch.float32)
+    dataset = TensorDataset((images - images.mean()) / images.std(), torch.tensor(labels, dtype=torch.int64))
     loader = DataLoader(dataset, batch, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
 
     def timed(epochs: int) -> float:

@@ -11,12 +11,12 @@ BATCHES = 8
 
 
 def batches(job: Job) -> list[tuple[Array, Array]]:
-    """Standard normal inputs with random one-hot targets."""
+    """Standard normal inputs, one a row, with random one-hot targets."""
     rng = np.random.default_rng(0)
     one_hot = np.eye(job.sizes[-1], dtype=np.float32)
     return [
         (
-            rng.standard_normal((job.batch, job.sizes[0]), dtype=np.float32),
+            rng.standard_normal((job.batch, job.widths[0]), dtype=np.float32),
             one_hot[rng.integers(len(one_hot), size=job.batch)],
         )
         for _ in range(BATCHES)

@@ -24,9 +24,13 @@ class Optimizer:
         self.settings = settings
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.counts = [torch.zeros(()) for _ in parameters]
+        self.counts = [torch.zeros((), device=parameter.device) for parameter in parameters]
         # β₁ᵗ and β₂ᵗ as running products: compiled code would call `pow` in its innermost loop.
-        self.powers = [(torch.ones(()), torch.ones(())) for _ in parameters]
+        self.powers = [(parameter.new_ones(()), parameter.new_ones(())) for parameter in parameters]
+
+    def traced_state(self) -> list[Tensor]:
+        """All that a compiled step updates in place."""
+        return [*self.parameters, *self.means, *self.squares, *(power for pair in self.powers for power in pair)]
 
     def step(self, gradients: list[Tensor]) -> None:
         """Steps the leading parameters, as many as there are gradients."""

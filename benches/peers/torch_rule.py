@@ -1,7 +1,7 @@
 """Direct Kolen-Pollack predictive coding in PyTorch, with hand-written updates and no autograd.
 
-Rows are samples. Layer l predicts state l + 1 as f_l(z_l) W_l + b_l, and `feedback[l]` is the Ψ of
-state l + 1. Errors are held as prediction minus value, which gives gradients their sign for free.
+Rows are samples. Layer l predicts state l + 1 from f_l(z_l), and `feedback[l]` is the Ψ of state l + 1.
+Errors are held as prediction minus value, which gives gradients their sign for free.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+import torch_setup
 from torch_activations import ACTIVATIONS
+from torch_layers import Dense, Layer, Switches
 from torch_optimizer import Optimizer, Settings
 
 
@@ -45,16 +47,18 @@ class Activity:
     activated: list[Tensor]
     errors: list[Tensor | None]
     output: Tensor
+    switches: list[Switches | None]
+    """Those of each layer's latest prediction."""
 
 
 class Network:
-    def __init__(self, rule: Rule, weights: list[Tensor], biases: list[Tensor], feedback: list[Tensor]) -> None:
-        self.rule = rule
-        self.weights, self.biases, self.feedback = weights, biases, feedback
+    def __init__(self, rule: Rule, layers: list[Layer], feedback: list[Tensor]) -> None:
+        self.rule, self.layers, self.feedback = rule, layers, feedback
+        self.weights, self.biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
         self.activations = [ACTIVATIONS[name] for name in rule.activations]
-        self.hidden = len(weights) - 1
-        self.weight_optimizer = Optimizer(weights, rule.weight_optimizer)
-        self.bias_optimizer = Optimizer(biases, replace(rule.weight_optimizer, decay=0.0))
+        self.hidden = len(layers) - 1
+        self.weight_optimizer = Optimizer(self.weights, rule.weight_optimizer)
+        self.bias_optimizer = Optimizer(self.biases, replace(rule.weight_optimizer, decay=0.0))
         self.feedback_optimizer = Optimizer(feedback, rule.feedback_optimizer)
 
     def step(self, x: Tensor, y: Tensor) -> Outcome:
@@ -73,44 +77,52 @@ class Network:
         return Outcome(prediction, activity.states[1:], errors, activity.output)
 
     def compiled_step(self) -> Callable[[Tensor, Tensor], Outcome]:
-        """`step` as one compiled graph. Graphs of earlier networks are dropped: their number is capped."""
-        torch.compiler.reset()
-        return torch.compile(self.step, dynamic=False, fullgraph=True)
+        optimizers = (self.weight_optimizer, self.bias_optimizer, self.feedback_optimizer)
+        return torch_setup.compiled(self.step, [item for each in optimizers for item in each.traced_state()])
 
-    def _predict(self, layer: int, activated: Tensor) -> Tensor:
-        return torch.addmm(self.biases[layer], activated, self.weights[layer])
+    def _predict(self, layer: int, activity: Activity) -> Tensor:
+        prediction, activity.switches[layer] = self.layers[layer].predict(activity.activated[layer])
+        return prediction
+
+    def _weight_gradient(self, layer: int, activity: Activity, error: Tensor) -> Tensor:
+        return self.layers[layer].weight_gradient(activity.activated[layer], error, activity.switches[layer])
 
     def _output_error(self, output: Tensor, target: Tensor) -> Tensor:
         return (output.softmax(1) if self.rule.output == "cross_entropy" else output) - target
 
     def _initialise(self, x: Tensor, y: Tensor) -> Activity:
-        states, activated = [x], []
-        for layer, activation in enumerate(self.activations):
-            activated.append(activation.apply(states[layer]))
-            states.append(self._predict(layer, activated[layer]))
+        states, activated, switches = [x], [], []
+        for layer, activation in zip(self.layers, self.activations):
+            activated.append(activation.apply(states[-1]))
+            prediction, found = layer.predict(activated[-1])
+            states.append(prediction)
+            switches.append(found)
         output = states.pop()
-        return Activity(y, states, activated, [*[None] * self.hidden, self._output_error(output, y)], output)
+        return Activity(y, states, activated, [*[None] * self.hidden, self._output_error(output, y)], output, switches)
 
     def _gated_feedback(self, activity: Activity) -> None:
         z, a, errors = activity.states, activity.activated, activity.errors
         mean_error = errors[-1] / len(z[0])
-        self.weight_optimizer.step(
-            [
-                a[layer].T @ self.activations[layer + 1].gate(mean_error @ psi, z[layer + 1], a[layer + 1])
-                for layer, psi in enumerate(self.feedback)
-            ]
-        )
+        gradients = []
+        for layer, psi in enumerate(self.feedback):
+            gated = self.activations[layer + 1].gate(mean_error @ psi, z[layer + 1], a[layer + 1])
+            gradients.append(self._weight_gradient(layer, activity, gated))
+        self.weight_optimizer.step(gradients)
         # The last layer and its input have not moved, so the output error still holds.
         for layer in range(self.hidden):
-            errors[layer] = self._predict(layer, a[layer]).sub_(z[layer + 1])
+            errors[layer] = self._predict(layer, activity).sub_(z[layer + 1])
 
     def _plain_feedback(self, activity: Activity) -> None:
-        # The update has the output's rank, so neither it nor the new error needs a full-size product.
         scaled_error = activity.errors[-1] * (-self.rule.direct_rate / len(activity.target))
         for layer, psi in enumerate(self.feedback):
-            factor = (scaled_error.T @ activity.activated[layer]).T
-            self.weights[layer].addmm_(factor, psi)
-            activity.errors[layer] = activity.activated[layer] @ factor @ psi
+            if isinstance(self.layers[layer], Dense):
+                # The update has the output's rank, so neither it nor the new error needs a full-size product.
+                factor = (scaled_error.T @ activity.activated[layer]).T
+                self.weights[layer].addmm_(factor, psi)
+                activity.errors[layer] = activity.activated[layer] @ factor @ psi
+            else:
+                self.weights[layer].add_(self._weight_gradient(layer, activity, scaled_error @ psi))
+                activity.errors[layer] = self._predict(layer, activity).sub_(activity.states[layer + 1])
 
     def _settle(self, activity: Activity) -> None:
         z, a, errors = activity.states, activity.activated, activity.errors
@@ -121,25 +133,26 @@ class Network:
             own, above, activation = errors[state - 1], errors[state], self.activations[state]
             if above is None:
                 continue  # Without direct feedback, the error has yet to come down this far.
-            gradient = activation.gate(above @ self.weights[state].T, z[state], a[state])
+            sent_down = self.layers[state].input_gradient(a[state], above, activity.switches[state])
+            gradient = activation.gate(sent_down, z[state], a[state])
             if own is not None:
                 gradient.sub_(own)
             z[state].sub_(gradient, alpha=rate)
             a[state] = activation.apply(z[state])
             if below_moved:
-                errors[state - 1] = self._predict(state - 1, a[state - 1]).sub_(z[state])
+                errors[state - 1] = self._predict(state - 1, activity).sub_(z[state])
             else:
                 # The prediction stands, as the first layer's always does: only the state moved.
                 errors[state - 1] = gradient.mul_(rate) if own is None else own.add_(gradient, alpha=rate)
             below_moved = True
-        activity.output = self._predict(self.hidden, a[-1])
+        activity.output = self._predict(self.hidden, activity)
         errors[-1] = self._output_error(activity.output, activity.target)
 
     def _learn(self, activity: Activity, errors: list[Tensor]) -> None:
         rows = len(activity.target)
         means = [error / rows for error in errors]
-        self.weight_optimizer.step([a.T @ mean for a, mean in zip(activity.activated, means)])
-        self.bias_optimizer.step([mean.sum(0) for mean in means])
+        self.weight_optimizer.step([self._weight_gradient(layer, activity, mean) for layer, mean in enumerate(means)])
+        self.bias_optimizer.step([layer.bias_gradient(mean) for layer, mean in zip(self.layers, means)])
         if self.hidden and self.rule.direct != "none":
             sources = activity.activated if self.rule.direct == "gated" else activity.states
             self.feedback_optimizer.step([means[-1].T @ source for source in sources[1:]])

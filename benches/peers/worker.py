@@ -29,6 +29,7 @@ WARM_UP_STEPS = 20
 
 
 def time_steps(trainer: Trainer, batches: Iterator[tuple[Any, Any]], count: int) -> float:
+    trainer.wait()
     start = time.perf_counter()
     for x, y in itertools.islice(batches, count):
         trainer.step(x, y)
