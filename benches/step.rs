@@ -42,6 +42,17 @@ fn none() {
     );
 }
 
+fn convolution() {
+    let job = Job { sizes: vec![1568, 128, 10], convolutions: vec![16, 32], batch: 64, ..Job::gated(&[]) };
+    let mut contenders = vec![job.ours("backburn")];
+    for (layout, channels_last) in [("channels first", false), ("channels last", true)] {
+        let mut json = job.json();
+        json["channels_last"] = channels_last.into();
+        contenders.extend(torch_variants(&format!("PyTorch, {layout}"), &json, "torch_dkp"));
+    }
+    race("gated, convolutions of 16 and 32 channels, then 1568-128-10, batch 64, T = 1", contenders);
+}
+
 fn main() {
-    common::run(&[("plain", plain), ("gated", gated), ("none", none)]);
+    common::run(&[("plain", plain), ("gated", gated), ("none", none), ("convolution", convolution)]);
 }

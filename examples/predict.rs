@@ -12,7 +12,7 @@ use backburn::{
 };
 use burn::tensor::activation::softmax;
 use clap::Parser;
-use common::Outcome;
+use common::{Outcome, as_text};
 
 /// Writes each row's predicted label and class probabilities to standard output, as CSV.
 #[derive(Parser)]
@@ -23,13 +23,6 @@ struct Flags {
     /// The rows, in any format that `classify` reads, with or without labels
     #[arg(long, value_name = "PATH")]
     data: PathBuf,
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(name: &str) -> String {
-    let is_formula =
-        name.starts_with(['=', '+', '-', '@', '\t', '\r']) && !name.parse::<f64>().is_ok_and(f64::is_finite);
-    if is_formula { format!("'{name}") } else { name.into() }
 }
 
 fn run(flags: &Flags) -> Outcome {

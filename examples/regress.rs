@@ -23,8 +23,7 @@ struct Flags {
 
 /// Upper halves as samples and lower halves as targets, both standardised.
 fn halves(digits: &Examples, standardizer: &Standardizer) -> backburn::Result<Examples> {
-    let images: Vec<Vec<f64>> =
-        (0..).map_while(|index| digits.samples().get(index)).map(|image| image.to_vec()).collect();
+    let images: Vec<Vec<f64>> = digits.samples().iter().map(|image| image.to_vec()).collect();
     let (upper, lower): (Vec<&[f64]>, Vec<&[f64]>) = images.iter().map(|image| image.split_at(32)).unzip();
     Examples::new(
         Samples::from_rows(&upper)?.standardized(standardizer)?,

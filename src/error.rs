@@ -76,6 +76,15 @@ pub enum Error {
         /// The limit in force.
         limit: u64,
     },
+    /// The backend's device cannot be used.
+    #[error("no {backend} device can be used, so check the driver or build without this feature: {cause}")]
+    #[non_exhaustive]
+    Device {
+        /// The Cargo feature that chose the backend.
+        backend: &'static str,
+        /// What the backend said.
+        cause: String,
+    },
     /// A file could not be read, understood or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]

@@ -10,12 +10,15 @@
 #![deny(unsafe_code)]
 
 pub mod autograd;
+#[cfg(any(feature = "ndarray", feature = "flex", feature = "gpu"))]
 mod backend;
 pub mod batch;
 pub mod checkpoint;
+pub mod cluster;
 pub mod data;
 mod error;
 pub mod gan;
+mod genes;
 mod graph;
 #[allow(unsafe_code)]
 mod kernel;
@@ -25,8 +28,8 @@ pub mod pc;
 mod random;
 mod schedule;
 
-#[cfg(any(feature = "ndarray", feature = "flex"))]
-pub use backend::DefaultBackend;
+#[cfg(any(feature = "ndarray", feature = "flex", feature = "gpu"))]
+pub use backend::{DefaultBackend, default_device};
 pub use error::{Error, Result};
 pub use kernel::{Activation, with_portable_kernels};
 pub use optimizer::{OptimizerConfig, OptimizerKind};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Result,
     error::{check_fraction, check_rate},
-    kernel::{Adam, Buffer, Descent, Kernels, Moments, Product},
+    kernel::{Adam, Buffer, Descent, Kernels, Moments},
 };
 
 /// How a gradient becomes an update.
@@ -109,18 +109,6 @@ impl<B: Backend> Parameter<B> {
             adam,
         };
         kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
-    }
-
-    /// Likewise down a gradient that is a product yet to be computed.
-    pub fn descend_along(
-        &mut self,
-        kernels: &dyn Kernels<B>,
-        configs: &[OptimizerConfig],
-        scale: f64,
-        gradient: Product<'_, B>,
-    ) {
-        kernels.product(&mut self.gradient, gradient);
-        self.descend(kernels, configs, scale);
     }
 
     pub fn reserve(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig) {

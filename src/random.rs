@@ -19,6 +19,8 @@ pub(crate) enum Purpose {
     Clusters = 7,
     Evolution = 8,
     Samples = 9,
+    Nudging = 10,
+    Probe = 11,
 }
 
 /// Stream number `index` of a purpose. A run's random state is thus its seed and its counters.

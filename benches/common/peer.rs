@@ -58,9 +58,13 @@ impl Worker {
 pub fn torch_variants(name: &str, job: &Value, module: &str) -> Vec<Contender> {
     let bound = [("OMP_PROC_BIND", "true")];
     let changes = |compile: bool| serde_json::json!({"peer": module, "compile": compile});
-    vec![
+    let mut variants = vec![
         peer(name, job, changes(false), &[]),
         peer(&format!("{name}, bound threads"), job, changes(false), &bound),
-        peer(&format!("{name}, compiled"), job, changes(true), &bound),
-    ]
+    ];
+    // Compiling a deep or a convolutional step takes many minutes.
+    if std::env::var_os("BACKBURN_EAGER").is_none() {
+        variants.push(peer(&format!("{name}, compiled"), job, changes(true), &bound));
+    }
+    variants
 }

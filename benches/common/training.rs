@@ -2,7 +2,7 @@
 
 use backburn::{
     Activation, DefaultBackend as B, OptimizerConfig, OptimizerKind,
-    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, Trainer},
+    pc::{Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Output, Trainer},
 };
 use burn::{prelude::*, tensor::Distribution};
 
@@ -18,6 +18,10 @@ pub struct Job {
     pub output: Output,
     pub batch: usize,
     pub steps: usize,
+    /// The channels of 3×3 convolutions with 2×2 max pooling, which come before `sizes`, on `image`.
+    pub convolutions: Vec<usize>,
+    pub image: [usize; 3],
+    pub residual: bool,
 }
 
 impl Job {
@@ -31,6 +35,9 @@ impl Job {
             output: Output::CrossEntropy,
             batch: 128,
             steps: 1,
+            convolutions: Vec::new(),
+            image: [1, 28, 28],
+            residual: false,
         }
     }
 
@@ -52,10 +59,19 @@ impl Job {
     }
 
     pub fn network(&self) -> KppcNetworkConfig {
-        KppcNetworkConfig::from_sizes(&self.sizes)
-            .with_activation(self.activation)
-            .with_direct(self.direct)
-            .with_output(self.output)
+        let mut config = match self.sizes[..] {
+            [d_input, width, .., d_target] if self.residual => {
+                KppcNetworkConfig::residual(d_input, width, self.sizes.len() - 2, d_target).unwrap()
+            }
+            _ => KppcNetworkConfig::from_sizes(&self.sizes),
+        };
+        let mut image = self.image;
+        for (index, &channels) in self.convolutions.iter().enumerate() {
+            let convolution = Convolution::new(image, channels, 3).with_padding(1).with_max_pool(2);
+            config.layers.insert(index, KppcLayerConfig::convolution(convolution));
+            image = convolution.output();
+        }
+        config.with_activation(self.activation).with_direct(self.direct).with_output(self.output)
     }
 
     /// A trainer with the peers' rates, which are small so that random data cannot be memorised.
@@ -77,7 +93,10 @@ impl Job {
         let (device, classes) = (Default::default(), self.sizes[self.sizes.len() - 1]);
         let labels =
             Tensor::<B, 1>::random([self.batch], Distribution::Uniform(0.0, classes as f64 - 0.01), &device).floor();
-        (Tensor::random([self.batch, self.sizes[0]], Distribution::Normal(0.0, 1.0), &device), labels.one_hot(classes))
+        (
+            Tensor::random([self.batch, self.network().sizes()[0]], Distribution::Normal(0.0, 1.0), &device),
+            labels.one_hot(classes),
+        )
     }
 
     /// One call of `Trainer::step` for each step, on eight batches in turn, as the peers do.

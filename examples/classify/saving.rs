@@ -1,40 +1,56 @@
 //! `--checkpoint` and `--resume`.
 
-use std::{
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::path::Path;
 
 use backburn::{
     DefaultBackend as B, Result,
     checkpoint::{DataInfo, check_same},
+    data::Split,
     pc::{FitConfig, Progress, Trainer},
 };
 
-use crate::common::Outcome;
+use crate::{
+    common::{self, Outcome, progress::Bar, results::Epoch},
+    flags::Flags,
+};
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// Lets the fit reach its next check after Ctrl-C, so that it can be saved there.
-pub fn catch_interrupts() -> Outcome {
-    Ok(ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?)
-}
-
-pub fn save_if_due(progress: &mut Progress<'_, B>, path: &Path, data: &DataInfo) -> Result<()> {
-    let interrupted = INTERRUPTED.load(Relaxed);
-    if interrupted {
-        progress.stop();
+/// Trains, or goes on training, and saves after every epoch and on Ctrl-C.
+pub fn fit(
+    flags: &Flags,
+    path: &Path,
+    mut trainer: Trainer<B>,
+    data: &Split,
+    config: &FitConfig,
+) -> Outcome<Vec<Epoch>> {
+    let (info, bar) = (DataInfo::new(&data.train, &data.feature_names), Bar::new());
+    let on_progress = |progress: &mut Progress<'_, B>| {
+        flags.run.show(&bar, progress);
+        let interrupted = common::interrupted();
+        if interrupted {
+            progress.stop();
+        }
+        let is_due = interrupted || progress.finished.is_some();
+        if is_due && common::leads() { progress.trainer.save(path, &info) } else { Ok(()) }
+    };
+    common::catch_interrupts()?;
+    let report = if flags.resume && path.exists() {
+        restore(path, &mut trainer, config, &info)?;
+        trainer.resume(&data.train, Some(&data.test), on_progress)?
+    } else {
+        trainer.fit(&data.train, Some(&data.test), config, on_progress)?
+    };
+    if report.steps < report.total_steps {
+        return Err(format!("interrupted at step {}; go on with --resume", report.steps).into());
     }
-    if interrupted || progress.finished.is_some() { progress.trainer.save(path, data) } else { Ok(()) }
+    Ok(Epoch::all(&report))
 }
 
-/// The saved run, if the flags and the data describe that very run.
-pub fn load(path: &Path, fresh: &Trainer<B>, config: &FitConfig, data: &DataInfo) -> Result<Trainer<B>> {
-    let (trainer, stored) = Trainer::load(path, &Default::default())?;
-    check_same("data", &stored, data)?;
+/// Takes over the saved run, if the flags and the data describe that very run.
+fn restore(path: &Path, trainer: &mut Trainer<B>, config: &FitConfig, data: &DataInfo) -> Result<()> {
+    let fresh = trainer.clone();
+    check_same("data", &trainer.restore(path)?, data)?;
     check_same("network", trainer.network_config(), fresh.network_config())?;
     check_same("learning", &trainer.learning(), &fresh.learning())?;
     check_same("inference", &trainer.inference(), &fresh.inference())?;
-    check_same("fit", &trainer.fit_config(), &Some(config))?;
-    Ok(trainer)
+    check_same("fit", &trainer.fit_config(), &Some(config))
 }

@@ -22,20 +22,20 @@ impl Line {
 
 /// Fails now, rather than after training, if the picture could not be written.
 pub fn check_path(path: &Path) -> Outcome {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if path.is_dir() || !folder.is_dir() {
+    if path.is_dir() || !std::path::absolute(path)?.parent().is_some_and(Path::is_dir) {
         return Err(format!("{}: a plot needs a file name in a folder that exists", path.display()).into());
     }
     Ok(())
 }
 
-/// Writes a picture of `panels` panels side by side.
+/// Writes a picture of `panels` panels, two in a row.
 pub fn figure(path: &Path, panels: usize, draw: impl FnOnce(&[Area<'_>]) -> Outcome) -> Outcome {
     let mut svg = String::new();
     {
-        let root = SVGBackend::with_string(&mut svg, (480 * panels as u32, 420)).into_drawing_area();
+        let (rows, columns) = (panels.div_ceil(2), panels.min(2));
+        let root = SVGBackend::with_string(&mut svg, (480 * columns as u32, 420 * rows as u32)).into_drawing_area();
         root.fill(&WHITE)?;
-        draw(&root.split_evenly((1, panels)))?;
+        draw(&root.split_evenly((rows, columns)))?;
         root.present()?;
     }
     Ok(std::fs::write(path, svg).map_err(|error| format!("{}: {error}", path.display()))?)
@@ -76,5 +76,30 @@ pub fn lines(area: &Area<'_>, title: &str, x_label: &str, lines: &[Line]) -> Out
         }
     }
     chart.configure_series_labels().background_style(WHITE.mix(0.85)).border_style(BLACK.mix(0.3)).draw()?;
+    Ok(())
+}
+
+/// Grey images in rows of `columns`, shaded from white to black over `range`.
+pub fn sheet(
+    area: &Area<'_>,
+    title: &str,
+    images: &[&[f64]],
+    columns: usize,
+    [height, width]: [usize; 2],
+    range: std::ops::Range<f64>,
+) -> Outcome {
+    let area = area.titled(title, ("sans-serif", 18))?;
+    let size = (384 / (columns.max(images.len().div_ceil(columns)) * (height.max(width) + 1))).max(1);
+    for (index, image) in images.iter().enumerate() {
+        for (at, value) in image[..height * width].iter().enumerate() {
+            let cell = [index % columns * (width + 1) + at % width, index / columns * (height + 1) + at / width];
+            let ([x, y], side) = (cell.map(|cell| (cell * size) as i32), size as i32);
+            let shade = (255.0 * (range.end - value) / (range.end - range.start)) as u8;
+            area.draw(&Rectangle::new(
+                [(48 + x, y), (48 + x + side, y + side)],
+                RGBColor(shade, shade, shade).filled(),
+            ))?;
+        }
+    }
     Ok(())
 }

@@ -8,7 +8,7 @@ impl Bar {
     pub fn new() -> Self {
         let style =
             ProgressStyle::with_template("{bar:30} {pos}/{len} eta {eta} {msg}").expect("the template is valid");
-        Self(ProgressBar::no_length().with_style(style))
+        Self(if super::leads() { ProgressBar::no_length().with_style(style) } else { ProgressBar::hidden() })
     }
 
     pub fn update(&self, done: usize, total: usize, message: String) {
@@ -19,7 +19,7 @@ impl Bar {
 
     /// Prints even where the bar is hidden, as in a log file.
     pub fn line(&self, line: String) {
-        self.0.suspend(|| eprintln!("{line}"));
+        self.0.suspend(|| super::note(line));
     }
 }
 

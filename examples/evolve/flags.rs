@@ -29,6 +29,18 @@ pub struct Flags {
     /// End the output with a JSON object of the results
     #[arg(long)]
     pub json: bool,
+    /// Save the run here at every interval, at the end and on Ctrl-C
+    #[arg(long, value_name = "FILE")]
+    pub checkpoint: Option<PathBuf>,
+    /// Generations from one save to the next
+    #[arg(long, value_name = "N", default_value = "500", requires = "checkpoint")]
+    pub interval: std::num::NonZeroU64,
+    /// Go on from the checkpoint, if there is one yet
+    #[arg(long, requires = "checkpoint")]
+    pub resume: bool,
+    /// Train nothing, and write this many samples of the checkpoint's population to standard output, as CSV
+    #[arg(long, value_name = "N", requires = "checkpoint", conflicts_with_all = ["resume", "plot", "json"])]
+    pub sample: Option<usize>,
     /// Which children survive
     #[arg(long, value_name = "overall|per_parent", default_value = "overall")]
     pub selection: Selection,

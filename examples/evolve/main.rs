@@ -5,15 +5,17 @@ mod common;
 mod flags;
 mod picture;
 mod problem;
+mod saving;
 
 use std::{process::ExitCode, time::Instant};
 
 use backburn::{
     DefaultBackend, OptimizerKind,
-    batch::{Samples, Standardizer},
-    gan::{Evolution, EvolutionConfig, Member, MlpConfig, Population, Selection},
+    batch::Standardizer,
+    checkpoint::DataInfo,
+    gan::{Evolution, EvolutionConfig, Generation, Member, MlpConfig, Population, Selection},
 };
-use burn::backend::Autodiff;
+use burn::{backend::Autodiff, tensor::Device};
 use clap::Parser;
 use common::{Outcome, progress::Bar};
 use flags::Flags;
@@ -26,13 +28,12 @@ fn main() -> ExitCode {
 }
 
 /// Points in few dimensions tend to lie in sharp, separate modes, and need other settings than images.
-fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> {
-    let device = common::device()?;
+fn build(flags: &Flags, width: usize, points: bool, device: &Device<B>) -> Outcome<Evolution<B, 2>> {
     let network = |input: usize, output: usize, index: usize| {
         MlpConfig::new([&[input], &[128; 3][..if points { 3 } else { 2 }], &[output]].concat())
             .with_seed(flags.seed.wrapping_mul(1 << 20).wrapping_add(index as u64))
     };
-    let members = (1..=flags.population).map(|index| Member::new(network(32, width, index).init::<B>(&device)?));
+    let members = (1..=flags.population).map(|index| Member::new(network(32, width, index).init::<B>(device)?));
     let population = Population::new(members.collect::<Result<_, _>>()?)?;
     let discriminator =
         network(width.saturating_mul(flags.packing), 1, 0).with_input_gain(if points { 4.0 } else { 1.0 });
@@ -56,37 +57,47 @@ fn build(flags: &Flags, width: usize, points: bool) -> Outcome<Evolution<B, 2>> 
         config.generator_optimizer.rate = 2e-3;
         (config.generator_optimizer.beta_1, config.discriminator_optimizer.beta_1) = (0.0, 0.0);
     }
-    Ok(config.init(population, discriminator.init::<B>(&device)?)?)
+    Ok(config.init(population, discriminator.init::<B>(device)?)?)
 }
 
 fn run(flags: &Flags) -> Outcome {
-    flags.plot.as_deref().map(common::plot::check_path).transpose()?;
+    let (cluster, device) = (common::join()?, common::device()?);
+    if let Some((count, path)) = flags.sample.zip(flags.checkpoint.as_ref()) {
+        return if common::leads() { saving::write_samples(path, count, flags.seed, &device) } else { Ok(()) };
+    }
+    flags.plot.as_deref().filter(|_| common::leads()).map(common::plot::check_path).transpose()?;
     let problem = Problem::new(&flags.data, flags.seed)?;
     problem.check()?;
     let (real, width) = (problem.train().samples(), problem.train().d_input());
-    let (standardizer, points) = (Standardizer::new(real), width <= 3);
-    eprintln!("{} real samples of shape {:?}", real.count(), real.shape());
+    let train = problem.train().standardized(&Standardizer::new(real))?;
+    let info = DataInfo::new(&train, problem.feature_names());
+    common::note(format_args!("{} real samples of shape {:?}", real.count(), real.shape()));
 
-    let mut evolution = build(flags, width, points)?;
-    let generations = flags.generations;
+    let mut evolution = build(flags, width, width <= 3, &device)?;
+    evolution.set_cluster(cluster);
+    let resumed = saving::prepare(flags, &mut evolution, &info)?;
     let (bar, started, mut winners) = (Bar::new(), Instant::now(), Vec::new());
-    evolution.fit(&problem.train().standardized(&standardizer)?, generations, |_, generation| {
+    let on_generation = |evolution: &Evolution<B, 2>, generation: &Generation| {
         winners.push(generation.winner().unwrap_or("none valid").to_string());
-        bar.update(winners.len(), generations, format!("discriminator loss {:.3}", generation.discriminator_loss));
-        Ok(true)
-    })?;
+        let loss = format!("discriminator loss {:.3}", generation.discriminator_loss);
+        bar.update(evolution.generations() as usize, flags.generations, loss);
+        saving::save_if_due(flags, evolution, &info)
+    };
+    if resumed {
+        evolution.resume(&train, on_generation)
+    } else {
+        evolution.fit(&train, flags.generations, on_generation)
+    }?;
     let train_seconds = started.elapsed().as_secs_f64();
     drop(bar);
+    if evolution.generations() < flags.generations as u64 {
+        return Err(format!("interrupted at generation {}; go on with --resume", evolution.generations()).into());
+    }
+    if !common::leads() {
+        return Ok(());
+    }
 
-    let samples = if flags.mixture {
-        evolution.sample_mixture(MEASURED, flags.seed)
-    } else {
-        evolution.sample(MEASURED, flags.seed)
-    }?;
-    let mut values: Vec<f64> = samples.into_data().iter::<f64>().collect();
-    standardizer.restore(&mut values);
-    let samples = Samples::new(values, real.shape())?;
-
+    let samples = saving::sample(&evolution, &info, MEASURED, flags.seed)?;
     let mut results = problem.measure(&samples)?;
     results["train_seconds"] = train_seconds.into();
     results.as_object().into_iter().flatten().for_each(|(name, value)| println!("{name:<14} {value}"));

@@ -18,7 +18,7 @@ const POINTS: usize = 800;
 const SHEET_PIXELS: usize = 16_384;
 
 pub fn draw(path: &Path, real: &Samples, generated: &Samples, winners: &[String]) -> Outcome {
-    let window = winners.len().div_ceil(40);
+    let window = winners.len().div_ceil(40).max(1);
     let line = |name: &String| {
         let share = |(index, chunk): (usize, &[String])| {
             (
@@ -62,18 +62,6 @@ fn scatter(area: &Area<'_>, real: &Samples, generated: &Samples) -> Outcome {
 fn sheet(area: &Area<'_>, real: &Samples, generated: &Samples, [height, width]: [usize; 2]) -> Outcome {
     let side = (SHEET_PIXELS / (height * width)).isqrt().clamp(1, 8);
     let range = plot::extent(values(real, POINTS).into_iter());
-    let area = area.titled("Samples", ("sans-serif", 18))?;
-    let size = (384 / (side * (height.max(width) + 1))).max(1);
-    for (index, image) in values(generated, side * side).chunks(generated.width()).enumerate() {
-        for (at, value) in image[..height * width].iter().enumerate() {
-            let [x, y] = [index % side * (width + 1) + at % width, index / side * (height + 1) + at / width]
-                .map(|cell| (cell * size) as i32);
-            let shade = (255.0 * (range.end - value) / (range.end - range.start)) as u8;
-            area.draw(&Rectangle::new(
-                [(48 + x, y), (48 + x + size as i32, y + size as i32)],
-                RGBColor(shade, shade, shade).filled(),
-            ))?;
-        }
-    }
-    Ok(())
+    let values = values(generated, side * side);
+    plot::sheet(area, "Samples", &values.chunks(generated.width()).collect::<Vec<_>>(), side, [height, width], range)
 }

@@ -30,7 +30,7 @@ pub enum Problem {
 }
 
 pub fn values(samples: &Samples, count: usize) -> Vec<f64> {
-    (0..count).map_while(|index| samples.get(index)).flat_map(|sample| sample.to_vec()).collect()
+    samples.iter().take(count).flat_map(|sample| sample.to_vec()).collect()
 }
 
 fn normal(count: usize, seed: u64) -> Result<Vec<f64>> {
@@ -89,6 +89,10 @@ impl Problem {
         }
     }
 
+    pub fn feature_names(&self) -> &[String] {
+        if let Self::Data(data) = self { &data.feature_names } else { &[] }
+    }
+
     pub fn train(&self) -> &Examples {
         match self {
             Self::Modes { train, .. } | Self::Data(Split { train, .. }) => train,
@@ -121,7 +125,7 @@ fn gaussian_like(train: &Samples) -> Result<Samples> {
     // The standardiser gives a constant feature a deviation of 1, where this needs 0.
     let first = values(train, 1);
     let mut varies = vec![false; width];
-    for sample in (0..).map_while(|index| train.get(index)) {
+    for sample in train.iter() {
         sample
             .to_vec()
             .iter()

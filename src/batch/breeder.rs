@@ -1,6 +1,11 @@
 //! Breeders: from a data set to its batches, all at once or as they are needed.
 
-use std::{collections::VecDeque, marker::PhantomData, ops::Deref, sync::Arc};
+use std::{
+    collections::VecDeque,
+    marker::PhantomData,
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 use burn::{
     data::{dataloader::batcher::Batcher, dataset::Dataset},
@@ -96,18 +101,15 @@ impl<const D: usize> Breeder<D> {
         queued: usize,
         device: &B::Device,
     ) -> Result<Epoch<B, I, H, D>> {
-        Ok(Epoch {
-            mould: mould(&*dataset)?,
-            order: self.order(dataset.len(), epoch)?,
-            dataset,
-            batch_size: self.batch_size,
-            position: 0,
-            recent: VecDeque::new(),
-            // The reader usually still holds one batch while it asks for the next.
-            in_use: queued + 1,
-            device: device.clone(),
-            item: PhantomData,
-        })
+        check_positive("the number of samples", dataset.len())?;
+        let order = self.order(dataset.len(), epoch)?;
+        let span = |start: usize| start..order.len().min(start.saturating_add(self.batch_size));
+        let spans = (0..order.len()).step_by(self.batch_size).map(span).collect();
+        Epoch::new(dataset, order, spans, queued, device)
+    }
+
+    pub(super) fn batch_size(&self) -> usize {
+        self.batch_size
     }
 
     pub(crate) fn order(&self, samples: usize, epoch: usize) -> Result<Vec<usize>> {
@@ -153,17 +155,39 @@ fn make<B: Backend, I: Item, const D: usize>(
     mould.cast(&items, indices, spare, device)
 }
 
-struct Epoch<B: Backend, I, H, const D: usize> {
+/// Makes one batch of the items in each span of `order`.
+pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
     dataset: H,
     mould: Mould<D>,
     order: Vec<usize>,
-    batch_size: usize,
-    position: usize,
+    spans: std::vec::IntoIter<Range<usize>>,
     /// The last few batches. Once the reader has let go of one, its memory serves the next.
     recent: VecDeque<Minibatch<B, D>>,
     in_use: usize,
     device: B::Device,
     item: PhantomData<fn() -> I>,
+}
+
+impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Epoch<B, I, H, D> {
+    pub fn new(
+        dataset: H,
+        order: Vec<usize>,
+        spans: Vec<Range<usize>>,
+        queued: usize,
+        device: &B::Device,
+    ) -> Result<Self> {
+        Ok(Self {
+            mould: mould(&*dataset)?,
+            dataset,
+            order,
+            spans: spans.into_iter(),
+            recent: VecDeque::new(),
+            // The reader usually still holds one batch while it asks for the next.
+            in_use: queued + 1,
+            device: device.clone(),
+            item: PhantomData,
+        })
+    }
 }
 
 impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator for Epoch<B, I, H, D> {
@@ -174,9 +198,7 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator
     }
 
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
-        self.position = self.position.saturating_add(skipped);
-        let indices = self.order.chunks(self.batch_size).nth(self.position)?;
-        self.position += 1;
+        let indices = &self.order[self.spans.nth(skipped)?];
         let spare = if self.recent.len() > self.in_use { self.recent.pop_front() } else { None };
         let batch = make(&*self.dataset, &self.mould, indices, spare, &self.device);
         self.recent.extend(batch.iter().cloned());
@@ -184,8 +206,7 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = self.order.len().div_ceil(self.batch_size).saturating_sub(self.position);
-        (left, Some(left))
+        self.spans.size_hint()
     }
 }
 

@@ -14,6 +14,7 @@
 mod breeder;
 mod checks;
 mod examples;
+mod feed;
 mod fill;
 mod item;
 mod layout;
@@ -28,6 +29,7 @@ mod standardizer;
 pub(crate) use breeder::fetch;
 pub use breeder::{Breeder, DenseBreeder, ImageBreeder};
 pub use examples::{Example, Examples};
+pub(crate) use feed::{Batches, Feed, check_same_length};
 pub use fill::Fill;
 pub use item::{Entry, Item, Number};
 pub use layout::{join_images, split_images, split_rows, stack_rows};

@@ -101,6 +101,11 @@ impl Samples {
         self.standardizer.as_deref()
     }
 
+    /// The samples in order, each as [`get`](Self::get) gives it.
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        (0..).map_while(|index| self.get(index))
+    }
+
     /// A copy of the samples at `indices`, in that order.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
         indices.iter().try_for_each(|&index| check_index("sample", index, self.count()))?;

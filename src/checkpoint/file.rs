@@ -17,7 +17,7 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
-const TYPES: [(DType, Dtype); 2] = [(DType::F32, Dtype::F32), (DType::F64, Dtype::F64)];
+const TYPES: [(DType, Dtype); 3] = [(DType::F32, Dtype::F32), (DType::F64, Dtype::F64), (DType::U8, Dtype::U8)];
 /// The key of the description, in the metadata and among the checksums.
 const STATE: &str = "state";
 
@@ -27,9 +27,20 @@ pub(crate) fn save<S: Serialize + DeserializeOwned>(
     kind: &str,
     collect: impl FnOnce(&mut Tensors) -> Result<S>,
 ) -> Result<()> {
-    let write = || -> Result<(), Box<dyn std::error::Error>> {
-        let mut tensors = Tensors::default();
-        let state = serde_json::to_string(&collect(&mut tensors)?)?;
+    let unsaved = |cause: String| Error::file(path, format!("it was not saved, and stays as it was: {cause}"));
+    let bytes = encode(kind, collect).map_err(|cause| unsaved(cause.to_string()))?;
+    atomic::write(path, &bytes).map_err(|cause| unsaved(cause.to_string()))
+}
+
+/// The bytes of such a file.
+pub(crate) fn encode<S: Serialize + DeserializeOwned>(
+    kind: &str,
+    collect: impl FnOnce(&mut Tensors) -> Result<S>,
+) -> Result<Vec<u8>> {
+    let mut tensors = Tensors::default();
+    let state = collect(&mut tensors)?;
+    let encode = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let state = serde_json::to_string(&state)?;
         // JSON turns NaN into null. Such a file would not load, and must not replace one that does.
         serde_json::from_str::<S>(&state)?;
 
@@ -47,15 +58,9 @@ pub(crate) fn save<S: Serialize + DeserializeOwned>(
             ("checksums", serde_json::to_string(&checksums)?),
             (STATE, state),
         ];
-        Ok(atomic::write(
-            path,
-            &safetensors::serialize(
-                views,
-                Some(metadata.into_iter().map(|(key, value)| (key.into(), value)).collect()),
-            )?,
-        )?)
+        Ok(safetensors::serialize(views, Some(metadata.into_iter().map(|(key, value)| (key.into(), value)).collect()))?)
     };
-    write().map_err(|cause| Error::file(path, format!("it was not saved, and stays as it was: {cause}")))
+    encode().map_err(|cause| Error::invalid("the run", format!("unfit to store ({cause})"), "finite"))
 }
 
 /// A file's contents, with every checksum verified.
@@ -86,8 +91,16 @@ impl Stored {
 
     fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
         check_size("it", std::fs::metadata(path)?.len(), MEMORY_LIMIT)?;
-        let bytes = std::fs::read(path)?;
-        let mut metadata = header(&bytes)?;
+        Self::parse(&std::fs::read(path)?)
+    }
+
+    /// The inverse of [`encode`].
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes).map_err(|cause| Error::invalid("a message", format!("unreadable ({cause})"), "whole"))
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut metadata = header(bytes)?;
         let mut field = |key: &str| {
             metadata.remove(key).ok_or_else(|| format!("it is no backburn checkpoint: its metadata lacks `{key}`"))
         };
@@ -106,8 +119,7 @@ impl Stored {
         }
 
         let mut tensors = Tensors::default();
-        for (name, view) in
-            SafeTensors::deserialize(&bytes).map_err(|error| format!("it is corrupted: {error}"))?.iter()
+        for (name, view) in SafeTensors::deserialize(bytes).map_err(|error| format!("it is corrupted: {error}"))?.iter()
         {
             let fault = |fault: &str| format!("the tensor `{name}` is {fault}");
             if *checksums.get(name).ok_or_else(|| fault("extra"))? != crc32fast::hash(view.data()) {

@@ -1,7 +1,8 @@
 //! Saving and resuming: one safetensors file holds a whole run.
 //!
-//! The calls are [`Trainer::save`](crate::pc::Trainer::save) and
-//! [`KppcNetwork::export`](crate::pc::KppcNetwork::export), each with its `load`.
+//! The calls are [`Trainer::save`](crate::pc::Trainer::save),
+//! [`KppcNetwork::export`](crate::pc::KppcNetwork::export) and
+//! [`Evolution::save`](crate::gan::Evolution::save), each with its `load` and `restore`.
 //!
 //! ```
 //! use backburn::{
@@ -23,7 +24,7 @@ mod atomic;
 mod file;
 mod tensors;
 
-pub(crate) use file::{Stored, save};
+pub(crate) use file::{Stored, encode, save};
 use serde::{Deserialize, Serialize};
 pub(crate) use tensors::Tensors;
 

@@ -40,18 +40,29 @@ impl Tensors {
         Ok(())
     }
 
+    pub fn put_bytes(&mut self, name: String, bytes: Vec<u8>) {
+        let length = bytes.len();
+        self.0.insert(name, TensorData::new(bytes, [length]));
+    }
+
     pub fn take_data(&mut self, name: &str) -> Result<TensorData> {
         self.0.remove(name).ok_or_else(|| Error::invalid(format!("the tensor `{name}`"), "missing", "present"))
     }
 
-    /// The tensor `name`, which must have `shape`, laid out and placed like `like`.
-    pub fn take<B: Backend>(&mut self, name: &str, shape: &[usize], like: &Matrices<B>) -> Result<Buffer<B>> {
+    /// The tensor `name`, which must be stored as `shape`, laid out as `dims`.
+    pub fn take<B: Backend, const D: usize>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        dims: [usize; D],
+        home: (&B::Device, DType),
+    ) -> Result<Tensor<B, D>> {
         let mut data = self.take_data(name)?;
         check_shape(format_args!("the tensor `{name}`"), shape, &data.shape)?;
-        data.shape = like.shape();
-        let data = data.convert_dtype(like.dtype());
+        data.shape = dims.into();
+        let data = data.convert_dtype(home.1);
         check_finite(name, &data)?;
-        Ok(Tensor::from_data(data, (&like.device(), like.dtype())).into())
+        Ok(Tensor::from_data(data, home))
     }
 
     /// The inverse of [`put_parameter`](Self::put_parameter), for a parameter with so many updates.
@@ -60,12 +71,14 @@ impl Tensors {
         name: &str,
         shape: &[usize],
         updates: u64,
-        like: &Matrices<B>,
+        home: (&B::Device, DType),
     ) -> Result<Parameter<B>> {
-        let mut parameter = Parameter { value: self.take(name, shape, like)?, updates, ..Parameter::default() };
+        let (columns, rows) = shape.split_last().map_or((1, 1), |(last, others)| (*last, others.iter().product()));
+        let mut take = |name: &str| self.take::<B, 3>(name, shape, [1, rows, columns], home).map(Buffer::from);
+        let mut parameter = Parameter { value: take(name)?, updates, ..Parameter::default() };
         if updates > 0 {
-            parameter.moments.first = self.take(&format!("{name}.{}", MOMENTS[0]), shape, like)?;
-            parameter.moments.second = self.take(&format!("{name}.{}", MOMENTS[1]), shape, like)?;
+            parameter.moments.first = take(&format!("{name}.{}", MOMENTS[0]))?;
+            parameter.moments.second = take(&format!("{name}.{}", MOMENTS[1]))?;
         }
         Ok(parameter)
     }

@@ -11,11 +11,12 @@ use std::{
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
-use super::{
-    Mlp,
-    genome::{Form, Gene, express, genes},
+use super::Mlp;
+use crate::{
+    Error, Result,
+    genes::{Form, Gene, express, genes, unflatten},
+    kernel::Activation,
 };
-use crate::{Error, Result, kernel::Activation};
 
 /// A module that turns noise into samples of rank `D`.
 pub trait Generator<B: Backend, const D: usize>: Module<B> {
@@ -137,10 +138,4 @@ impl<B: Backend> Pass<B> {
         let (rows, shape) = (output.dims()[0], output.dims()[1..].to_vec());
         Self { rows: output.reshape([rows, shape.iter().product()]), shape, values }
     }
-}
-
-/// Flat rows as samples of this shape.
-pub(super) fn unflatten<B: Backend, const D: usize>(rows: Tensor<B, 2>, shape: &[usize]) -> Tensor<B, D> {
-    let count = rows.dims()[0];
-    rows.reshape(std::array::from_fn::<usize, D, _>(|axis| if axis == 0 { count } else { shape[axis - 1] }))
 }

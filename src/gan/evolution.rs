@@ -5,14 +5,17 @@ use std::sync::Arc;
 use burn::{module::AutodiffModule, optim::SimpleOptimizer, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    Candidate, Discriminator, EvolutionConfig, Lineage, Member, Mutation, Population, Score, Selection,
+    Candidate, Discriminator, EvolutionConfig, Lineage, Member, Mutation, Population, Score,
     architecture::Architecture,
-    individual::{Individual, Optimizer, Rows},
+    fit::Position,
+    individual::{Individual, Rows},
     noise::Noise,
+    optimizer::Optimizer,
     population::check_rank,
 };
 use crate::{
     Error, Result,
+    cluster::Cluster,
     error::{MEMORY_LIMIT, check_positive, check_rate, check_shape, check_size},
     graph,
     kernel::{
@@ -34,6 +37,8 @@ type Fitness<B, const D: usize> = dyn Fn(&Candidate<Inner<B>, D>) -> f64 + Send 
 pub struct Evolution<B: AutodiffBackend, const D: usize> {
     pub(super) config: EvolutionConfig,
     pub(super) parents: Vec<Parent<B>>,
+    /// The first members, from whose architectures a checkpoint's members are built again.
+    pub(super) founders: Arc<[Individual<B>]>,
     pub(super) discriminator: Individual<B>,
     pub(super) rows_are_independent: bool,
     pub(super) generator_optimizer: Optimizer<Inner<B>>,
@@ -47,7 +52,10 @@ pub struct Evolution<B: AutodiffBackend, const D: usize> {
     pub(super) instance_noise: f64,
     pub(super) generations: u64,
     /// The random streams used so far.
-    draws: u64,
+    pub(super) draws: u64,
+    /// How far the last fit has come.
+    pub(super) position: Option<Position>,
+    pub(super) cluster: Cluster,
     pub(super) device: B::Device,
 }
 
@@ -65,7 +73,7 @@ pub(super) struct Parent<B: AutodiffBackend> {
 pub struct Generation {
     /// How each child was made.
     pub children: Vec<Lineage>,
-    /// Each child's scores. Empty under [`Selection::None`].
+    /// Each child's scores. Empty under [`Selection::None`](super::Selection::None).
     pub scores: Vec<Score>,
     /// For each member, the child that took its place. `None` says that the parent stayed, for want
     /// of valid children.
@@ -114,9 +122,11 @@ impl EvolutionConfig {
                 &architecture.genes[0].shape[..1],
             )?;
         }
+        let parents: Vec<Parent<B>> = members.iter().enumerate().map(parent).collect::<Result<_>>()?;
         let evolution = Evolution {
             config: self.clone(),
-            parents: members.iter().enumerate().map(parent).collect::<Result<_>>()?,
+            founders: parents.iter().map(|parent| parent.individual.clone()).collect(),
+            parents,
             device: values[0].device(),
             discriminator: Individual::new(architecture, packed, values),
             rows_are_independent: discriminator.rows_are_independent(),
@@ -130,6 +140,8 @@ impl EvolutionConfig {
             instance_noise: self.instance_noise,
             generations: 0,
             draws: 0,
+            position: None,
+            cluster: Cluster::alone(),
         };
         evolution.check_count(self.batch_size)?;
         let trial = evolution
@@ -164,6 +176,12 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         self
     }
 
+    /// Spreads each [generation](Self::generation)'s children over the ranks. All ranks must hold the
+    /// same run, and make the same calls on the same data.
+    pub fn set_cluster(&mut self, cluster: Cluster) {
+        self.cluster = cluster;
+    }
+
     /// Sets the factor on both rates, and the deviation of the instance noise. `fit` sets both in
     /// every generation.
     pub fn anneal(&mut self, rate_scale: f64, instance_noise: f64) -> Result<()> {
@@ -192,6 +210,11 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         graph::forward_only::<B, _>(&self.device, || self.discriminator.architecture.build(&values))
     }
 
+    /// The settings.
+    pub fn config(&self) -> &EvolutionConfig {
+        &self.config
+    }
+
     /// The number of generations so far.
     pub fn generations(&self) -> u64 {
         self.generations
@@ -209,20 +232,16 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         check_positive("the number of training batches", training.len())?;
         let mut next = self.clone();
         let generation = kernel::on_workers(self.threads(), || {
-            let noise = next.noise(next.config.batch_size)?;
-            let children = next.vary(noise)?;
-            let lineages = children.iter().map(|child| child.lineage().clone()).collect();
-            let mut scores = Vec::new();
-            if next.config.selection != Selection::None {
-                let noise = next.noise(scoring.dims()[0])?;
-                scores = next.score(&children, noise, scoring.clone())?;
-            }
-            let survivors = next.select(children, &scores)?;
+            let (children, scores, survivors) = next.breed(scoring.clone())?;
             if next.config.mixture {
                 next.evolve_mixture(scoring)?;
             }
             let discriminator_loss = training.iter().try_fold(0.0, |_, real| next.train_discriminator(real.clone()))?;
-            Ok(Generation { children: lineages, scores, survivors, discriminator_loss })
+            // Dropout draws other numbers on each rank, and the discriminators would drift apart.
+            if next.cluster.size() > 1 && !next.is_by_hand() {
+                next.discriminator = next.fetch(&next.discriminator, 0, true)?;
+            }
+            Ok(Generation { children, scores, survivors, discriminator_loss })
         })?;
         next.generations += 1;
         *self = next;
@@ -251,10 +270,14 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// The kernels that decide whether children run side by side. Burn's autodiff and its random
     /// numbers belong to the whole process, so users' modules take turns.
     pub(super) fn threads(&self) -> &'static dyn Kernels<Inner<B>> {
+        if self.is_by_hand() { self.discriminator.kernels() } else { &Portable }
+    }
+
+    /// Whether no part of a generation needs Burn's autodiff.
+    fn is_by_hand(&self) -> bool {
         let mut networks = self.parents.iter().map(|parent| &parent.individual).chain([&self.discriminator]);
-        let by_hand = networks.all(|network| network.architecture.mlp.is_some())
-            && self.mutations.iter().all(|mutation| mutation.by_hand);
-        if by_hand { self.discriminator.kernels() } else { &Portable }
+        networks.all(|network| network.architecture.mlp.is_some())
+            && self.mutations.iter().all(|mutation| mutation.by_hand)
     }
 
     /// The number of values in a sample.

@@ -1,19 +1,32 @@
 //! Many generations on a data set.
 
 use burn::{data::dataset::Dataset, prelude::*, tensor::backend::AutodiffBackend};
+use serde::{Deserialize, Serialize};
 
 use super::{Evolution, Generation, evolution::Inner};
 use crate::{
     Error, Result,
-    batch::{self, DenseBreeder, Item},
+    batch::{self, DenseBreeder, Feed, Item},
+    cluster::Cluster,
     error::{check_positive, check_shape},
-    kernel::host,
+    kernel::{self, host},
 };
 
 /// The share of a fit after which the instance noise has fallen to its last value.
 const BLURRED_SHARE: f64 = 0.5;
 /// A fit has diverged once no child has been valid for so many generations.
 const PATIENCE: usize = 100;
+
+/// All that it takes to go on with a fit. The order of the samples follows from the seed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Position {
+    done: usize,
+    total: usize,
+    samples: usize,
+    first_epoch: usize,
+    /// The generations since a child was last valid.
+    barren: usize,
+}
 
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Runs `generations` generations on fresh, shuffled batches of the data set's samples.
@@ -26,46 +39,75 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         generations: usize,
         mut on_generation: impl FnMut(&Self, &Generation) -> Result<bool>,
     ) -> Result<()> {
-        // The schedule ends near zero, and must not freeze whatever comes after the fit.
-        let scale = self.rate_scale;
-        let outcome = self.run_schedule(dataset, generations, &mut on_generation);
-        self.rate_scale = scale;
-        outcome
+        check_positive("the number of generations", generations)?;
+        let (samples, first_epoch) = (dataset.len(), self.generations as usize);
+        self.fit_from(
+            Position { done: 0, total: generations, samples, first_epoch, barren: 0 },
+            dataset,
+            &mut on_generation,
+        )
     }
 
-    fn run_schedule<I: Item>(
+    /// Goes on with a fit that was stopped, or [restored](Self::restore), on the same data. The result
+    /// is that of a fit that never stopped.
+    pub fn resume<I: Item>(
         &mut self,
         dataset: &(impl Dataset<I> + ?Sized),
-        generations: usize,
-        on_generation: &mut impl FnMut(&Self, &Generation) -> Result<bool>,
+        mut on_generation: impl FnMut(&Self, &Generation) -> Result<bool>,
     ) -> Result<()> {
-        check_positive("the number of generations", generations)?;
+        let position = self.position.ok_or(Error::NotReady { what: "the fit".into(), remedy: "call `fit`" })?;
+        batch::check_same_length(position.samples, dataset.len())?;
+        self.fit_from(position, dataset, &mut on_generation)
+    }
+
+    /// The generations of the last fit: those that are done, and all that it was asked for.
+    pub fn fit_progress(&self) -> Option<(usize, usize)> {
+        self.position.map(|position| (position.done, position.total))
+    }
+
+    fn fit_from<I: Item>(
+        &mut self,
+        mut at: Position,
+        dataset: &(impl Dataset<I> + ?Sized),
+        on_generation: &mut dyn FnMut(&Self, &Generation) -> Result<bool>,
+    ) -> Result<()> {
         check_positive("the number of samples", dataset.len())?;
         check_shape("a flattened real sample", &[self.width()], &[batch::fetch(dataset, 0)?.sample().width()])?;
         let rows = self.config.batch_size.min(dataset.len() / self.config.packing * self.config.packing);
         self.config.check_rows("the number of samples", rows)?;
+        self.cluster.check_same(|| {
+            let networks = self.parents.iter().map(|parent| &parent.individual).chain([&self.discriminator]);
+            let values =
+                networks.flat_map(|network| network.values()).flat_map(kernel::to_f64s).flat_map(f64::to_le_bytes);
+            format!("{:?}", (at, &self.config, self.draws)).into_bytes().into_iter().chain(values).collect()
+        })?;
 
-        let (breeder, device) =
-            (DenseBreeder::new(rows)?.with_shuffle(self.config.seed).with_drop_last(true), self.device.clone());
+        let breeder = DenseBreeder::new(rows)?.with_shuffle(self.config.seed).with_drop_last(true);
+        let feed = Feed::<Inner<B>, I, _>::new(breeder, dataset, &Cluster::alone(), &self.device)?;
         let dims: [usize; D] = std::array::from_fn(|axis| if axis == 0 { rows } else { self.shape[axis - 1] });
-        let (mut epoch, mut barren) = (self.generations as usize, 0);
-        let mut batches = breeder.batches::<Inner<B>, I, _>(dataset, epoch, &device)?;
+        let (used, per_epoch) = (at.done.saturating_mul(self.config.discriminator_steps + 1), dataset.len() / rows);
+        let mut epoch = at.first_epoch.wrapping_add(used / per_epoch);
+        let mut batches = feed.batches(epoch, used % per_epoch)?;
         let mut real = || -> Result<Tensor<Inner<B>, D>> {
             if batches.len() == 0 {
-                epoch += 1;
-                batches = breeder.batches(dataset, epoch, &device)?;
+                epoch = epoch.wrapping_add(1);
+                batches = feed.batches(epoch, 0)?;
             }
-            Ok(host::reshape(batches.next().expect("an epoch has a batch")?.inputs, dims))
+            Ok(host::reshape(batches.next().expect("an epoch has a batch")?.0.inputs, dims))
         };
 
-        let (first, last) = (self.config.instance_noise, self.config.last_instance_noise);
-        for index in 0..generations {
-            let blur = (1.0 - index as f64 / (BLURRED_SHARE * generations as f64)).max(0.0);
-            self.anneal(self.config.schedule.factor(index, generations), last + (first - last) * blur * blur)?;
+        let (first, last, scale) = (self.config.instance_noise, self.config.last_instance_noise, self.rate_scale);
+        while at.done < at.total {
             let training = (0..self.config.discriminator_steps).map(|_| real()).collect::<Result<Vec<_>>>()?;
-            let generation = self.generation(real()?, &training)?;
-            barren = if generation.winner().is_some() { 0 } else { barren + 1 };
-            if barren == PATIENCE {
+            let (scoring, blur) = (real()?, (1.0 - at.done as f64 / (BLURRED_SHARE * at.total as f64)).max(0.0));
+            self.anneal(self.config.schedule.factor(at.done, at.total), last + (first - last) * blur * blur)?;
+            let generation = self.generation(scoring, &training);
+            // The schedule ends near zero, and must not freeze whatever comes after the fit.
+            self.rate_scale = scale;
+            let generation = generation?;
+            (at.done, at.barren) = (at.done + 1, if generation.winner().is_some() { 0 } else { at.barren + 1 });
+            self.position = Some(at);
+            if at.barren >= PATIENCE {
                 let symptom = format!("no child has been valid for {PATIENCE} generations");
                 return Err(Error::Diverged {
                     step: self.generations,
@@ -73,7 +115,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
                     advice: "lower the generators' rate".into(),
                 });
             }
-            if !on_generation(self, &generation)? {
+            if self.cluster.any(!on_generation(self, &generation)?) {
                 break;
             }
         }

@@ -1,15 +1,19 @@
 //! A network as evolution holds it: plain tensors with their optimiser's state, outside any graph.
 
-use std::{
-    any::Any,
-    sync::{Arc, Mutex, PoisonError},
+use std::sync::Arc;
+
+use burn::{prelude::*, tensor::backend::AutodiffBackend};
+
+use super::{
+    architecture::Architecture,
+    mlp::Tape,
+    optimizer::{Optimizer, State},
 };
-
-use burn::{optim::SimpleOptimizer, prelude::*, tensor::backend::AutodiffBackend};
-
-use super::{architecture::Architecture, mlp::Tape};
 use crate::{
-    OptimizerConfig, graph,
+    Result,
+    checkpoint::Tensors,
+    error::check_shape,
+    graph,
     kernel::{
         self, Buffer, Kernels, Matrices,
         host::{self, lift, lower},
@@ -21,35 +25,6 @@ use crate::{
 pub(super) type Rows<B> = Matrices<<B as AutodiffBackend>::InnerBackend>;
 /// One for each value. Those of running statistics are empty.
 pub(super) type Gradients<B> = Vec<Buffer<<B as AutodiffBackend>::InnerBackend>>;
-
-type State = Option<Arc<dyn Any + Send + Sync>>;
-type Step<I> = dyn Fn(f64, &[usize], Matrices<I>, Matrices<I>, &State) -> (Matrices<I>, State) + Send + Sync;
-
-/// Our fused optimisers, or one of Burn's at the configuration's rate.
-#[derive(Clone)]
-pub(super) struct Optimizer<I: Backend> {
-    pub config: OptimizerConfig,
-    custom: Option<Arc<Step<I>>>,
-}
-
-impl<I: Backend> Optimizer<I> {
-    pub fn new(config: OptimizerConfig) -> Self {
-        Self { config, custom: None }
-    }
-
-    pub fn replace<O: SimpleOptimizer<I> + 'static>(&mut self, optimizer: O) {
-        self.custom = Some(Arc::new(move |rate, shape, value, gradient, state| {
-            // A state that another optimiser left is of another type, and is dropped.
-            let state = state.as_ref().and_then(|state| state.downcast_ref::<Mutex<O::State<2>>>());
-            let state = state.map(|state| state.lock().unwrap_or_else(PoisonError::into_inner).clone());
-            // Muon takes matrices alone, and to the other optimisers the shape means nothing.
-            let (dims, matrix) = (value.dims(), [shape[0], shape[1..].iter().product()]);
-            let (value, state) =
-                optimizer.step(rate, host::reshape(value, matrix), host::reshape(gradient, matrix), state);
-            (host::reshape(value, dims), state.map(|state| Arc::new(Mutex::new(state)) as _))
-        }));
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Individual<B: AutodiffBackend> {
@@ -64,7 +39,7 @@ pub(super) struct Individual<B: AutodiffBackend> {
 
 impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
-        let parameter = |(value, gene): (Tensor<B, 1>, &super::genome::Gene)| {
+        let parameter = |(value, gene): (Tensor<B, 1>, &crate::genes::Gene)| {
             let columns = gene.shape[gene.shape.len() - 1];
             (
                 Parameter {
@@ -126,11 +101,9 @@ impl<B: AutodiffBackend> Individual<B> {
         {
             match (gradient.take(), &optimizer.custom) {
                 (None, _) => {}
-                (Some(gradient), Some(step)) => parameter.value.update(|value| {
-                    let (value, next) = step(scale * optimizer.config.rate, &gene.shape, value, gradient, state);
-                    *state = next;
-                    value
-                }),
+                (Some(gradient), Some(custom)) => parameter
+                    .value
+                    .update(|value| custom.step(scale * optimizer.config.rate, &gene.shape, value, gradient, state)),
                 (Some(gradient), None) => {
                     parameter.gradient.set(gradient);
                     let decay = if gene.shape.len() > 1 { optimizer.config.decay } else { 0.0 };
@@ -139,6 +112,52 @@ impl<B: AutodiffBackend> Individual<B> {
                 }
             }
         }
+    }
+
+    /// Stores the values under `name.0`, `name.1` and so on, with this optimiser's state if one is
+    /// given. Returns the updates that each one's moments have seen.
+    pub fn put(
+        &self,
+        tensors: &mut Tensors,
+        name: &str,
+        optimizer: Option<&Optimizer<B::InnerBackend>>,
+    ) -> Result<Vec<u64>> {
+        let mut updates = Vec::new();
+        for (index, ((parameter, state), gene)) in self.parameters.iter().zip(&self.architecture.genes).enumerate() {
+            let kept = Parameter { updates: optimizer.map_or(0, |_| parameter.updates), ..parameter.clone() };
+            tensors.put_parameter(&format!("{name}.{index}"), &kept, &gene.shape)?;
+            updates.push(kept.updates);
+            if let Some(custom) = optimizer.and_then(|optimizer| optimizer.custom.as_ref()) {
+                custom
+                    .encode(state)?
+                    .into_iter()
+                    .for_each(|bytes| tensors.put_bytes(format!("{name}.{index}.state"), bytes));
+            }
+        }
+        Ok(updates)
+    }
+
+    /// The inverse of [`put`](Self::put).
+    pub fn take(
+        &mut self,
+        tensors: &mut Tensors,
+        name: &str,
+        updates: &[u64],
+        optimizer: &Optimizer<B::InnerBackend>,
+    ) -> Result<()> {
+        check_shape(format_args!("the list of updates of `{name}`"), &[self.parameters.len()], &[updates.len()])?;
+        for (index, ((parameter, state), gene)) in self.parameters.iter_mut().zip(&self.architecture.genes).enumerate()
+        {
+            let (device, dtype) = (parameter.value.get().device(), parameter.value.get().dtype());
+            *parameter =
+                tensors.take_parameter(&format!("{name}.{index}"), &gene.shape, updates[index], (&device, dtype))?;
+            let stored = optimizer
+                .custom
+                .as_ref()
+                .and_then(|custom| Some((custom, tensors.0.remove(&format!("{name}.{index}.state"))?)));
+            *state = stored.map_or(Ok(None), |(custom, data)| custom.decode(data.as_bytes(), &device))?;
+        }
+        Ok(())
     }
 
     pub fn keep_statistics(&mut self, statistics: Statistics<B>) {
@@ -233,7 +252,7 @@ fn differentiate<B: AutodiffBackend>(
 pub(super) fn accumulate<I: Backend>(kernels: &dyn Kernels<I>, sum: &mut [Buffer<I>], other: &[Buffer<I>]) {
     for (sum, other) in sum.iter_mut().zip(other) {
         match (sum.peek(), other.peek()) {
-            (Some(_), Some(other)) => kernels.blend(sum, 1.0, 1.0, other),
+            (Some(_), Some(other)) => kernels.blend(sum, 1.0, &[1.0], other),
             (None, _) => *sum = other.clone(),
             (_, None) => {}
         }

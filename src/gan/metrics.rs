@@ -17,7 +17,7 @@ pub struct Coverage {
 }
 
 fn rows(samples: &Samples) -> Vec<f64> {
-    (0..).map_while(|index| samples.get(index)).flat_map(|sample| sample.to_vec()).collect()
+    samples.iter().flat_map(|sample| sample.to_vec()).collect()
 }
 
 fn squared_distance(left: &[f64], right: &[f64]) -> f64 {

@@ -4,9 +4,10 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 use rand::{RngExt, distr::weighted::WeightedIndex};
 use rand_distr::StandardNormal;
 
-use super::{Evolution, architecture::unflatten, evolution::noise_for, individual::Rows, metrics::Similarity};
+use super::{Evolution, evolution::noise_for, individual::Rows, metrics::Similarity};
 use crate::{
     Error, Result,
+    genes::unflatten,
     kernel::{
         self,
         host::{lift, lower},

@@ -31,9 +31,12 @@ mod mixture;
 mod mlp;
 mod mutation;
 mod noise;
+mod optimizer;
 mod population;
+mod saving;
 mod score;
 mod select;
+mod spread;
 mod vary;
 
 pub use architecture::{Discriminator, Generator};

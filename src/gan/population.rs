@@ -11,11 +11,12 @@ use burn::{
 
 use super::{
     Generator,
-    architecture::{Architecture, Pass, unflatten},
+    architecture::{Architecture, Pass},
 };
 use crate::{
     Error, Result,
     error::{check_index, check_positive, check_shape},
+    genes::unflatten,
     graph, kernel,
 };
 

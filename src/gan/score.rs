@@ -5,13 +5,13 @@ use rand::seq::SliceRandom;
 
 use super::{
     Child, Diversity, Evolution,
-    architecture::unflatten,
     evolution::noise_for,
     individual::{Gradients, Rows, accumulate, norm},
     mutation::{Term, as_fake, as_real, mean_loss, sigmoid},
 };
 use crate::{
     Result,
+    genes::unflatten,
     kernel::{self, host::lower},
 };
 

@@ -31,7 +31,7 @@ pub struct Lineage {
 #[derive(Clone)]
 pub struct Child<B: AutodiffBackend> {
     pub(super) individual: Individual<B>,
-    lineage: Lineage,
+    pub(super) lineage: Lineage,
     pub(super) shape: Vec<usize>,
 }
 
@@ -77,39 +77,54 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// The children of all parents, in order, each after one optimiser step on this noise. The
     /// parents and the discriminator do not change.
     pub fn vary(&mut self, noise: Tensor<B::InnerBackend, 2>) -> Result<Vec<Child<B>>> {
+        self.vary_some(noise, &|_| true)
+    }
+
+    /// A child that is not `wanted` is only a stand-in: a copy of its parent.
+    pub(super) fn vary_some(
+        &mut self,
+        noise: Tensor<B::InnerBackend, 2>,
+        wanted: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Vec<Child<B>>> {
         let noise = self.admit_noise(noise)?;
         let (blur, threads) = (self.blur(noise.dims()[1]), self.threads());
         let evolving = self.config.selection != Selection::None;
         let mutations = &self.mutations[..if evolving { self.mutations.len() } else { 1 }];
 
+        let crossover = (self.config.crossover && evolving).then_some(None);
+        let kinds: Vec<Option<&Mutation<B>>> = mutations.iter().map(Some).chain(crossover).collect();
+
         let families = kernel::map(threads, 0..self.parents.len(), &|parent| {
-            let individual = &self.parents[parent].individual;
-            let pass = individual.prepare(noise_for(individual, &noise));
+            let (individual, numbers) =
+                (&self.parents[parent].individual, parent * kinds.len()..(parent + 1) * kinds.len());
+            let pass = numbers.clone().any(wanted).then(|| individual.prepare(noise_for(individual, &noise)));
             let verdict = OnceLock::new();
-            if let Prepared::Taped(tape) = &pass {
+            if let Some(Prepared::Taped(tape)) = &pass {
                 self.shared_verdict(&verdict, &tape.output, &blur);
             }
-            let mut children = kernel::map(threads, mutations.iter(), &|mutation| {
-                self.child(parent, mutation.name(), &pass, &|samples| self.mutate(mutation, samples, &blur, &verdict))
-            });
-            if self.config.crossover && evolving {
-                children.push(self.child(parent, "crossover", &pass, &|samples| self.cross(parent, samples, &noise)));
-            }
-            children
+            kernel::map(threads, numbers.zip(&kinds), &|(number, kind)| {
+                let pass = pass.as_ref().filter(|_| wanted(number));
+                self.child(parent, kind.map_or("crossover", Mutation::name), pass, &|samples| match kind {
+                    Some(mutation) => self.mutate(mutation, samples, &blur, &verdict),
+                    None => self.cross(parent, samples, &noise),
+                })
+            })
         });
         Ok(families.into_iter().flatten().collect())
     }
 
-    fn child(&self, parent: usize, mutation: &str, pass: &Prepared<'_, B>, loss: &Loss<'_, B>) -> Child<B> {
+    fn child(&self, parent: usize, mutation: &str, pass: Option<&Prepared<'_, B>>, loss: &Loss<'_, B>) -> Child<B> {
         let mut lineage = Lineage { parent, mutation: mutation.into(), loss: f64::NAN };
-        let (gradients, statistics) = pass.value_gradients(&mut |samples| {
-            let (value, gradient) = loss(samples);
-            lineage.loss = value;
-            gradient
-        });
         let mut individual = self.parents[parent].individual.clone();
-        individual.descend(&self.generator_optimizer, self.rate_scale, gradients);
-        individual.keep_statistics(statistics);
+        if let Some(pass) = pass {
+            let (gradients, statistics) = pass.value_gradients(&mut |samples| {
+                let (value, gradient) = loss(samples);
+                lineage.loss = value;
+                gradient
+            });
+            individual.descend(&self.generator_optimizer, self.rate_scale, gradients);
+            individual.keep_statistics(statistics);
+        }
         Child { individual, lineage, shape: self.shape.clone() }
     }
 

@@ -5,9 +5,11 @@
 
 mod activation;
 mod buffer;
+mod convolution;
 mod cpu;
 pub(crate) mod host;
 mod operands;
+mod patches;
 mod portable;
 #[cfg(test)]
 mod tests;
@@ -22,6 +24,7 @@ use burn::{
 
 pub use activation::Activation;
 pub(crate) use buffer::Buffer;
+pub use convolution::{Convolution, Pooling, Window};
 pub(crate) use cpu::wide::{prefetch, widest};
 pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Onto, Operand, Product};
 pub(crate) use portable::{Kernels, Portable};
@@ -51,7 +54,13 @@ pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
 
 /// The best kernels for elements of type `dtype` on backend `B`.
 pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
-    if !PORTABLE_ONLY.get() && host::holds::<B>(dtype) { &cpu::Cpu } else { &Portable }
+    if !PORTABLE_ONLY.get() && host::holds::<B>(dtype) { &cpu::Cpu { side_by_side: true } } else { &Portable }
+}
+
+/// The same for work that calls Burn's autodiff, whose `backward` can deadlock inside the thread pool.
+/// Each kernel still uses the pool.
+pub(crate) fn select_in_turn<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
+    if select::<B>(dtype).side_by_side() { &cpu::Cpu { side_by_side: false } } else { select(dtype) }
 }
 
 /// Where and in which type new tensors are made.

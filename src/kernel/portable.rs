@@ -8,7 +8,8 @@ use burn::{
 };
 
 use super::{
-    Activated, Activation, Buffer, Descent, Matrices, Moments, Nonlinearity, Onto, Operand, Product, activation::LEAK,
+    Activated, Activation, Buffer, Convolution, Descent, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
+    activation::LEAK, patches,
 };
 
 /// The kernels of any backend that has no tuned ones.
@@ -20,6 +21,16 @@ pub(crate) trait Kernels<B: Backend>: Sync {
     /// Whether these kernels run on the host's thread pool, where reading a result costs nothing.
     fn on_host(&self) -> bool {
         false
+    }
+
+    /// Whether independent pieces of work should run on several threads at once.
+    fn side_by_side(&self) -> bool {
+        false
+    }
+
+    /// The bytes of the largest data set that is better kept on the device than sent batch by batch.
+    fn resident_bytes(&self, _device: &B::Device) -> u64 {
+        0
     }
 
     /// Whether a kernel costs so much to start that equal layers should share one.
@@ -38,6 +49,46 @@ pub(crate) trait Kernels<B: Backend>: Sync {
             Onto::Itself => out.update(|out| out + term),
             Onto::Row(row) => out.set(term + row.clone()),
         }
+    }
+
+    /// `out ← factor · pool(input ∗ weight) + bias`, with flat samples and a `[patch, channels]` weight.
+    /// Max pooling writes the winning cell of each window to `switches`.
+    fn convolve(
+        &self,
+        out: &mut Buffer<B>,
+        switches: &mut Buffer<B>,
+        shape: &Convolution,
+        factor: f64,
+        [input, weight]: [&Matrices<B>; 2],
+        bias: Option<&Matrices<B>>,
+    ) {
+        let pooled = scale(patches::forward(shape, switches, input, weight), &[factor]);
+        let biased = bias.into_iter().fold(pooled, |pooled, bias| pooled + bias.clone().transpose());
+        out.set(biased.reshape([1, input.dims()[1], shape.widths()[1]]));
+    }
+
+    /// The gradient that an error at the output of [`convolve`](Self::convolve) gives its input.
+    fn convolve_back(
+        &self,
+        out: &mut Buffer<B>,
+        switches: Option<&Matrices<B>>,
+        shape: &Convolution,
+        factor: f64,
+        [error, weight]: [&Matrices<B>; 2],
+    ) {
+        out.set(scale(patches::input_gradient(shape, switches, error, weight), &[factor]));
+    }
+
+    /// The gradient that it gives the weight.
+    fn correlate(
+        &self,
+        out: &mut Buffer<B>,
+        switches: Option<&Matrices<B>>,
+        shape: &Convolution,
+        factor: f64,
+        [input, error]: [&Matrices<B>; 2],
+    ) {
+        out.set(scale(patches::weight_gradient(shape, switches, input, error), &[factor]));
     }
 
     /// `out ← f(z)`
@@ -81,8 +132,8 @@ pub(crate) trait Kernels<B: Backend>: Sync {
     }
 
     /// `out ← keep · out + weight · other`
-    fn blend(&self, out: &mut Buffer<B>, keep: f64, weight: f64, other: &Matrices<B>) {
-        out.update(|out| scale(out, &[keep]) + scale(other.clone(), &[weight]));
+    fn blend(&self, out: &mut Buffer<B>, keep: f64, weight: &[f64], other: &Matrices<B>) {
+        out.update(|out| scale(out, &[keep]) + scale(other.clone(), weight));
     }
 
     /// `out ← out ⊙ other`

@@ -112,7 +112,7 @@ impl Case {
             drives.into()
         });
         self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, mut d], [x, y, _]| {
-            kernels.blend(&mut a, 0.9, -0.3, x);
+            kernels.blend(&mut a, 0.9, &[-0.3], x);
             kernels.multiply(&mut b, x);
             kernels.subtract(&mut c, x, y);
             kernels.copy(&mut d, y);

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use burn::prelude::*;
 
-use super::stack::{Stack, member_of, members};
+use super::{
+    connection::Point,
+    stack::{Stack, member_of, members},
+};
 use crate::kernel::{Activated, Buffer, Kernels, Matrices, Nonlinearity};
 
 /// Group `g` of `states` is the input of stack `g`, and group `g` of `errors` belongs to the states
@@ -13,6 +16,8 @@ use crate::kernel::{Activated, Buffer, Kernels, Matrices, Nonlinearity};
 pub(super) struct Activity<B: Backend> {
     pub states: Vec<States<B>>,
     pub errors: Vec<Errors<B>>,
+    /// β and the true target, if the output has been nudged.
+    pub nudged: Option<(f64, Matrices<B>)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +32,12 @@ pub(super) struct States<B: Backend> {
     pub change: Buffer<B>,
     pub present: bool,
     pub clamped: bool,
+    /// Where only a part is clamped: 0 there, and 1 elsewhere.
+    pub free: Option<Matrices<B>>,
+    /// Whether `step` was the last change, and so is a velocity.
+    pub moving: bool,
+    /// How many groups further up each stack lies that adds these states to its prediction.
+    pub skips: Vec<usize>,
     /// Rises by 1 in a settling step and by more at any other change. So whatever is exactly one
     /// version behind can catch up from `step` and `change`.
     pub version: u64,
@@ -38,6 +49,7 @@ pub(super) struct Versions {
     pub weights: u64,
     pub input: u64,
     pub target: u64,
+    pub skipped: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,8 +60,16 @@ pub(super) struct Errors<B: Backend> {
     /// Known to be all zero, as it is until settling has reached this depth.
     pub zero: bool,
     pub prediction: Buffer<B>,
-    /// The versions of the weights and of the input.
-    pub predicted_from: Option<[u64; 2]>,
+    /// The versions of the weights, of the input and of the skipped state.
+    pub predicted_from: Option<[u64; 3]>,
+    /// Which values max pooling chose in the last prediction.
+    pub switches: Buffer<B>,
+    /// λ, unless it is still zero.
+    pub multiplier: Buffer<B>,
+    pub has_multiplier: bool,
+    /// `ρ e + λ`, unless that is `e`.
+    pub augmented: Buffer<B>,
+    pub is_augmented: bool,
     /// The small matrices of the plain rule: `aᵀ e` and `a aᵀ e`.
     pub factor: Buffer<B>,
     pub projection: Buffer<B>,
@@ -64,10 +84,11 @@ impl<B: Backend> Activity<B> {
             States { indices: stack.layers.clone(), nonlinearity, ..States::default() }
         });
         let errors = stacks.iter().map(|stack| Errors { indices: above(&stack.layers), ..Errors::default() });
-        Self {
-            states: inputs.chain([States { indices: depth..depth + 1, ..States::default() }]).collect(),
-            errors: errors.collect(),
+        let mut states: Vec<_> = inputs.chain([States { indices: depth..depth + 1, ..States::default() }]).collect();
+        for (group, stack) in stacks.iter().enumerate() {
+            stack.skipped(group).into_iter().for_each(|source| states[source].skips.push(group - source));
         }
+        Self { states, errors: errors.collect(), nudged: None }
     }
 
     /// The same activity with one group for each layer. Its errors keep their values, and are
@@ -77,6 +98,7 @@ impl<B: Backend> Activity<B> {
             group.indices.clone().enumerate().map(|(offset, index)| States {
                 indices: index..index + 1,
                 z: member_of(&group.z, offset),
+                step: member_of(&group.step, offset),
                 activated: Activated {
                     value: member_of(&group.activated.value, offset),
                     slope: member_of(&group.activated.slope, offset),
@@ -89,11 +111,14 @@ impl<B: Backend> Activity<B> {
                 indices: index..index + 1,
                 error: member_of(&group.error, offset),
                 prediction: member_of(&group.prediction, offset),
+                switches: group.switches.clone(),
+                multiplier: member_of(&group.multiplier, offset),
+                has_multiplier: group.has_multiplier,
                 computed_from: group.computed_from.map(|versions| Versions { weights: u64::MAX, ..versions }),
                 ..Errors::default()
             })
         });
-        Self { states: states.collect(), errors: errors.collect() }
+        Self { states: states.collect(), errors: errors.collect(), nudged: self.nudged.clone() }
     }
 
     /// The size of the batch, if any state has a value.
@@ -105,11 +130,33 @@ impl<B: Backend> Activity<B> {
     pub fn forget(&mut self, groups: Range<usize>) {
         for group in groups {
             let states = &mut self.states[group];
-            (states.present, states.clamped) = (false, false);
-            for errors in self.errors.iter_mut().take(group + 1).skip(group.saturating_sub(1)) {
-                errors.computed_from = None;
+            (states.present, states.clamped, states.free) = (false, false, None);
+            for around in self.errors_around(group).collect::<Vec<_>>() {
+                (self.errors[around].computed_from, self.errors[around].has_multiplier) = (None, false);
             }
+            self.nudged.take_if(|_| group == self.errors.len());
         }
+    }
+
+    /// The groups of errors that a group of states has a part in.
+    pub fn errors_around(&self, group: usize) -> impl Iterator<Item = usize> {
+        let skips = self.states[group].skips.iter().map(move |offset| group + offset);
+        (group.saturating_sub(1)..self.errors.len().min(group + 1)).chain(skips)
+    }
+
+    /// Whether a settling step could move these states.
+    pub fn is_driven(&self, group: usize) -> bool {
+        !self.errors_around(group).all(|around| self.errors[around].zero)
+    }
+
+    /// `1 / (B β)`, which turns a sum over the batch into a gradient.
+    pub fn per_sample(&self) -> f64 {
+        1.0 / (self.rows().unwrap_or(1) as f64 * self.nudged.as_ref().map_or(1.0, |(beta, _)| *beta))
+    }
+
+    /// The output as it was clamped.
+    pub fn target(&self) -> &Matrices<B> {
+        self.nudged.as_ref().map_or_else(|| self.states[self.errors.len()].z.get(), |(_, target)| target)
     }
 
     pub fn output_error(&self) -> &Matrices<B> {
@@ -123,7 +170,7 @@ impl<B: Backend> States<B> {
         if let Some(nonlinearity) = self.nonlinearity {
             kernels.activate(&mut self.activated, nonlinearity, self.z.get());
         }
-        self.present = true;
+        (self.present, self.moving) = (true, false);
         self.version += 2;
     }
 
@@ -131,8 +178,9 @@ impl<B: Backend> States<B> {
     pub fn advance(&mut self, kernels: &dyn Kernels<B>) {
         match self.nonlinearity {
             Some(f) => kernels.advance(&mut self.z, self.step.get(), f, &mut self.activated, &mut self.change),
-            None => kernels.blend(&mut self.z, 1.0, 1.0, self.step.get()),
+            None => kernels.blend(&mut self.z, 1.0, &[1.0], self.step.get()),
         }
+        self.moving = true;
         self.version += 1;
     }
 
@@ -152,9 +200,21 @@ impl<B: Backend> States<B> {
     }
 }
 
+impl<B: Backend> Errors<B> {
+    /// What acts on the states and the weights: the error, or its augmented form.
+    pub fn force(&self) -> &Matrices<B> {
+        if self.is_augmented { self.augmented.get() } else { self.error.get() }
+    }
+
+    pub fn point<'a>(&'a self, inputs: &'a States<B>) -> Point<'a, B> {
+        Point { activated: inputs.activation(), switches: self.switches.peek() }
+    }
+}
+
 impl Versions {
     pub fn of<B: Backend>(group: usize, stack: &Stack<B>, states: &[States<B>]) -> Self {
-        Self { weights: stack.version, input: states[group].version, target: states[group + 1].version }
+        let skipped = stack.skipped(group).map_or(0, |source| states[source].version);
+        Self { weights: stack.version, input: states[group].version, target: states[group + 1].version, skipped }
     }
 }
 

@@ -4,15 +4,14 @@ use burn::prelude::*;
 
 use super::{
     Span, Trainer,
-    activity::{Versions, position},
-    connection::Connection,
+    activity::{States, Versions, position},
     stack::member,
 };
 use crate::kernel::host::lift;
 use crate::{
     Error, Result,
     error::{check_index, check_positive, check_shape},
-    kernel::{self, Buffer, Matrices},
+    kernel::{self, Matrices},
 };
 
 impl<B: Backend> Trainer<B> {
@@ -22,7 +21,8 @@ impl<B: Backend> Trainer<B> {
     /// forgotten.
     pub fn clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
         check_index("state", state, self.depth() + 1)?;
-        let others = self.activity.states.iter().find(|states| states.clamped && states.indices.start != state);
+        let is_held = |states: &&States<B>| (states.clamped || states.free.is_some()) && states.indices.start != state;
+        let others = self.activity.states.iter().find(is_held);
         let rows = others.map_or(value.dims()[0], |states| states.z.get().dims()[1]);
         let value = self.admit(state, rows, value)?;
         if (1..self.depth()).contains(&state) {
@@ -33,6 +33,18 @@ impl<B: Backend> Trainer<B> {
             self.activity.forget(0..self.activity.states.len());
         }
         self.hold(state, value);
+        Ok(())
+    }
+
+    /// Holds a state at `value` where `mask` is true. The other elements are free, and start from
+    /// `value` too unless [`initialize`](Self::initialize) sets them. Clamped elements still have errors.
+    pub fn clamp_where(&mut self, state: usize, value: Tensor<B, 2>, mask: Tensor<B, 2, Bool>) -> Result<()> {
+        check_shape("the mask", &value.dims(), &mask.dims())?;
+        self.clamp(state, value)?;
+        let group = position(&self.activity.states, state);
+        let states = &mut self.activity.states[group];
+        let free = states.z.get().ones_like().mask_fill(mask.to_device(&self.device).unsqueeze(), 0.0);
+        (states.clamped, states.free) = (false, Some(kernel::untracked(free)));
         Ok(())
     }
 
@@ -49,11 +61,11 @@ impl<B: Backend> Trainer<B> {
     /// Frees states to settle from the values that they have.
     pub fn unclamp(&mut self, states: impl Into<Span>) -> Result<()> {
         let groups = self.state_groups(states.into())?;
-        self.activity.states[groups].iter_mut().for_each(|states| states.clamped = false);
+        self.activity.states[groups].iter_mut().for_each(|states| (states.clamped, states.free) = (false, None));
         Ok(())
     }
 
-    /// Whether a state is clamped.
+    /// Whether the whole of a state is clamped.
     pub fn is_clamped(&self, state: usize) -> Result<bool> {
         check_index("state", state, self.depth() + 1)?;
         Ok(self.activity.states[position(&self.activity.states, state)].clamped)
@@ -66,17 +78,22 @@ impl<B: Backend> Trainer<B> {
         Ok(())
     }
 
-    /// From the bottom up, sets each free state that these layers predict to its prediction. Such a
-    /// hidden state's error is then exactly zero.
+    /// From the bottom up, sets whatever is free of the states that these layers predict to its
+    /// prediction. The error of a wholly free hidden state is then exactly zero.
     pub fn initialize(&mut self, layers: impl Into<Span>) -> Result<()> {
         let groups = self.layer_groups(layers.into())?;
-        self.require_states(groups.clone().take(1))?;
+        let skipped = groups.clone().filter_map(|group| self.stacks[group].skipped(group));
+        self.require_states(groups.clone().take(1).chain(skipped.filter(|&source| source < groups.start)))?;
         self.run(|trainer| {
             let free: Vec<usize> = groups.filter(|&group| !trainer.activity.states[group + 1].clamped).collect();
             free.iter().for_each(|&group| trainer.initialize_above(group));
             let (kernels, hidden) = (trainer.kernels(), trainer.stacks.len() - 1);
             for group in free.into_iter().filter(|&group| group < hidden) {
                 let (states, errors) = (&trainer.activity.states, &mut trainer.activity.errors[group]);
+                errors.has_multiplier = false;
+                if states[group + 1].free.is_some() {
+                    continue;
+                }
                 // Only square layers are stacked, so a stack's errors have the shape of its inputs.
                 let like = &states[if errors.indices.len() > 1 { group } else { group + 1 }];
                 kernels.zero(&mut errors.error, &super::stack::members(like.z.get(), 0..errors.indices.len()));
@@ -89,19 +106,19 @@ impl<B: Backend> Trainer<B> {
     /// Expects the first state of `group` to have its value, and gives one to the first of the next.
     fn initialize_above(&mut self, group: usize) {
         let (kernels, stack) = (self.kernels(), &self.stacks[group]);
-        let [inputs, targets] = self.activity.states.get_disjoint_mut([group, group + 1]).expect("both groups exist");
-        let connection = stack.connection(kernels);
+        let (below, above) = self.activity.states.split_at_mut(group + 1);
+        let targets = &mut above[0];
+        let held = targets.free.as_ref().map(|free| (free.clone().equal_elem(0.0), targets.z.get().clone()));
         if stack.layers.len() == 1 {
-            connection.predict(&mut targets.z, inputs.activation());
+            let (switches, skipped) = (&mut self.activity.errors[group].switches, stack.skipped(group));
+            let skipped = skipped.map(|source| below[source].z.get());
+            stack.connection(kernels).predict(&mut targets.z, switches, below[group].activation(), skipped);
         } else {
+            let inputs = &mut below[group];
             let mut states = vec![member(inputs.z.get(), 0)];
             for layer in 0..stack.layers.len() {
-                let (weight, bias) =
-                    (member(connection.weight, layer), connection.bias.map(|bias| member(bias, layer)));
-                let mut next = Buffer::default();
-                Connection { weight: &weight, bias: bias.as_ref(), ..connection }
-                    .predict_from_state(&mut next, &states[layer]);
-                states.extend(next.take());
+                let (z, has_skip) = (&states[layer], stack.config.skip.is_some());
+                states.push(stack.with_member(kernels, layer, |own| own.predict_from_state(z, has_skip.then_some(z))));
             }
             targets.z.set(states.pop().expect("a stack has layers"));
             inputs.z.set(Tensor::cat(states, 0));
@@ -110,6 +127,7 @@ impl<B: Backend> Trainer<B> {
         if group + 1 == self.stacks.len() {
             targets.z.update(|prediction| self.config.output.expectation(&prediction));
         }
+        held.into_iter().for_each(|(mask, value)| targets.z.update(|z| z.mask_where(mask, value)));
         targets.replaced(kernels);
     }
 
@@ -149,6 +167,7 @@ impl<B: Backend> Trainer<B> {
         let states = &mut self.activity.states[group];
         states.z.set(value);
         states.replaced(kernels);
-        states.clamped = true;
+        (states.clamped, states.free) = (true, None);
+        self.activity.nudged.take_if(|_| group == self.stacks.len());
     }
 }

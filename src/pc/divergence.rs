@@ -69,9 +69,9 @@ impl<B: Backend> Trainer<B> {
         }
         let states = &self.activity.states;
         let mut tally = Tally::new(self.config.output, false);
-        tally.add(&self.network().infer(lower(states[0].z.get().clone())), states[states.len() - 1].z.get());
+        tally.add(&self.network().infer(lower(states[0].z.get().clone())), self.activity.target());
         let limit = if self.config.output == Output::Squared { SQUARED_GROWTH_LIMIT } else { GROWTH_LIMIT };
-        match tally.read().loss {
+        match tally.read(&self.cluster).loss {
             loss if loss.is_finite() && loss <= limit * first_loss.max(1.0) => {
                 Ok(loss <= GOOD_GROWTH * first_loss.max(1.0))
             }

@@ -3,7 +3,7 @@
 use burn::prelude::*;
 
 use super::{
-    Span, Trainer,
+    LayerKind, Span, Trainer,
     activity::{Errors, States, Versions, gather, position},
     stack::{Stack, member},
 };
@@ -19,11 +19,11 @@ impl<B: Backend> Trainer<B> {
     /// until the layer's weights or its input state change.
     pub fn predict(&mut self, layers: impl Into<Span>) -> Result<()> {
         let groups = self.layer_groups(layers.into())?;
-        self.require_states(groups.clone())?;
+        self.require_inputs(groups.clone())?;
         self.run(|trainer| {
             let (kernels, stacks, states) = (trainer.kernels(), &trainer.stacks, &trainer.activity.states);
             let errors = groups.clone().zip(&mut trainer.activity.errors[groups]);
-            kernel::each(kernels, errors, &|(group, errors)| errors.predict(kernels, &stacks[group], &states[group]));
+            kernel::each(kernels, errors, &|(group, errors)| errors.predict(kernels, group, &stacks[group], states));
         });
         Ok(())
     }
@@ -32,7 +32,8 @@ impl<B: Backend> Trainer<B> {
     /// `y − μ` or `y − softmax(μ)` for the output.
     pub fn compute_errors(&mut self, layers: impl Into<Span>) -> Result<()> {
         let groups = self.layer_groups(layers.into())?;
-        self.require_states(groups.clone().flat_map(|group| [group, group + 1]))?;
+        self.require_inputs(groups.clone())?;
+        self.require_states(groups.clone().map(|group| group + 1))?;
         self.run(|trainer| {
             let (kernels, stacks, states) = (trainer.kernels(), &trainer.stacks, &trainer.activity.states);
             let output = trainer.config.output;
@@ -42,7 +43,7 @@ impl<B: Backend> Trainer<B> {
             kernel::each(kernels, stale, &|(group, errors)| {
                 let stack = &stacks[group];
                 if group + 1 == stacks.len() {
-                    errors.predict(kernels, stack, &states[group]);
+                    errors.predict(kernels, group, stack, states);
                     output.error(kernels, &mut errors.error, states[group + 1].z.get(), errors.prediction.get());
                 } else {
                     errors.compute_hidden(kernels, group, stack, states);
@@ -54,6 +55,7 @@ impl<B: Backend> Trainer<B> {
     }
 
     /// The batch-mean energy in these layers' errors, as last computed. It reads from the device.
+    /// In a cluster, all ranks must ask together.
     pub fn energy(&self, layers: impl Into<Span>) -> Result<f64> {
         let layers = layers.into().resolve("layer", self.depth())?;
         let energy: f64 = self.energies(layers)?.iter().sum();
@@ -77,13 +79,12 @@ impl<B: Backend> Trainer<B> {
                 errors.prediction.get(),
             ),
         });
-        let (rows, skipped) = (self.batch_size() as f64, layers.start - self.stacks[groups.start].layers.start);
-        Ok(kernel::to_f64s(Tensor::cat(sums.collect(), 0))
-            .into_iter()
-            .skip(skipped)
-            .take(layers.len())
-            .map(|sum| sum / rows)
-            .collect())
+        let sums = kernel::to_f64s(Tensor::cat(sums.collect(), 0));
+        let own = &sums[layers.start - self.stacks[groups.start].layers.start..][..layers.len()];
+        let mut totals: Vec<f64> = own.iter().map(|&sum| if self.is_idle { 0.0 } else { sum }).collect();
+        totals.push(self.counted_rows() as f64);
+        self.cluster.sum(&mut totals);
+        Ok(totals[..layers.len()].iter().map(|sum| sum / totals[layers.len()]).collect())
     }
 
     /// A state's value, `[batch, width]`.
@@ -104,15 +105,25 @@ impl<B: Backend> Trainer<B> {
     pub fn prediction(&self, layer: usize) -> Result<Tensor<B, 2>> {
         check_index("layer", layer, self.depth())?;
         let group = position(&self.activity.states, layer);
-        self.require_states([group])?;
+        self.require_inputs(group..group + 1)?;
         let (stack, mut errors) = (&self.stacks[group], self.activity.errors[group].clone());
-        errors.predict(self.kernels(), stack, &self.activity.states[group]);
+        errors.predict(self.kernels(), group, stack, &self.activity.states);
         Ok(lower(member(errors.prediction.get(), layer - stack.layers.start)))
     }
 
     /// The number of rows in the present batch, or 0 if there is none.
     pub fn batch_size(&self) -> usize {
         self.activity.rows().unwrap_or(0)
+    }
+
+    /// The rows that this rank adds to the cluster's batch.
+    pub(super) fn counted_rows(&self) -> usize {
+        if self.is_idle { 0 } else { self.batch_size() }
+    }
+
+    /// The states that these stacks predict from.
+    fn require_inputs(&self, groups: std::ops::Range<usize>) -> Result<()> {
+        self.require_states(groups.clone().chain(groups.filter_map(|group| self.stacks[group].skipped(group))))
     }
 
     pub(super) fn require_states(&self, groups: impl IntoIterator<Item = usize>) -> Result<()> {
@@ -138,34 +149,44 @@ impl<B: Backend> Trainer<B> {
 }
 
 impl<B: Backend> Errors<B> {
-    fn predict(&mut self, kernels: &dyn Kernels<B>, stack: &Stack<B>, inputs: &States<B>) {
-        let sources = Some([stack.version, inputs.version]);
+    pub(super) fn predict(&mut self, kernels: &dyn Kernels<B>, group: usize, stack: &Stack<B>, states: &[States<B>]) {
+        let now = Versions::of(group, stack, states);
+        let sources = Some([now.weights, now.input, now.skipped]);
         if self.predicted_from != sources {
-            stack.connection(kernels).predict(&mut self.prediction, inputs.activation());
+            let (activated, skipped) =
+                (states[group].activation(), stack.skipped(group).map(|source| states[source].z.get()));
+            stack.connection(kernels).predict(&mut self.prediction, &mut self.switches, activated, skipped);
             self.predicted_from = sources;
         }
     }
 
     /// After one settling step the error is moved by `Δz − Δa W` rather than formed anew: `z − μ`
-    /// would round away the tiny errors of deep layers.
+    /// would round away the tiny errors of deep layers. Only a dense layer can follow its input so.
     fn compute_hidden(&mut self, kernels: &dyn Kernels<B>, group: usize, stack: &Stack<B>, states: &[States<B>]) {
         let now = Versions::of(group, stack, states);
         let then = self.computed_from.filter(|then| then.weights == now.weights);
-        let targets = |pick: fn(&States<B>) -> &Matrices<B>| gather(states, self.indices.clone(), pick);
-        match then.map(|then| (now.input - then.input, now.target - then.target)) {
+        let indices = self.indices.clone();
+        let targets = |pick: fn(&States<B>) -> &Matrices<B>| gather(states, indices.clone(), pick);
+        let can_follow = |input: u64, target: u64| match stack.layers.len() {
+            1 => input == 0 || stack.config.kind == LayerKind::Dense,
             // Most of a stack's targets are among its own inputs.
-            Some((input @ 0..=1, target @ 0..=1)) if stack.layers.len() == 1 || input == target => {
+            _ => input == target,
+        };
+        match then.map(|then| (now.input - then.input, now.target - then.target, now.skipped - then.skipped)) {
+            Some((input @ 0..=1, target @ 0..=1, skipped @ 0..=1)) if can_follow(input, target) => {
                 if target == 1 {
-                    kernels.blend(&mut self.error, 1.0, 1.0, &targets(|states| states.step.get()));
+                    kernels.blend(&mut self.error, 1.0, &[1.0], &targets(|states| states.step.get()));
                 }
                 if input == 1 {
                     stack.connection(kernels).shift_error(&mut self.error, states[group].activation_change());
                 }
+                if let Some(source) = stack.skipped(group).filter(|_| skipped == 1) {
+                    kernels.blend(&mut self.error, 1.0, &[-1.0], states[source].step.get());
+                }
             }
             _ => {
-                let targets = targets(|states| states.z.get());
-                self.predict(kernels, stack, &states[group]);
-                kernels.subtract(&mut self.error, &targets, self.prediction.get());
+                self.predict(kernels, group, stack, states);
+                kernels.subtract(&mut self.error, &targets(|states| states.z.get()), self.prediction.get());
             }
         }
     }

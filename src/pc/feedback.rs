@@ -3,14 +3,13 @@
 use burn::prelude::*;
 
 use super::{
-    DirectFeedback, KppcLayerConfig, LearningConfig, Span, Trainer,
-    activity::{Errors, States, Versions, gather},
-    connection::weight_gradient,
+    DirectFeedback, KppcNetworkConfig, LearningConfig, Span, Trainer,
+    activity::{Errors, States, Versions, above, gather, position},
     stack::Stack,
 };
 use crate::{
     Result,
-    kernel::{self, Descent, Kernels, Matrices, Moments, Onto, Operand, Product},
+    kernel::{self, Buffer, Descent, Kernels, Matrices, Moments, Onto, Operand, Product},
 };
 
 impl<B: Backend> Trainer<B> {
@@ -18,33 +17,55 @@ impl<B: Backend> Trainer<B> {
     /// error as last computed. The last layer, the biases and the states stay.
     pub fn direct_feedback(&mut self, layers: impl Into<Span>) -> Result<()> {
         let groups = self.layer_groups(layers.into())?;
-        let last = self.stacks.len() - 1;
-        let groups = groups.start.min(last)..groups.end.min(last);
+        let groups = self.hidden(groups);
         if self.config.direct == DirectFeedback::None || groups.is_empty() {
             return Ok(());
         }
-        self.require_states(groups.start..groups.end + 1)?;
-        self.require_errors([last])?;
+        let owner =
+            |group: usize| position(&self.activity.states, self.config.feedback_owner(self.stacks[group].layers.start));
+        let owners: Vec<usize> = groups.clone().map(owner).collect();
+        self.require_states(groups.clone().chain(owners.iter().map(|owner| owner + 1)))?;
+        let pooled = groups.clone().filter(|&group| self.stacks[group].config.has_switches());
+        self.require_errors(pooled.chain([self.stacks.len() - 1]))?;
+
         self.run(|trainer| {
-            let output_error = trainer.activity.output_error().clone();
-            let direct = trainer.config.direct;
+            let (rows, is_spread) = (trainer.counted_rows(), trainer.cluster.size() > 1);
             let phase = Feedback {
                 kernels: trainer.kernels(),
+                config: &trainer.config,
                 states: &trainer.activity.states,
                 learning: &trainer.learning,
                 rate_scale: trainer.rate_scale,
-                output_error: &output_error,
+                per_sample: trainer.activity.per_sample(),
+                output_error: &trainer.activity.output_error().clone(),
+                // Ranks with unequal shards must agree on the form, and the factors are less to send.
+                rows: if is_spread { usize::MAX } else { trainer.batch_size() },
             };
-            let parts =
-                groups.clone().zip(trainer.stacks[groups.clone()].iter_mut().zip(&mut trainer.activity.errors[groups]));
-            kernel::each(phase.kernels, parts, &|(group, (stack, errors))| {
-                let [_, rows, d_target] = output_error.dims();
-                match direct {
-                    DirectFeedback::Plain if is_low_rank(&stack.config, rows, d_target) => {
-                        phase.low_rank(group, stack, errors)
-                    }
-                    _ => phase.full_rank(direct, group, stack, errors),
+            let signals = phase.tied_signals(&trainer.stacks, groups.clone().zip(owners.iter().copied()));
+            let own = trainer.stacks[groups.clone()].iter_mut().zip(&mut trainer.activity.errors[groups.clone()]);
+            let part = |((group, owner), (stack, errors)): ((usize, usize), _)| Part {
+                group,
+                stack,
+                errors,
+                signal: signals[owner].peek(),
+            };
+            let mut parts: Vec<Part<'_, B>> = groups.zip(owners).zip(own).map(part).collect();
+
+            if is_spread {
+                kernel::each(phase.kernels, parts.iter_mut(), &|part| phase.take_gradient(part));
+                trainer.cluster.average(
+                    rows,
+                    parts.iter_mut().map(|part| match phase.is_low_rank(part.stack) {
+                        true => &mut part.errors.factor,
+                        false => &mut part.stack.weight.gradient,
+                    }),
+                );
+            }
+            kernel::each(phase.kernels, parts.iter_mut(), &|part| {
+                if !is_spread {
+                    phase.take_gradient(part);
                 }
+                phase.descend(part);
             });
         });
         Ok(())
@@ -52,76 +73,112 @@ impl<B: Backend> Trainer<B> {
 }
 
 /// Whether the plain rule is cheaper by its small factors than by full-size products.
-pub(super) fn is_low_rank(layer: &KppcLayerConfig, rows: usize, d_target: usize) -> bool {
-    let [rows, d_target, d_output] = [rows, d_target, layer.d_output].map(|size| size as f64);
-    d_target * (2.0 * rows + d_output) < 2.0 * rows * d_output
+pub(super) fn is_low_rank(config: &KppcNetworkConfig, layer: usize, rows: usize) -> bool {
+    let own = &config.layers[layer];
+    let [rows, d_target, d_output] = [rows, config.d_target(), own.d_output].map(|size| size as f64);
+    config.direct == DirectFeedback::Plain
+        && own.is_bare_dense()
+        && config.feedback_shape(layer).is_some()
+        && d_target * (2.0 * rows + d_output) < 2.0 * rows * d_output
 }
 
 struct Feedback<'a, B: Backend> {
     kernels: &'a dyn Kernels<B>,
+    config: &'a KppcNetworkConfig,
     states: &'a [States<B>],
     learning: &'a [LearningConfig],
     rate_scale: f64,
+    per_sample: f64,
     output_error: &'a Matrices<B>,
+    rows: usize,
+}
+
+/// What one stack changes.
+struct Part<'a, B: Backend> {
+    group: usize,
+    stack: &'a mut Stack<B>,
+    errors: &'a mut Errors<B>,
+    /// The signal of its skip path, if it lies on one.
+    signal: Option<&'a Matrices<B>>,
 }
 
 impl<B: Backend> Feedback<'_, B> {
-    fn per_sample(&self) -> f64 {
-        1.0 / self.output_error.dims()[1] as f64
+    fn is_low_rank(&self, stack: &Stack<B>) -> bool {
+        is_low_rank(self.config, stack.layers.start, self.rows)
     }
 
-    fn direct_rates(&self, stack: &Stack<B>, factor: f64) -> Vec<f64> {
-        self.learning[stack.layers.clone()].iter().map(|layer| factor * self.rate_scale * layer.direct_rate).collect()
-    }
-
-    /// Steps down the gradient `−aᵀ s / B`, where `s = e Ψ`, times `f′(z)` if it is gated.
-    fn full_rank(&self, direct: DirectFeedback, group: usize, stack: &mut Stack<B>, errors: &mut Errors<B>) {
-        let kernels = self.kernels;
-        // The prediction is about to go stale, so its memory can hold the signal.
-        let signal = &mut errors.prediction;
-        errors.predicted_from = None;
-        kernels.product(signal, Product::new(Operand::of(self.output_error), Operand::of(&feedback(stack))));
-        if direct == DirectFeedback::Gated {
-            kernels
-                .multiply(signal, &gather(self.states, errors.indices.clone(), |states| states.activated.slope.get()));
+    /// `out ← e Ψ`, times `f′(z)` if it is gated.
+    fn signal(&self, out: &mut Buffer<B>, stack: &Stack<B>) {
+        self.kernels.product(out, Product::new(Operand::of(self.output_error), Operand::of(&feedback(stack))));
+        if self.config.direct == DirectFeedback::Gated {
+            let slope = gather(self.states, above(&stack.layers), |states| states.activated.slope.get());
+            self.kernels.multiply(out, &slope);
         }
-        let scale = [-self.per_sample()];
-        let gradient = weight_gradient(&scale, self.states[group].activation(), signal.get());
+    }
 
-        if direct == DirectFeedback::Gated {
-            let configs: Vec<_> = self.learning[stack.layers.clone()].iter().map(|layer| layer.weights).collect();
-            stack.weight.descend_along(kernels, &configs, self.rate_scale, gradient);
+    /// For each stack, its signal if other stacks use it too.
+    fn tied_signals(&self, stacks: &[Stack<B>], owners: impl Iterator<Item = (usize, usize)>) -> Vec<Buffer<B>> {
+        let mut signals = vec![Buffer::default(); stacks.len()];
+        for (group, owner) in owners {
+            if owner != group && signals[owner].peek().is_none() {
+                self.signal(&mut signals[owner], &stacks[owner]);
+            }
+        }
+        signals
+    }
+
+    /// The gradient `−aᵀ s / B` of the signal `s`, or only its small factor `G = aᵀ e / B`.
+    fn take_gradient(&self, Part { group, stack, errors, signal }: &mut Part<'_, B>) {
+        let inputs = &self.states[*group];
+        if self.is_low_rank(stack) {
+            let product = Product::new(Operand::transposed(inputs.activation()), Operand::of(self.output_error));
+            return self.kernels.product(&mut errors.factor, product.scaled(&[self.per_sample]));
+        }
+        if signal.is_none() {
+            // The prediction is about to go stale, so its memory can hold the signal.
+            errors.predicted_from = None;
+            self.signal(&mut errors.prediction, stack);
+        }
+        let signal = signal.unwrap_or_else(|| errors.prediction.get());
+        stack.take_gradients(self.kernels, -self.per_sample, &errors.point(inputs), signal, false);
+    }
+
+    fn descend(&self, part: &mut Part<'_, B>) {
+        let learning = &self.learning[part.stack.layers.clone()];
+        let rate: Vec<f64> = learning.iter().map(|layer| self.rate_scale * layer.direct_rate).collect();
+        if self.is_low_rank(part.stack) {
+            return self.descend_low_rank(part, &rate);
+        }
+        let weight = &mut part.stack.weight;
+        if self.config.direct == DirectFeedback::Gated {
+            let configs: Vec<_> = learning.iter().map(|layer| layer.weights).collect();
+            weight.descend(self.kernels, &configs, self.rate_scale);
         } else {
-            let descent =
-                Descent { rate: self.direct_rates(stack, 1.0), penalty: vec![0.0], keep: vec![1.0], adam: None };
-            kernels.product(&mut stack.weight.gradient, gradient);
-            kernels.descend(&mut stack.weight.value, &mut Moments::default(), stack.weight.gradient.get(), &descent);
+            let descent = Descent { rate, penalty: vec![0.0], keep: vec![1.0], adam: None };
+            self.kernels.descend(&mut weight.value, &mut Moments::default(), weight.gradient.get(), &descent);
         }
-        stack.version += 1;
+        part.stack.version += 1;
     }
 
-    /// With `G = aᵀ e`, the plain rule adds `c G Ψ` to W, and so `−c (a G) Ψ` to the layer's error.
-    fn low_rank(&self, group: usize, stack: &mut Stack<B>, errors: &mut Errors<B>) {
-        let (kernels, activation, feedback) = (self.kernels, self.states[group].activation(), feedback(stack));
-        let error_is_fresh = errors.computed_from == Some(Versions::of(group, stack, self.states));
-        let [rise, fall] = [1.0, -1.0].map(|sign| self.direct_rates(stack, sign * self.per_sample()));
-
-        kernels
-            .product(&mut errors.factor, Product::new(Operand::transposed(activation), Operand::of(self.output_error)));
+    /// The plain rule adds `rate · G Ψ` to W, and so `−rate · (a G) Ψ` to the layer's error.
+    fn descend_low_rank(&self, Part { group, stack, errors, .. }: &mut Part<'_, B>, rate: &[f64]) {
+        let (kernels, activation, feedback) = (self.kernels, self.states[*group].activation(), feedback(stack));
+        let error_is_fresh = errors.computed_from == Some(Versions::of(*group, stack, self.states));
         let factor = errors.factor.get();
         let update = Product::new(Operand::of(factor), Operand::of(&feedback));
-        kernels.product(&mut stack.weight.value, update.scaled(&rise).onto(Onto::Itself));
+        kernels.product(&mut stack.weight.value, update.scaled(rate).onto(Onto::Itself));
         stack.version += 1;
 
         if error_is_fresh {
-            kernels.product(&mut errors.projection, Product::new(Operand::of(activation), Operand::of(factor)));
+            let projection = Product::new(Operand::of(activation), Operand::of(factor));
+            kernels.product(&mut errors.projection, projection.scaled(&[-1.0]));
             let shift = Product::new(Operand::of(errors.projection.get()), Operand::of(&feedback));
-            kernels.product(&mut errors.error, shift.scaled(&fall).onto(Onto::Itself));
-            (errors.zero, errors.computed_from) = (false, Some(Versions::of(group, stack, self.states)));
+            kernels.product(&mut errors.error, shift.scaled(rate).onto(Onto::Itself));
+            (errors.zero, errors.computed_from) = (false, Some(Versions::of(*group, stack, self.states)));
         }
     }
 }
 
 fn feedback<B: Backend>(stack: &Stack<B>) -> Matrices<B> {
-    stack.feedback.as_ref().expect("hidden layers have Ψ under a direct rule").value.get().clone()
+    stack.feedback.as_ref().expect("a signal's owner has Ψ").value.get().clone()
 }

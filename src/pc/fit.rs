@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result, Schedule,
-    batch::{self, DenseBreeder, Item, Minibatch},
+    batch::{self, Batches, DenseBreeder, Feed, Item},
     error::check_positive,
 };
 
@@ -91,7 +91,7 @@ pub struct Progress<'a, B: Backend> {
 }
 
 impl<B: Backend> Progress<'_, B> {
-    /// Ends the fit once the callback returns.
+    /// Ends the fit once the callback returns, on all ranks.
     pub fn stop(&mut self) {
         self.stopped = true;
     }
@@ -130,13 +130,7 @@ impl<B: Backend> Trainer<B> {
         on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
         let position = self.position.clone().ok_or(Error::NotReady { what: "the fit".into(), remedy: "call `fit`" })?;
-        if train.len() != position.samples {
-            return Err(Error::invalid(
-                "the number of samples",
-                train.len(),
-                format!("{}, as when the fit began", position.samples),
-            ));
-        }
+        batch::check_same_length(position.samples, train.len())?;
         self.fit_from(position, train, held_out, on_progress)
     }
 
@@ -163,27 +157,35 @@ impl<B: Backend> Trainer<B> {
         }
         self.config.check_memory::<B>(config.batch_size.min(train.len()))?;
 
+        self.check_ranks_agree(&(config, samples, report.steps))?;
+
         self.start_batch();
         let mut tally = Tally::for_dataset(self.config.output, train)?;
         tally.sums = report.sums;
         let mut run = Run { config, samples, report, tally, fallback: Fallback::new(self) };
-        let (scale, device) = (self.rate_scale, self.device.clone());
+        let feed = Feed::new(breeder, train, &self.cluster, &self.device)?;
         let outcome = run.epochs(
             self,
-            &|epoch| Ok(Box::new(breeder.batches(train, epoch, &device)?)),
+            &|epoch, skipped| feed.batches(epoch, skipped),
             &|trainer| held_out.map(|held_out| trainer.network().evaluate(held_out)).transpose(),
             &mut on_progress,
         );
-        self.rate_scale = scale;
+        self.is_idle = false;
         if let Err(Error::Diverged { .. }) = outcome {
             run.fallback.restore(self);
             self.position = None;
         }
         outcome.map(|()| run.report)
     }
-}
 
-type Batches<'a, B> = Box<dyn ExactSizeIterator<Item = Result<Minibatch<B, 2>>> + Send + 'a>;
+    /// Ranks that hold different runs would silently average them.
+    fn check_ranks_agree(&self, fit: &impl std::fmt::Debug) -> Result<()> {
+        self.cluster.check_same(|| {
+            let parameters = self.network().state_dict().into_values().flat_map(|data| data.as_bytes().to_vec());
+            format!("{:?}", (fit, &self.learning, self.inference)).into_bytes().into_iter().chain(parameters).collect()
+        })
+    }
+}
 
 struct Run<'a, B: Backend> {
     config: &'a FitConfig,
@@ -197,18 +199,19 @@ impl<B: Backend> Run<'_, B> {
     fn epochs<'a>(
         &mut self,
         trainer: &mut Trainer<B>,
-        batches: &dyn Fn(usize) -> Result<Batches<'a, B>>,
+        batches: &dyn Fn(usize, usize) -> Result<Batches<'a, B>>,
         evaluate: &dyn Fn(&Trainer<B>) -> Result<Option<Metrics>>,
         on_progress: &mut dyn FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<()> {
         for epoch in self.report.epochs.len()..self.config.epochs {
             let mut started = Instant::now();
-            let mut batches = batches(epoch)?;
-            if let Some(last_done) = self.report.steps.saturating_sub(epoch * batches.len()).checked_sub(1) {
-                batches.nth(last_done).transpose()?;
-            }
+            let done = self.report.steps.saturating_sub(epoch * self.samples.div_ceil(self.config.batch_size));
+            let mut batches = batches(epoch, done)?;
             while batches.len() > 0 {
-                let running = trainer.run(|trainer| self.until_check(trainer, &mut batches))?;
+                let scale = trainer.rate_scale;
+                let running = trainer.run(|trainer| self.until_check(trainer, &mut batches));
+                trainer.rate_scale = scale;
+                let running = running?;
                 self.report.train_seconds += started.elapsed().as_secs_f64();
                 if batches.len() == 0 {
                     let (energies, held_out) = (trainer.energies(0..trainer.depth())?, evaluate(trainer)?);
@@ -226,7 +229,7 @@ impl<B: Backend> Run<'_, B> {
                 let finished = self.report.epochs.get(epoch);
                 let mut progress = Progress { trainer, report: &self.report, running, finished, stopped: false };
                 on_progress(&mut progress)?;
-                if progress.stopped {
+                if trainer.cluster.any(progress.stopped) {
                     return Ok(());
                 }
                 started = Instant::now();
@@ -237,19 +240,21 @@ impl<B: Backend> Run<'_, B> {
 
     fn until_check(&mut self, trainer: &mut Trainer<B>, batches: &mut Batches<'_, B>) -> Result<Metrics> {
         for batch in batches.take(self.config.check_interval) {
-            let batch = batch?;
+            let (batch, is_idle) = batch?;
+            trainer.is_idle = is_idle;
             trainer.rate_scale = self.config.schedule.factor(self.report.steps, self.report.total_steps);
             trainer.step(batch.inputs, batch.targets)?;
-            let states = &trainer.activity.states;
-            self.tally.add(trainer.first_prediction.get(), states[states.len() - 1].z.get());
+            if !is_idle {
+                self.tally.add(trainer.first_prediction.get(), trainer.activity.target());
+            }
             self.report.steps += 1;
             if self.report.first_loss.is_none() {
-                self.report.first_loss = Some(self.tally.read().loss);
+                self.report.first_loss = Some(self.tally.read(&trainer.cluster).loss);
             }
         }
         if trainer.check_health(self.report.first_loss.unwrap_or(1.0))? {
             self.fallback.record(trainer);
         }
-        Ok(self.tally.read())
+        Ok(self.tally.read(&trainer.cluster))
     }
 }

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use burn::prelude::*;
 
-use super::{Span, Trainer, activity::Activity, stack::Stack};
+use super::{LayerKind, Order, Span, Trainer, activity::Activity, stack::Stack};
 use crate::Result;
 
 impl<B: Backend> Trainer<B> {
-    /// Whether [`step`](Self::step) runs equal hidden layers as one batched product. `None`, the
+    /// Whether [`step`](Self::step) runs equal dense hidden layers as one batched product. `None`, the
     /// default, leaves it to the backend. Results differ only by rounding.
     pub fn set_stacking(&mut self, stacking: Option<bool>) {
         self.stacking = stacking;
@@ -20,7 +20,7 @@ impl<B: Backend> Trainer<B> {
     /// Forgets the batch, and groups the layers for the next one.
     pub(super) fn start_batch(&mut self) {
         self.activity.forget(0..self.activity.states.len());
-        let runs = self.runs(self.stacking.unwrap_or(self.kernels().prefers_stacks()));
+        let runs = self.runs(self.stacking.unwrap_or(self.kernels().prefers_stacks()) && self.can_stack());
         if !runs.iter().eq(self.stacks.iter().map(|stack| &stack.layers)) {
             self.unstack();
             let kernels = self.kernels();
@@ -29,6 +29,11 @@ impl<B: Backend> Trainer<B> {
                 runs.into_iter().map(|run| Stack::join(kernels, singles.by_ref().take(run.len()).collect())).collect();
             self.activity = Activity::new(&self.stacks);
         }
+    }
+
+    /// A sweep takes the layers in turn, and a long skip would start in the middle of a stack.
+    fn can_stack(&self) -> bool {
+        self.inference.order == Order::Parallel && self.config.layers.iter().all(|layer| layer.skip <= Some(1))
     }
 
     fn runs(&self, stacking: bool) -> Vec<Range<usize>> {
@@ -49,7 +54,8 @@ impl<B: Backend> Trainer<B> {
         }
         let (this, previous) = (&self.learning[layer], &self.learning[layer - 1]);
         let updates = |layer: usize| self.stack_of(layer).parameters().map(|parameter| parameter.updates);
-        self.config.layers[layer] == self.config.layers[layer - 1]
+        self.config.layers[layer].kind == LayerKind::Dense
+            && self.config.layers[layer] == self.config.layers[layer - 1]
             && this.weights.stacks_with(&previous.weights)
             && this.feedback.stacks_with(&previous.feedback)
             && updates(layer).eq(updates(layer - 1))
@@ -86,6 +92,12 @@ impl<B: Backend> Trainer<B> {
     /// The groups of these states, likewise.
     pub(super) fn state_groups(&mut self, states: Span) -> Result<Range<usize>> {
         self.groups(states, "state", 1)
+    }
+
+    /// These groups of layers without the last of the network.
+    pub(super) fn hidden(&self, groups: Range<usize>) -> Range<usize> {
+        let last = self.stacks.len() - 1;
+        groups.start.min(last)..groups.end.min(last)
     }
 
     fn groups(&mut self, span: Span, what: &'static str, extra: usize) -> Result<Range<usize>> {

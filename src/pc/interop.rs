@@ -2,11 +2,8 @@
 
 use burn::{nn::Linear, prelude::*};
 
-use super::{Activation, KppcLayer, KppcLayerConfig, KppcNetwork, Trainer, connection::Connection, stack::member};
-use crate::{
-    Result,
-    kernel::{Activated, Buffer, Nonlinearity, host::lower},
-};
+use super::{Activation, KppcLayer, KppcLayerConfig, KppcNetwork, Trainer};
+use crate::{Error, Result, kernel::host::lower};
 
 impl<B: Backend> KppcLayer<B> {
     /// A layer with the parameters of `linear`, which applies `activation` to its *input*.
@@ -18,16 +15,21 @@ impl<B: Backend> KppcLayer<B> {
     }
 
     /// W and b as a Burn layer. Apply the layer's activation before it.
-    pub fn to_linear(&self) -> Linear<B> {
-        Linear { weight: self.weight.clone(), bias: self.bias.clone() }
+    pub fn to_linear(&self) -> Result<Linear<B>> {
+        if !self.config.is_bare_dense() {
+            let found =
+                format!("{:?} with scale {} and skip {:?}", self.config.kind, self.config.scale, self.config.skip);
+            return Err(Error::invalid("a layer", found, "dense with scale 1 and no skip, to become a `Linear`"));
+        }
+        Ok(Linear { weight: self.weight.clone(), bias: self.bias.clone() })
     }
 }
 
 impl<B: Backend> KppcNetwork<B> {
     /// Each layer as the activation of its input and a Burn `Linear`, so that a trained model can
     /// ship without this crate. [`KppcLayer::from_linear`] is the way back.
-    pub fn to_linears(&self) -> Vec<(Activation, Linear<B>)> {
-        self.layers.iter().map(|layer| (layer.config.activation, layer.to_linear())).collect()
+    pub fn to_linears(&self) -> Result<Vec<(Activation, Linear<B>)>> {
+        self.layers.iter().map(|layer| Ok((layer.config.activation, layer.to_linear()?))).collect()
     }
 }
 
@@ -40,28 +42,10 @@ impl<B: Backend> Trainer<B> {
     pub fn step_as_head(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<HeadStep<B>> {
         self.run(|trainer| {
             trainer.present(input, target)?;
-            let input_gradient = lower(trainer.input_gradient().get().clone());
+            let input_gradient = lower(trainer.backpropagate(&mut |_, _, _| {}));
             trainer.learn()?;
             Ok(HeadStep { prediction: lower(trainer.first_prediction.get().clone()), input_gradient })
         })
-    }
-
-    /// Expects every state to be at its prediction.
-    fn input_gradient(&self) -> Buffer<B> {
-        let kernels = self.kernels();
-        let mut above = Buffer::from(self.activity.output_error().clone() * (-1.0 / self.batch_size() as f64));
-        for (stack, states) in self.stacks.iter().zip(&self.activity.states).rev() {
-            // A substitute derivative belongs to the local rules alone.
-            let (function, mut exact) = (stack.config.activation, Activated::default());
-            kernels.activate(&mut exact, Nonlinearity { function, derivative: function }, states.z.get());
-            for layer in (0..stack.layers.len()).rev() {
-                let (weight, mut below) = (member(stack.weight.value.get(), layer), Buffer::default());
-                Connection { weight: &weight, ..stack.connection(kernels) }.send_back(&mut below, above.get());
-                kernels.multiply(&mut below, &member(exact.slope.get(), layer));
-                above = below;
-            }
-        }
-        above
     }
 }
 

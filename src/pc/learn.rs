@@ -7,9 +7,8 @@ use burn::prelude::*;
 use super::{
     DirectFeedback, LearningConfig, OptimizerConfig, Span, StateDict, Trainer,
     activity::{Activity, above, gather},
-    connection::weight_gradient,
     stack::{Stack, member},
-    state_dict::name,
+    state_dict::layout,
 };
 use crate::{
     Result,
@@ -25,92 +24,100 @@ impl<B: Backend> Trainer<B> {
         let groups = self.layer_groups(layers.into())?;
         self.require_learning(groups.clone())?;
         self.run(|trainer| {
-            let (kernels, direct, scale) = (trainer.kernels(), trainer.config.direct, trainer.rate_scale);
-            let (activity, learning) = (&trainer.activity, &trainer.learning);
-            kernel::each(kernels, groups.clone().zip(&mut trainer.stacks[groups]), &|(group, stack)| {
-                let mean = mean_descent(activity, group);
-                let weight = gradients(kernels, direct, &mean, group, stack, activity);
-                descend(kernels, stack, learning, scale, weight);
+            trainer.augment(groups.clone());
+            if trainer.cluster.size() > 1 {
+                trainer.take_gradients(groups.clone());
+                return trainer.descend(groups);
+            }
+            // A gradient is used while it is still in the cache.
+            let (learner, stacks) = trainer.learner();
+            kernel::each(learner.kernels, groups.clone().zip(&mut stacks[groups]), &|(group, stack)| {
+                learner.take_gradients(group, stack);
+                learner.descend(stack);
             });
         });
         Ok(())
     }
 
-    /// The gradients that [`update_weights`](Self::update_weights) would use, under the names of the
-    /// [state dictionary](super::KppcNetwork::state_dict).
+    /// The gradients that [`update_weights`](Self::update_weights) would take from this batch, under
+    /// the names of the [state dictionary](super::KppcNetwork::state_dict).
     pub fn gradients(&self) -> Result<StateDict> {
-        self.require_learning(0..self.stacks.len())?;
+        let (groups, mut copy) = (0..self.stacks.len(), self.clone());
+        self.require_learning(groups.clone())?;
+        copy.augment(groups.clone());
+        copy.take_gradients(groups);
         let mut named = StateDict::new();
-        for (group, mut stack) in self.stacks.iter().cloned().enumerate() {
-            let (kernels, mean) = (self.kernels(), mean_descent(&self.activity, group));
-            let weight = gradients(kernels, self.config.direct, &mean, group, &mut stack, &self.activity);
-            kernels.product(&mut stack.weight.gradient, weight);
-            for (offset, layer) in stack.layers.clone().enumerate() {
-                for (part, parameter) in [
-                    ("weight", Some(&stack.weight)),
-                    ("bias", stack.bias.as_ref()),
-                    ("feedback", stack.feedback.as_ref()),
-                ] {
-                    let Some(parameter) = parameter else { continue };
-                    let mut data = member(parameter.gradient.get(), offset).into_data();
-                    data.shape = data.shape[if part == "bias" { 2 } else { 1 }..].to_vec().into();
-                    named.insert(name(layer, part), data);
-                }
+        for layer in 0..self.depth() {
+            let stack = copy.stack_of(layer);
+            for ((name, shape), parameter) in layout(&self.config, layer).into_iter().zip(stack.parameters()) {
+                let mut data = member(parameter.gradient.get(), layer - stack.layers.start).into_data();
+                data.shape = shape.into();
+                named.insert(name, data);
             }
         }
         Ok(named)
+    }
+
+    pub(super) fn take_gradients(&mut self, groups: Range<usize>) {
+        let (learner, stacks) = self.learner();
+        let parts = groups.clone().zip(&mut stacks[groups]);
+        kernel::each(learner.kernels, parts, &|(group, stack)| learner.take_gradients(group, stack));
+    }
+
+    /// Steps down the gradients that have been taken, averaged over the cluster.
+    pub(super) fn descend(&mut self, groups: Range<usize>) {
+        let rows = self.counted_rows();
+        let gradients = self.stacks[groups.clone()].iter_mut().flat_map(Stack::parameters_mut);
+        self.cluster.average(rows, gradients.map(|parameter| &mut parameter.gradient));
+        let (learner, stacks) = self.learner();
+        kernel::each(learner.kernels, stacks[groups].iter_mut(), &|stack| learner.descend(stack));
     }
 
     fn require_learning(&self, groups: Range<usize>) -> Result<()> {
         let output = (self.config.direct != DirectFeedback::None).then_some(self.stacks.len() - 1);
         self.require_errors(groups.chain(output))
     }
+
+    fn learner(&mut self) -> (Learner<'_, B>, &mut [Stack<B>]) {
+        let (kernels, direct, rate_scale) = (self.kernels(), self.config.direct, self.rate_scale);
+        (Learner { kernels, direct, rate_scale, activity: &self.activity, learning: &self.learning }, &mut self.stacks)
+    }
 }
 
-/// `−1 / B`, which turns a sum of errors into the gradient of the mean energy.
-fn mean_descent<B: Backend>(activity: &Activity<B>, group: usize) -> [f64; 1] {
-    [-1.0 / activity.errors[group].error.get().dims()[1] as f64]
-}
-
-/// Writes the gradients of b and Ψ, and returns that of W as a product yet to be computed.
-fn gradients<'a, B: Backend>(
-    kernels: &dyn Kernels<B>,
+/// All that the parameters read while they learn.
+struct Learner<'a, B: Backend> {
+    kernels: &'a dyn Kernels<B>,
     direct: DirectFeedback,
-    scale: &'a [f64; 1],
-    group: usize,
-    stack: &mut Stack<B>,
+    rate_scale: f64,
     activity: &'a Activity<B>,
-) -> Product<'a, B> {
-    let error = activity.errors[group].error.get();
-    if let Some(bias) = &mut stack.bias {
-        kernels.sum_rows(&mut bias.gradient, scale[0], error);
-    }
-    if let Some(feedback) = &mut stack.feedback {
-        let source = gather(&activity.states, above(&stack.layers), |states| match direct {
-            DirectFeedback::Gated => states.activation(),
-            _ => states.z.get(),
-        });
-        let product = Product::new(Operand::transposed(activity.output_error()), Operand::of(&source));
-        kernels.product(&mut feedback.gradient, product.scaled(scale));
-    }
-    weight_gradient(scale, activity.states[group].activation(), error)
+    learning: &'a [LearningConfig],
 }
 
-fn descend<B: Backend>(
-    kernels: &dyn Kernels<B>,
-    stack: &mut Stack<B>,
-    learning: &[LearningConfig],
-    scale: f64,
-    weight: Product<'_, B>,
-) {
-    let learning = &learning[stack.layers.clone()];
-    let configs = |pick: fn(&LearningConfig) -> OptimizerConfig| learning.iter().map(pick).collect::<Vec<_>>();
-    stack.weight.descend_along(kernels, &configs(|layer| layer.weights), scale, weight);
-    if let Some(bias) = &mut stack.bias {
-        bias.descend(kernels, &configs(|layer| layer.weights.with_decay(0.0)), scale);
+impl<B: Backend> Learner<'_, B> {
+    fn take_gradients(&self, group: usize, stack: &mut Stack<B>) {
+        let (activity, factor) = (self.activity, -self.activity.per_sample());
+        let errors = &activity.errors[group];
+        stack.take_gradients(self.kernels, factor, &errors.point(&activity.states[group]), errors.force(), true);
+        if let Some(feedback) = &mut stack.feedback {
+            let source = gather(&activity.states, above(&stack.layers), |states| match self.direct {
+                DirectFeedback::Gated => states.activation(),
+                _ => states.z.get(),
+            });
+            let product = Product::new(Operand::transposed(activity.output_error()), Operand::of(&source));
+            self.kernels.product(&mut feedback.gradient, product.scaled(&[factor]));
+        }
     }
-    if let Some(feedback) = &mut stack.feedback {
-        feedback.descend(kernels, &configs(|layer| layer.feedback), scale);
+
+    fn descend(&self, stack: &mut Stack<B>) {
+        let learning = &self.learning[stack.layers.clone()];
+        let configs = |pick: fn(&LearningConfig) -> OptimizerConfig| learning.iter().map(pick).collect::<Vec<_>>();
+        stack.weight.descend(self.kernels, &configs(|layer| layer.weights), self.rate_scale);
+        if let Some(bias) = &mut stack.bias {
+            bias.descend(self.kernels, &configs(|layer| layer.weights.with_decay(0.0)), self.rate_scale);
+        }
+        if let Some(feedback) = &mut stack.feedback {
+            feedback.descend(self.kernels, &configs(|layer| layer.feedback), self.rate_scale);
+        }
+        stack.version += 1;
     }
-    stack.version += 1;
 }

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{DirectFeedback, KppcNetworkConfig, Trainer, feedback::is_low_rank};
+use super::{KppcNetworkConfig, Trainer, feedback::is_low_rank};
 use crate::{
     Result,
     error::check_positive,
@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Bytes that training holds on the tuned CPU kernels, with Adam. The portable kernels need
-/// temporaries besides, and SGD needs no moments.
+/// temporaries besides, as do wrapped modules and the Lagrangian, and SGD needs no moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Memory {
@@ -45,10 +45,9 @@ impl Memory {
                         0 => 3,
                         _ => 5,
                     };
-            if has_feedback
-                && config.direct == DirectFeedback::Plain
-                && is_low_rank(layer, batch_size, config.d_target())
-            {
+            per_row += if layer.has_switches() { d_output } else { 0 };
+            factors = factors.saturating_add(layer.scratch_count());
+            if is_low_rank(config, index, batch_size) {
                 factors = factors.saturating_add((d_input + rows).saturating_mul(d_target));
             }
         }
@@ -94,10 +93,10 @@ impl<B: Backend> Trainer<B> {
             if index > 0 {
                 (states.z, states.step, states.change) = (zeros(below), zeros(below), zeros(below));
             }
-            if stack.feedback.is_some()
-                && self.config.direct == DirectFeedback::Plain
-                && is_low_rank(&stack.config, batch_size, d_target)
-            {
+            if stack.config.has_switches() {
+                errors.switches = zeros(above);
+            }
+            if is_low_rank(&self.config, index, batch_size) {
                 errors.factor = zeros([layers, stack.config.d_input, d_target]);
                 errors.projection = zeros([layers, batch_size, d_target]);
             }

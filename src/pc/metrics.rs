@@ -8,6 +8,7 @@ use crate::kernel::host::lift;
 use crate::{
     Error, Result,
     batch::{self, DenseBreeder, Item},
+    cluster::Cluster,
     error::check_shape,
     kernel::{self, Buffer, Matrices},
 };
@@ -31,6 +32,7 @@ pub(super) struct Tally<B: Backend> {
     classifies: bool,
     scratch: Buffer<B>,
     unread: Option<[Matrices<B>; 2]>,
+    unread_samples: usize,
     pub sums: Sums,
 }
 
@@ -43,7 +45,7 @@ pub(super) struct Sums {
 
 impl<B: Backend> Tally<B> {
     pub fn new(output: Output, classifies: bool) -> Self {
-        Self { output, classifies, scratch: Buffer::default(), unread: None, sums: Sums::default() }
+        Self { output, classifies, scratch: Buffer::default(), unread: None, unread_samples: 0, sums: Sums::default() }
     }
 
     /// Accuracy is counted if the output or the data set's targets speak of classes.
@@ -61,15 +63,17 @@ impl<B: Backend> Tally<B> {
             Some([losses, earlier_hits]) => [losses + loss, earlier_hits + hits],
             None => [loss, hits],
         });
-        self.sums.samples += prediction.dims()[1];
+        self.unread_samples += prediction.dims()[1];
     }
 
-    pub fn read(&mut self) -> Metrics {
-        if let Some(unread) = self.unread.take() {
-            let read = kernel::to_f64s(Tensor::cat(unread.into(), 0));
-            self.sums.loss += read[0];
-            self.sums.hits += read[1];
-        }
+    /// The means over all ranks, which must ask together.
+    pub fn read(&mut self, cluster: &Cluster) -> Metrics {
+        let mut read = self.unread.take().map_or(vec![0.0; 2], |unread| kernel::to_f64s(Tensor::cat(unread.into(), 0)));
+        read.push(std::mem::take(&mut self.unread_samples) as f64);
+        cluster.sum(&mut read);
+        self.sums.loss += read[0];
+        self.sums.hits += read[1];
+        self.sums.samples += read[2] as usize;
         let Sums { loss, hits, samples } = self.sums;
         Metrics { loss: loss / samples as f64, accuracy: self.classifies.then(|| hits / samples as f64) }
     }
@@ -86,7 +90,7 @@ impl<B: Backend> KppcNetwork<B> {
             let batch = batch?;
             tally.add(&self.infer(batch.inputs), &lift(batch.targets));
         }
-        match tally.read() {
+        match tally.read(&Cluster::alone()) {
             metrics if metrics.loss.is_finite() => Ok(metrics),
             metrics => Err(Error::invalid(
                 "the loss",

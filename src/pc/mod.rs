@@ -16,20 +16,29 @@
 //! ```
 
 mod activity;
+mod backprop;
 mod clamp;
 mod connection;
+mod diagnostics;
 mod divergence;
 mod errors;
 mod feedback;
 mod fit;
 mod grouping;
+mod inference;
 mod interop;
+mod lagrangian;
 mod layer;
+mod layer_config;
 mod learn;
+#[cfg(feature = "train")]
+mod learner;
 mod memory;
 mod metrics;
 mod network;
 mod network_config;
+mod nudge;
+mod recall;
 mod rules;
 mod saving;
 mod settings;
@@ -38,19 +47,31 @@ mod span;
 mod stack;
 mod state_dict;
 mod step;
+mod temporal;
 mod trainer;
+mod wrapped;
 
+pub use diagnostics::Diagnosis;
 pub use fit::{Epoch, FitConfig, Progress, Report};
+pub use inference::{InferenceConfig, LagrangianConfig, Nudging, Order, WeightUpdates};
 pub use interop::HeadStep;
-pub use layer::{KppcLayer, KppcLayerConfig, KppcLayerRecord};
+pub use layer::{KppcLayer, KppcLayerRecord};
+pub use layer_config::{KppcLayerConfig, LayerKind};
+#[cfg(feature = "train")]
+pub use learner::{KppcLearner, LearnerModel, LearnerModelRecord, LocalRules, Scheduler};
 pub use memory::Memory;
 pub use metrics::Metrics;
 pub use network::{KppcNetwork, KppcNetworkRecord};
 pub use network_config::KppcNetworkConfig;
+pub use recall::{AssociativeMemory, AssociativeMemoryConfig};
 pub use rules::{DirectFeedback, Output};
-pub use settings::{InferenceConfig, LearningConfig};
+pub use settings::LearningConfig;
 pub use span::Span;
 pub use state_dict::StateDict;
+pub use temporal::{Track, Tracker, TrackerConfig};
 pub use trainer::Trainer;
+pub use wrapped::WrappedModule;
+
+pub use crate::kernel::{Convolution, Pooling, Window};
 
 use crate::{Activation, OptimizerConfig, OptimizerKind, optimizer};

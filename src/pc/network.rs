@@ -3,14 +3,15 @@
 use burn::{
     module::{Content, ModuleDisplay, Param},
     prelude::*,
+    tensor::DType,
 };
 
-use super::{DirectFeedback, KppcLayer, KppcNetworkConfig, Output, layer::glorot};
+use super::{DirectFeedback, KppcLayer, KppcLayerConfig, KppcNetworkConfig, LayerKind, Output, connection::Connection};
 use crate::{
     Result,
     error::check_shape,
     kernel::{
-        self, Matrices,
+        self, Kernels, Matrices,
         host::{lift, lower},
     },
     random::{self, Purpose},
@@ -45,7 +46,8 @@ impl<B: Backend> KppcNetwork<B> {
             layer.feedback = config.feedback_shape(index).map(|shape| {
                 own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
                     let mut generator = random::generator(config.seed, Purpose::Feedback, index as u64);
-                    Param::from_tensor(glorot(shape, &mut generator, &layer.weight.device()))
+                    let deviation = (2.0 / (shape[0] + shape[1]) as f64).sqrt();
+                    Param::from_tensor(random::normal(shape, deviation, &mut generator, &layer.weight.device()))
                 })
             });
         }
@@ -118,8 +120,31 @@ fn chain<B: Backend>(
     input: Tensor<B, 2>,
     lift: fn(Tensor<B, 2>) -> Matrices<B>,
 ) -> Matrices<B> {
-    let kernels = kernel::select::<B>(input.dtype());
-    kernel::on_workers(kernels, || layers.iter().fold(lift(input), |z, layer| layer.predict(&z, lift)))
+    let kernels = kernels_for::<B>(layers.iter().map(|layer| &layer.config), input.dtype());
+    let reach = layers.iter().filter_map(|layer| layer.config.skip).max().unwrap_or(1);
+    kernel::on_workers(kernels, || {
+        // The latest state first, and only as many as a skip can need.
+        let mut states = std::collections::VecDeque::from([lift(input)]);
+        for layer in layers {
+            let (weight, bias) = (lift(layer.weight()), layer.bias().map(|bias| lift(bias.unsqueeze())));
+            let connection = Connection { kernels, config: &layer.config, weight: &weight, bias: bias.as_ref() };
+            let skipped = layer.config.skip.map(|skip| states.get(skip - 1).expect("a skip starts within the layers"));
+            states.push_front(connection.predict_from_state(&states[0], skipped));
+            states.truncate(reach);
+        }
+        states.swap_remove_back(0).expect("there is a layer")
+    })
+}
+
+/// Wrapped modules call Burn's autodiff, so their networks run one layer at a time.
+pub(super) fn kernels_for<'a, B: Backend>(
+    mut layers: impl Iterator<Item = &'a KppcLayerConfig>,
+    dtype: DType,
+) -> &'static dyn Kernels<B> {
+    match layers.any(|layer| matches!(layer.kind, LayerKind::Module(_))) {
+        true => kernel::select_in_turn(dtype),
+        false => kernel::select(dtype),
+    }
 }
 
 impl<B: Backend> ModuleDisplay for KppcNetwork<B> {

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use super::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, Memory, Output};
 use crate::{
     Error, Result,
-    error::{MEMORY_LIMIT, check_size},
+    error::{MEMORY_LIMIT, check_positive, check_size},
     random::{self, Purpose},
 };
 
@@ -18,6 +18,10 @@ pub struct KppcNetworkConfig {
     /// The direct-feedback rule.
     #[config(default = "DirectFeedback::Gated")]
     pub direct: DirectFeedback,
+    /// Whether all states along a skip path take the direct signal of the topmost, which alone has a Ψ.
+    /// Their true gradients are nearly the same.
+    #[config(default = true)]
+    pub tied_feedback: bool,
     /// The output loss.
     #[config(default = "Output::CrossEntropy")]
     pub output: Output,
@@ -37,6 +41,34 @@ impl KppcNetworkConfig {
         Self::new(layers.collect()).with_activation(Activation::Gelu)
     }
 
+    /// A residual network with `depth` hidden states of one width, GELU and no biases:
+    /// `z₁ = x W`, then `z ← z + depth^−½ f(z) W`, then `f(z) W`, with every W from `N(0, 1 / d_input)`.
+    pub fn residual(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
+        let mut config = Self::mu_pc(d_input, width, depth, d_target)?;
+        for layer in &mut config.layers {
+            layer.deviation = Some((layer.d_input as f64).powf(-0.5));
+            layer.scale = if layer.skip.is_some() { (depth as f64).powf(-0.5) } else { 1.0 };
+        }
+        Ok(config)
+    }
+
+    /// The same layers under μPC's scaling: W from `N(0, 1)`, and the factors `d_input^−½` on the first
+    /// layer, `(width · depth)^−½` on the hidden ones and `1 / width` on the last. It needs far larger
+    /// learning rates.
+    pub fn mu_pc(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
+        check_positive("the depth", depth)?;
+        let bytes = (depth as u64)
+            .saturating_mul(size_of::<KppcLayerConfig>() as u64 + (width as u64).saturating_pow(2).saturating_mul(4));
+        check_size(format_args!("a network of {depth} layers of {width}"), bytes, MEMORY_LIMIT)?;
+        let layer = |d_input: usize, d_output: usize, scale: f64| {
+            KppcLayerConfig::new(d_input, d_output).with_bias(false).with_scale(scale).with_deviation(Some(1.0))
+        };
+        let mut layers = vec![layer(d_input, width, (d_input as f64).powf(-0.5))];
+        layers.resize(depth, layer(width, width, (width as f64 * depth as f64).powf(-0.5)).with_skip(Some(1)));
+        layers.push(layer(width, d_target, 1.0 / width as f64));
+        Ok(Self::new(layers).with_activation(Activation::Gelu))
+    }
+
     /// Sets the activation of every hidden state. The input keeps its own.
     pub fn with_activation(mut self, activation: Activation) -> Self {
         self.layers.iter_mut().skip(1).for_each(|layer| layer.activation = activation);
@@ -54,7 +86,7 @@ impl KppcNetworkConfig {
         Memory::new::<B>(self, batch_size)
     }
 
-    /// A network with W and Ψ drawn from `N(0, 2 / (rows + columns))`, and zero biases.
+    /// A network with W as its layers say, Ψ from `N(0, 2 / (rows + columns))`, and zero biases.
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcNetwork<B>> {
         self.check::<B>()?;
         let draw = |(index, layer): (usize, &KppcLayerConfig)| {
@@ -68,7 +100,18 @@ impl KppcNetworkConfig {
             return Err(Error::invalid("the number of layers", 0, "at least 1, which takes two sizes"));
         }
         for (index, layer) in self.layers.iter().enumerate() {
-            layer.check(&format!("layer {index}"))?;
+            layer.check::<B>(&format!("layer {index}"))?;
+            let Some(skip) = layer.skip else { continue };
+            let source = (index + 1).checked_sub(skip).map(|source| self.layers[source].d_input);
+            if source != Some(layer.d_output) {
+                let found = source.map_or("below the input".into(), |width| format!("from a state of width {width}"));
+                let requirement = format!("from a state of its output's width, {}", layer.d_output);
+                return Err(Error::invalid(
+                    format!("the skip of layer {index}"),
+                    format!("{skip}, {found}"),
+                    requirement,
+                ));
+            }
         }
         for (index, pair) in self.layers.windows(2).enumerate() {
             if pair[0].d_output != pair[1].d_input {
@@ -103,6 +146,15 @@ impl KppcNetworkConfig {
     /// The shape of a layer's Ψ, if it has one.
     pub(super) fn feedback_shape(&self, layer: usize) -> Option<[usize; 2]> {
         let present = self.direct != DirectFeedback::None && layer + 1 < self.layers.len();
-        present.then(|| [self.d_target(), self.layers[layer].d_output])
+        (present && !self.is_tied_upward(layer)).then(|| [self.d_target(), self.layers[layer].d_output])
+    }
+
+    fn is_tied_upward(&self, layer: usize) -> bool {
+        self.tied_feedback && layer + 2 < self.layers.len() && self.layers[layer + 1].skip == Some(1)
+    }
+
+    /// The layer whose Ψ makes the direct signal of this one.
+    pub(super) fn feedback_owner(&self, layer: usize) -> usize {
+        (layer..self.layers.len()).find(|&owner| !self.is_tied_upward(owner)).unwrap_or(layer)
     }
 }

@@ -2,17 +2,18 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use burn::prelude::*;
+use burn::{module::ParamId, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::{
     DirectFeedback, InferenceConfig, KppcNetwork, KppcNetworkConfig, LearningConfig, Trainer, fit::Position,
-    stack::Stack, state_dict::name,
+    stack::Stack, state_dict::layout,
 };
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored},
     error::check_shape,
+    kernel,
 };
 
 const RUN: &str = "pc-run";
@@ -23,6 +24,17 @@ const MODEL: &str = "pc-model";
 struct Model {
     network: KppcNetworkConfig,
     data: DataInfo,
+}
+
+impl Model {
+    fn borrow_layers(&mut self, like: Option<&KppcNetworkConfig>) -> Result<()> {
+        let Some(like) = like else { return Ok(()) };
+        if self.network.layers != like.layers {
+            checkpoint::check_same("layers", &self.network.layers, &like.layers)?;
+        }
+        self.network.layers.clone_from(&like.layers);
+        Ok(())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,17 +49,6 @@ struct Run {
     /// For each parameter, the updates that its moments have seen.
     updates: BTreeMap<String, u64>,
     fit: Option<Position>,
-}
-
-/// The names and shapes of a layer's parameters, in the order of [`Stack::parameters`].
-fn layout(config: &KppcNetworkConfig, layer: usize) -> Vec<(String, Vec<usize>)> {
-    let own = &config.layers[layer];
-    let shapes = [
-        ("weight", Some(own.weight_shape().into())),
-        ("bias", own.bias_width().map(|width| vec![width])),
-        ("feedback", config.feedback_shape(layer).map(Vec::from)),
-    ];
-    shapes.into_iter().filter_map(|(part, shape)| Some((name(layer, part), shape?))).collect()
 }
 
 impl<B: Backend> Trainer<B> {
@@ -80,11 +81,30 @@ impl<B: Backend> Trainer<B> {
 
     /// The run that [`save`](Self::save) wrote, on any backend. [`resume`](Self::resume) goes on with its fit.
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
-        Stored::load(path.as_ref(), &[RUN], |stored| Self::from_stored(stored, device))
+        Stored::load(path.as_ref(), &[RUN], |stored| Self::from_stored(stored, None, device))
     }
 
-    fn from_stored(mut stored: Stored, device: &B::Device) -> Result<(Self, DataInfo)> {
-        let run: Run = stored.state()?;
+    /// [`load`](Self::load) into a trainer with the same layers, which lends its wrapped modules' code.
+    /// After an error it is as it was.
+    pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
+        let (loaded, data) =
+            Stored::load(path.as_ref(), &[RUN], |stored| Self::from_stored(stored, Some(&self.config), &self.device))?;
+        *self = Self { cluster: self.cluster.clone(), ..loaded };
+        Ok(data)
+    }
+
+    fn from_stored(
+        mut stored: Stored,
+        like: Option<&KppcNetworkConfig>,
+        device: &B::Device,
+    ) -> Result<(Self, DataInfo)> {
+        if stored.kind == MODEL {
+            let mut model: Model = stored.state()?;
+            model.borrow_layers(like)?;
+            return Ok((Self::with_parameters(&mut stored, &model.network, &BTreeMap::new(), device)?, model.data));
+        }
+        let mut run: Run = stored.state()?;
+        run.model.borrow_layers(like)?;
         let mut trainer = Self::with_parameters(&mut stored, &run.model.network, &run.updates, device)?;
         check_shape("the list of layer settings", &[trainer.depth()], &[run.learning.len()])?;
         for (layer, settings) in run.learning.into_iter().enumerate() {
@@ -102,23 +122,24 @@ impl<B: Backend> Trainer<B> {
         updates: &BTreeMap<String, u64>,
         device: &B::Device,
     ) -> Result<Self> {
-        // The description alone must not be able to make us allocate.
-        for (name, shape) in (0..config.layers.len()).flat_map(|layer| layout(config, layer)) {
-            let data = stored.tensors.take_data(&name)?;
-            check_shape(format_args!("the tensor `{name}`"), &shape, &data.shape)?;
-            stored.tensors.0.insert(name, data);
+        config.check::<B>()?;
+        let mut stacks = Vec::new();
+        for (layer, own) in config.layers.iter().enumerate() {
+            let mut parts = layout(config, layer).into_iter().map(|(name, shape)| {
+                let updates = updates.get(&name).copied().unwrap_or(0);
+                stored.tensors.take_parameter(&name, &shape, updates, kernel::home::<B>(device))
+            });
+            let weight = parts.next().expect("every layer has W")?;
+            let bias = own.bias_width().and_then(|_| parts.next()).transpose()?;
+            let feedback = parts.next().transpose()?;
+            stacks.push(Stack { layers: layer..layer + 1, config: own.clone(), weight, bias, feedback, version: 0 });
         }
-        let mut trainer = Self::new(config.init(device)?)?;
-        for (layer, stack) in trainer.stacks.iter_mut().enumerate() {
-            for ((name, shape), parameter) in layout(config, layer).into_iter().zip(Stack::parameters_mut(stack)) {
-                *parameter = stored.tensors.take_parameter(
-                    &name,
-                    &shape,
-                    updates.get(&name).copied().unwrap_or(0),
-                    parameter.value.get(),
-                )?;
-            }
-        }
+        let layers =
+            stacks.iter().map(|stack| stack.layer(stack.layers.start, [(); 3].map(|()| (ParamId::new(), true))));
+        let trainer = Self {
+            stacks: stacks.clone(),
+            ..Self::new(KppcNetwork { layers: layers.collect(), config: config.clone() })?
+        };
         stored.tensors.finish().map(|()| trainer)
     }
 }
@@ -142,13 +163,17 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The network of an export or of a checkpoint, on any backend. That of an export has no direct feedback.
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
-        let (trainer, data) = Stored::load(path.as_ref(), &[MODEL, RUN], |mut stored| {
-            if stored.kind == RUN {
-                return Trainer::from_stored(stored, device);
-            }
-            let model: Model = stored.state()?;
-            Ok((Trainer::with_parameters(&mut stored, &model.network, &BTreeMap::new(), device)?, model.data))
-        })?;
+        let (trainer, data) =
+            Stored::load(path.as_ref(), &[MODEL, RUN], |stored| Trainer::from_stored(stored, None, device))?;
         Ok((trainer.network(), data))
+    }
+
+    /// [`load`](Self::load) into a network with the same layers, which lends its wrapped modules' code.
+    /// After an error it is as it was.
+    pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
+        let read = |stored| Trainer::from_stored(stored, Some(&self.config), &self.device());
+        let (trainer, data) = Stored::load(path.as_ref(), &[MODEL, RUN], read)?;
+        *self = trainer.network();
+        Ok(data)
     }
 }

@@ -1,4 +1,4 @@
-//! The rates of each layer, and the settings of the settling loop.
+//! The rates of each layer.
 
 use burn::prelude::*;
 
@@ -13,8 +13,10 @@ pub struct LearningConfig {
     pub weights: OptimizerConfig,
     /// The optimiser of Ψ.
     pub feedback: OptimizerConfig,
-    /// The step size of the layer's input state, per sample. A free output takes the last layer's.
+    /// The step size of the layer's input state, per sample.
     pub inference_rate: f64,
+    /// In the last layer, the step size of a free output, if that is not the inference rate.
+    pub output_rate: Option<f64>,
     /// The rate of [`DirectFeedback::Plain`]. The other rules ignore it.
     pub direct_rate: f64,
 }
@@ -34,7 +36,7 @@ impl LearningConfig {
             (DirectFeedback::Gated, Output::Squared) => (adam_w(1.5e-3), adam_w(5e-3), 0.03),
             (DirectFeedback::Plain | DirectFeedback::None, _) => (adam_w(2e-3), adam_w(1e-3), 0.1),
         };
-        Self { weights, feedback, inference_rate, direct_rate: 1e-4 }
+        Self { weights, feedback, inference_rate, output_rate: None, direct_rate: 1e-4 }
     }
 
     pub(super) fn check(&self, layer: usize) -> Result<()> {
@@ -42,15 +44,7 @@ impl LearningConfig {
         self.weights.check("learning", &owner)?;
         self.feedback.check("feedback", &owner)?;
         check_rate(format_args!("the inference rate of layer {layer}"), self.inference_rate)?;
+        check_rate(format_args!("the output rate of layer {layer}"), self.output_rate.unwrap_or(0.0))?;
         check_rate(format_args!("the direct rate of layer {layer}"), self.direct_rate)
     }
-}
-
-/// How the states settle.
-#[derive(Config, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct InferenceConfig {
-    /// T, the number of state updates in a training step.
-    #[config(default = 1)]
-    pub steps: usize,
 }

@@ -7,7 +7,11 @@ use burn::{
     prelude::*,
 };
 
-use super::{KppcLayer, KppcLayerConfig, connection::Connection, optimizer::Parameter};
+use super::{
+    KppcLayer, KppcLayerConfig,
+    connection::{Connection, Point},
+    optimizer::Parameter,
+};
 use crate::kernel::host::{lift, lower};
 use crate::kernel::{Buffer, Kernels, Matrices, host};
 
@@ -67,6 +71,37 @@ impl<B: Backend> Stack<B> {
     pub fn connection<'a>(&'a self, kernels: &'a dyn Kernels<B>) -> Connection<'a, B> {
         let bias = self.bias.as_ref().map(|bias| bias.value.get());
         Connection { kernels, config: &self.config, weight: self.weight.value.get(), bias }
+    }
+
+    /// Gives `work` the connection of the stack's layer number `offset`.
+    pub fn with_member<T>(
+        &self,
+        kernels: &dyn Kernels<B>,
+        offset: usize,
+        work: impl FnOnce(&Connection<'_, B>) -> T,
+    ) -> T {
+        let whole = self.connection(kernels);
+        let (weight, bias) = (member(whole.weight, offset), whole.bias.map(|bias| member(bias, offset)));
+        work(&Connection { weight: &weight, bias: bias.as_ref(), ..whole })
+    }
+
+    /// Writes the gradient of W, and perhaps that of b, for this error times `factor`.
+    pub fn take_gradients(
+        &mut self,
+        kernels: &dyn Kernels<B>,
+        factor: f64,
+        at: &Point<'_, B>,
+        error: &Matrices<B>,
+        with_bias: bool,
+    ) {
+        let (bias, bias_gradient) = self.bias.as_mut().map(|bias| (bias.value.get(), &mut bias.gradient)).unzip();
+        let connection = Connection { kernels, config: &self.config, weight: self.weight.value.get(), bias };
+        connection.gradients(&mut self.weight.gradient, bias_gradient.filter(|_| with_bias), factor, at, error);
+    }
+
+    /// The group of states that this stack, which is number `group`, adds to its prediction.
+    pub fn skipped(&self, group: usize) -> Option<usize> {
+        self.config.skip.map(|skip| group + 1 - skip)
     }
 
     /// W, b and Ψ, as far as they exist.

@@ -4,14 +4,25 @@ use std::collections::BTreeMap;
 
 use burn::{module::Param, prelude::*};
 
-use super::KppcNetwork;
-use crate::{Error, Result, error::check_shape, kernel};
+use super::{KppcNetwork, KppcNetworkConfig};
+use crate::{Result, checkpoint::Tensors, kernel};
 
 /// Tensors by name: `layers.0.weight`, `layers.0.bias`, `layers.0.feedback` and so on.
 pub type StateDict = BTreeMap<String, TensorData>;
 
-pub(super) fn name(layer: usize, part: &str) -> String {
+fn name(layer: usize, part: &str) -> String {
     format!("layers.{layer}.{part}")
+}
+
+/// The names and shapes of a layer's W, b and Ψ, as far as they exist.
+pub(super) fn layout(config: &KppcNetworkConfig, layer: usize) -> Vec<(String, Vec<usize>)> {
+    let own = &config.layers[layer];
+    let shapes = [
+        ("weight", Some(own.weight_shape().into())),
+        ("bias", own.bias_width().map(|width| vec![width])),
+        ("feedback", config.feedback_shape(layer).map(Vec::from)),
+    ];
+    shapes.into_iter().filter_map(|(part, shape)| Some((name(layer, part), shape?))).collect()
 }
 
 impl<B: Backend> KppcNetwork<B> {
@@ -28,20 +39,14 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// Replaces every parameter. A missing, extra, misshapen or non-finite tensor is an error, and
     /// then nothing changes.
-    pub fn load_state_dict(&mut self, mut state: StateDict) -> Result<()> {
-        let mut layers = self.layers.clone();
+    pub fn load_state_dict(&mut self, state: StateDict) -> Result<()> {
+        let (mut layers, mut state) = (self.layers.clone(), Tensors(state));
         for (index, layer) in layers.iter_mut().enumerate() {
             load(&mut layer.weight, name(index, "weight"), &mut state)?;
             layer.bias.iter_mut().try_for_each(|bias| load(bias, name(index, "bias"), &mut state))?;
             layer.feedback.iter_mut().try_for_each(|feedback| load(feedback, name(index, "feedback"), &mut state))?;
         }
-        if let Some(extra) = state.keys().next() {
-            return Err(Error::invalid(
-                format!("the tensor `{extra}`"),
-                "extra",
-                "left out: the network has no such parameter",
-            ));
-        }
+        state.finish()?;
         self.layers = layers;
         Ok(())
     }
@@ -50,15 +55,14 @@ impl<B: Backend> KppcNetwork<B> {
 fn load<B: Backend, const D: usize>(
     parameter: &mut Param<Tensor<B, D>>,
     name: String,
-    state: &mut StateDict,
+    state: &mut Tensors,
 ) -> Result<()> {
-    let what = format!("the tensor `{name}`");
-    let data = state.remove(&name).ok_or_else(|| Error::invalid(&what, "missing", "present"))?;
-    check_shape(&what, &parameter.dims(), &data.shape)?;
-    if let Some(value) = data.iter::<f64>().find(|value| !value.is_finite()) {
-        return Err(Error::invalid(format!("a value of {what}"), value, "finite"));
-    }
-    let tensor = kernel::untracked(Tensor::from_data(data, (&parameter.device(), parameter.dtype())));
+    let tensor = kernel::untracked(state.take(
+        &name,
+        &parameter.dims(),
+        parameter.dims(),
+        (&parameter.device(), parameter.dtype()),
+    )?);
     *parameter = parameter.clone().transform_for_load(tensor, parameter.id);
     Ok(())
 }

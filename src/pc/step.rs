@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::Trainer;
+use super::{Trainer, WeightUpdates, settle::Observer};
 use crate::Result;
 use crate::kernel::host::lower;
 
@@ -45,14 +45,23 @@ impl<B: Backend> Trainer<B> {
         Ok(())
     }
 
-    /// The part of a step that follows the first errors: [`direct_feedback`](Self::direct_feedback),
-    /// [`settle`](Self::settle) and [`update_weights`](Self::update_weights).
+    /// The part of a step that follows the first errors: [`nudge`](Self::nudge),
+    /// [`direct_feedback`](Self::direct_feedback), [`settle`](Self::settle) and
+    /// [`update_weights`](Self::update_weights), the last at the configured [times](WeightUpdates).
     pub fn learn(&mut self) -> Result<()> {
+        self.learn_observed(&mut |_| Ok(()))
+    }
+
+    pub(super) fn learn_observed(&mut self, observe: &mut Observer<'_, B>) -> Result<()> {
         self.run(|trainer| {
             trainer.compute_errors(..)?;
+            trainer.nudge()?;
             trainer.direct_feedback(..)?;
-            trainer.settle()?;
-            trainer.update_weights(..)?;
+            trainer.settle_with(trainer.inference.updates, observe)?;
+            match trainer.inference.updates {
+                WeightUpdates::InSweep => trainer.descend(0..trainer.stacks.len()),
+                _ => trainer.update_weights(..)?,
+            }
             trainer.steps_taken += 1;
             Ok(())
         })

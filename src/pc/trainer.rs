@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    cluster::Cluster,
     error::check_rate,
     kernel::{self, Buffer, Kernels},
 };
@@ -58,6 +59,9 @@ pub struct Trainer<B: Backend> {
     pub(super) position: Option<Position>,
     /// The output before the last step learned from it.
     pub(super) first_prediction: Buffer<B>,
+    pub(super) cluster: Cluster,
+    /// Whether this rank's shard is empty, and its batch only a stand-in.
+    pub(super) is_idle: bool,
     pub(super) device: B::Device,
     pub(super) dtype: DType,
 }
@@ -65,6 +69,7 @@ pub struct Trainer<B: Backend> {
 impl<B: Backend> Trainer<B> {
     /// A trainer with the [recommended settings](LearningConfig::recommended) for the network's rules.
     pub fn new(network: KppcNetwork<B>) -> Result<Self> {
+        network.config.check::<B>()?;
         network.check_shapes()?;
         let stacks: Vec<_> = network.layers.iter().enumerate().map(|(index, layer)| Stack::new(index, layer)).collect();
         Ok(Self {
@@ -77,6 +82,8 @@ impl<B: Backend> Trainer<B> {
             steps_taken: 0,
             position: None,
             first_prediction: Buffer::default(),
+            cluster: Cluster::alone(),
+            is_idle: false,
             device: network.device(),
             dtype: network.layers[0].weight.dtype(),
             stacks,
@@ -97,7 +104,8 @@ impl<B: Backend> Trainer<B> {
     /// [`network`](Self::network) after `load_record` or `map`. The optimisers and the states stay.
     pub fn set_network(&mut self, network: KppcNetwork<B>) -> Result<()> {
         network.check_shapes()?;
-        let layout = |config: &KppcNetworkConfig| (config.layers.clone(), config.direct, config.output);
+        let layout =
+            |config: &KppcNetworkConfig| (config.layers.clone(), config.direct, config.tied_feedback, config.output);
         if layout(&network.config) != layout(&self.config) {
             let [found, expected] = [&network.config, &self.config].map(|config| format!("{:?}", layout(config)));
             return Err(Error::invalid("the new network", found, expected));
@@ -151,6 +159,7 @@ impl<B: Backend> Trainer<B> {
 
     /// Changes how the states settle.
     pub fn set_inference(&mut self, inference: InferenceConfig) -> Result<()> {
+        inference.check()?;
         self.inference = inference;
         Ok(())
     }
@@ -163,13 +172,21 @@ impl<B: Backend> Trainer<B> {
         Ok(())
     }
 
+    /// Trains data-parallel from now on. All ranks must hold the same run, and make the same calls.
+    ///
+    /// [`fit`](Self::fit) gives each rank its shard of every batch. [`step`](Self::step) takes this rank's
+    /// shard, which may be of any size, and learns as from all shards together.
+    pub fn set_cluster(&mut self, cluster: Cluster) {
+        self.cluster = cluster;
+    }
+
     /// The number of training steps so far.
     pub fn steps_taken(&self) -> u64 {
         self.steps_taken
     }
 
     pub(super) fn kernels(&self) -> &'static dyn Kernels<B> {
-        kernel::select(self.dtype)
+        super::network::kernels_for(self.config.layers.iter(), self.dtype)
     }
 
     /// The number of layers.

@@ -3,7 +3,7 @@ use backburn::batch::{Examples, Samples, Standardizer};
 use crate::common::*;
 
 fn rows(samples: &Samples) -> Vec<f64> {
-    (0..).map_while(|index| samples.get(index)).flat_map(|entry| entry.to_vec()).collect()
+    samples.iter().flat_map(|entry| entry.to_vec()).collect()
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn load(loader: Loader, bytes: impl AsRef<[u8]>) -> backburn::Result<Split> {
 
 /// All values, and each sample's class name.
 fn contents(examples: &Examples) -> (Vec<f64>, Vec<&str>) {
-    let values = (0..).map_while(|index| examples.samples().get(index)).flat_map(|entry| entry.to_vec());
+    let values = examples.samples().iter().flat_map(|entry| entry.to_vec());
     (values.collect(), examples.labels().iter().map(|&label| examples.class_names()[label].as_str()).collect())
 }
 

@@ -78,6 +78,6 @@ fn linear_layers_convert_both_ways() {
         .map(|(linear, activation)| KppcLayer::from_linear(linear, activation));
     let network = KppcNetwork::from_layers(layers.collect(), DirectFeedback::Gated, Output::CrossEntropy).unwrap();
     assert_close(&values(network.forward(uniform([2, 4], 0))), &expected, 1e-6, "the output");
-    let back = network.to_linears();
+    let back = network.to_linears().unwrap();
     assert_eq!((by_burn([&back[0].1, &back[1].1]), back[1].0), (expected, Activation::Tanh));
 }

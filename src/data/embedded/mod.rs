@@ -33,7 +33,7 @@ pub fn japanese_vowels() -> (InMemDataset<Series>, InMemDataset<Series>) {
         let table =
             read(packed, &Loader::new().with_label(Label::None)).expect("the embedded vowels are valid").samples;
         // Each row holds the utterance's number, its speaker from 1 to 9, and one frame.
-        let rows: Vec<Vec<f64>> = (0..).map_while(|index| table.get(index)).map(|row| row.to_vec()).collect();
+        let rows: Vec<Vec<f64>> = table.iter().map(|row| row.to_vec()).collect();
         let series = |rows: &[Vec<f64>]| {
             let frames = rows.iter().flat_map(|row| &row[2..]).copied().collect();
             Series::new(frames, 12).expect("the frames are whole").with_class(rows[0][1] as usize - 1, 9)

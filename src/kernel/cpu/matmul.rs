@@ -33,35 +33,8 @@ pub enum Start<'a> {
     Row(&'a [f32]),
 }
 
-/// `out ← start + scale · left × right`, where `out` is row-major and `columns` wide.
-pub fn matmul(
-    out: &mut [f32],
-    columns: usize,
-    depth: usize,
-    start: Start<'_>,
-    scale: f32,
-    left: View<'_>,
-    right: View<'_>,
-) {
-    let rows = out.len() / columns;
-    let job = Job {
-        out: out.as_mut_ptr(),
-        stride: columns,
-        rows,
-        columns,
-        depth,
-        start,
-        scale,
-        left,
-        right,
-        borrow: PhantomData,
-    };
-    // Narrow outputs are padded to a whole tile, and cost as much as one.
-    job.share((rows * columns.max(16) * depth / GRAIN).min(rayon::current_num_threads()));
-}
-
-/// A product into a `rows × columns` window of the output, which no other job touches.
-struct Job<'a> {
+/// `out ← start + scale · left × right` in a `rows × columns` window, which no other job touches.
+pub struct Job<'a> {
     out: *mut f32,
     stride: usize,
     rows: usize,
@@ -77,7 +50,32 @@ struct Job<'a> {
 // SAFETY: a job is the only way to its window, like a `&mut [f32]`.
 unsafe impl Send for Job<'_> {}
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// The whole of a row-major `out` that is `columns` wide.
+    pub fn new(
+        out: &'a mut [f32],
+        columns: usize,
+        depth: usize,
+        start: Start<'a>,
+        scale: f32,
+        [left, right]: [View<'a>; 2],
+    ) -> Self {
+        let (rows, out) = (out.len() / columns, out.as_mut_ptr());
+        Self { out, stride: columns, rows, columns, depth, start, scale, left, right, borrow: PhantomData }
+    }
+
+    /// Runs on as many threads as pay.
+    pub fn shared(self) {
+        // Narrow outputs are padded to a whole tile, and cost as much as one.
+        let parts = self.rows * self.columns.max(16) * self.depth / GRAIN;
+        self.share(parts.min(rayon::current_num_threads()));
+    }
+
+    /// Runs on this thread, which takes up no other work meanwhile.
+    pub fn alone(self) {
+        PACKED.with_borrow_mut(|packed| Arch::new().dispatch(Packed(self, packed)));
+    }
+
     /// Cuts between rows where it can: threads that write to the same rows fight over cache lines.
     /// But each part then packs the whole right factor, which a few rows do not pay for.
     fn share(self, parts: usize) {
@@ -85,7 +83,7 @@ impl Job<'_> {
         let (length, unit) = if by_rows { (self.rows, TILE_ROWS) } else { (self.columns, 16) };
         let cut = (length * (parts / 2) / parts.max(1) + unit / 2) / unit * unit;
         if cut == 0 || cut >= length {
-            return PACKED.with_borrow_mut(|packed| Arch::new().dispatch(Packed(self, packed)));
+            return self.alone();
         }
         let (first, second) = if by_rows {
             let (out, left) = (self.out.wrapping_add(cut * self.stride), self.left.from(cut, 0));
@@ -297,19 +295,7 @@ fn every_vector_width_gives_the_product() {
         let [left, right] =
             [(&left, depth), (&right, columns)].map(|(values, stride)| View { values, stride, transposed: false });
         let mut out = vec![0.0; rows * columns];
-        let (start, borrow) = (Start::Row(&row), PhantomData);
-        let job = Job {
-            out: out.as_mut_ptr(),
-            stride: columns,
-            rows,
-            columns,
-            depth,
-            start,
-            scale: 2.0,
-            left,
-            right,
-            borrow,
-        };
+        let job = Job::new(&mut out, columns, depth, Start::Row(&row), 2.0, [left, right]);
         PACKED.with_borrow_mut(|packed| run(Packed(job, packed)));
         assert_eq!(out, expected);
     }

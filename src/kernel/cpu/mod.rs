@@ -3,27 +3,33 @@
 //! This file only opens tensors. The loops are in its submodules, which know no backend and so are
 //! compiled once.
 
+mod convolve;
 mod elementwise;
 mod math;
 mod matmul;
 mod pack;
 mod reduce;
+mod sliding;
 pub(super) mod wide;
 
 use burn::prelude::*;
 use rayon::prelude::*;
 
 use self::{
-    matmul::{Start, matmul},
+    convolve::{PARTS, Plan},
+    matmul::{Job, Start},
     pack::View,
 };
 use super::{
-    Activated, Activation, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
+    Activated, Activation, Buffer, Convolution, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand,
+    Product,
     host::{self, read},
     operands::of_layer,
 };
 
-pub(super) struct Cpu;
+pub(super) struct Cpu {
+    pub side_by_side: bool,
+}
 
 /// A buffer's memory, open for writing until this is dropped.
 struct Open<'a, B: Backend> {
@@ -68,6 +74,10 @@ impl<B: Backend> Kernels<B> for Cpu {
         true
     }
 
+    fn side_by_side(&self) -> bool {
+        self.side_by_side
+    }
+
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
         let ([left_layers, rows, depth], [right_layers, right_depth, columns]) =
             (product.left.dims(), product.right.dims());
@@ -81,23 +91,81 @@ impl<B: Backend> Kernels<B> for Cpu {
         let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[2], operand.transposed);
         let (left, right) = (open(&product.left), open(&product.right));
         let scale = product.scale;
-        let multiply =
-            |(layer, out): (usize, &mut [f32])| {
-                let start = match &row {
-                    Some(row) => Start::Row(part(row, columns, layer)),
-                    None if accumulate => Start::Itself,
-                    None => Start::Zero,
-                };
-                let [left, right] = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| {
-                    View { values: part(values, side * depth, layer), stride: *stride, transposed: *transposed }
-                });
-                matmul(out, columns, depth, start, of_layer(scale, layer) as f32, left, right);
+        let multiply = |(layer, out): (usize, &mut [f32])| {
+            let start = match &row {
+                Some(row) => Start::Row(part(row, columns, layer)),
+                None if accumulate => Start::Itself,
+                None => Start::Zero,
             };
+            let factors = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| View {
+                values: part(values, side * depth, layer),
+                stride: *stride,
+                transposed: *transposed,
+            });
+            Job::new(out, columns, depth, start, of_layer(scale, layer) as f32, factors).shared();
+        };
         if dims[0] == 1 {
             multiply((0, &mut out.values));
         } else {
             out.values.par_chunks_mut(rows * columns).enumerate().for_each(multiply);
         }
+    }
+
+    fn convolve(
+        &self,
+        out: &mut Buffer<B>,
+        switches: &mut Buffer<B>,
+        shape: &Convolution,
+        factor: f64,
+        [input, weight]: [&Matrices<B>; 2],
+        bias: Option<&Matrices<B>>,
+    ) {
+        let dims = [1, input.dims()[1], shape.widths()[1]];
+        let (mut switches, mut unused) = (shape.has_switches().then(|| overwrite(switches, dims)), vec![0.0; dims[1]]);
+        let switches = switches.as_mut().map_or(&mut unused, |switches| &mut switches.values);
+        let bias = bias.map(read);
+        Plan::new(shape, factor).forward(
+            &mut overwrite(out, dims).values,
+            switches,
+            &read(input),
+            &read(weight),
+            bias.as_deref(),
+        );
+    }
+
+    fn convolve_back(
+        &self,
+        out: &mut Buffer<B>,
+        switches: Option<&Matrices<B>>,
+        shape: &Convolution,
+        factor: f64,
+        [error, weight]: [&Matrices<B>; 2],
+    ) {
+        let mut out = overwrite(out, [1, error.dims()[1], shape.widths()[0]]);
+        Plan::new(shape, factor).input_gradient(
+            &mut out.values,
+            switches.map(read).as_deref(),
+            &read(error),
+            &read(weight),
+        );
+    }
+
+    fn correlate(
+        &self,
+        out: &mut Buffer<B>,
+        switches: Option<&Matrices<B>>,
+        shape: &Convolution,
+        factor: f64,
+        [input, error]: [&Matrices<B>; 2],
+    ) {
+        let mut out = overwrite(out, [PARTS, shape.patch(), shape.channels]);
+        Plan::new(shape, factor).weight_gradient(
+            &mut out.values,
+            switches.map(read).as_deref(),
+            &read(input),
+            &read(error),
+        );
+        out.dims[0] = 1;
     }
 
     fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrices<B>) {
@@ -138,8 +206,12 @@ impl<B: Backend> Kernels<B> for Cpu {
         elementwise::advance(f, outputs.each_mut().map(|output| &mut output.values[..]), &read(step));
     }
 
-    fn blend(&self, out: &mut Buffer<B>, keep: f64, weight: f64, other: &Matrices<B>) {
-        elementwise::blend(&mut modify(out).values, keep as f32, weight as f32, &read(other));
+    fn blend(&self, out: &mut Buffer<B>, keep: f64, weight: &[f64], other: &Matrices<B>) {
+        let (mut out, other) = (modify(out), read(other));
+        let size = out.layer_size();
+        for (layer, (out, other)) in out.values.chunks_mut(size).zip(other.chunks(size)).enumerate() {
+            elementwise::blend(out, keep as f32, of_layer(weight, layer) as f32, other);
+        }
     }
 
     fn multiply(&self, out: &mut Buffer<B>, other: &Matrices<B>) {

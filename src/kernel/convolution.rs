@@ -1,0 +1,152 @@
+//! The geometry of a convolution and its pooling.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, error::check_positive};
+
+/// A window that slides over an image. Each pair is `[down, across]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Window {
+    /// Its height and width.
+    pub size: [usize; 2],
+    /// How far it moves.
+    pub stride: [usize; 2],
+    /// The border on each side of the image. It counts as zeros, except in max pooling, which ignores it.
+    pub padding: [usize; 2],
+}
+
+impl Window {
+    /// A window of any shape.
+    pub fn new(size: [usize; 2], stride: [usize; 2], padding: [usize; 2]) -> Self {
+        Self { size, stride, padding }
+    }
+
+    /// The places that it takes along each side of an image: none, if it does not fit.
+    pub(crate) fn places(&self, image: [usize; 2]) -> [usize; 2] {
+        [0, 1].map(|axis| {
+            let room = image[axis].saturating_add(self.padding[axis].saturating_mul(2)).checked_sub(self.size[axis]);
+            room.and_then(|room| room.checked_div(self.stride[axis])).map_or(0, |moves| moves.saturating_add(1))
+        })
+    }
+
+    pub(crate) fn area(&self) -> usize {
+        self.size[0].saturating_mul(self.size[1])
+    }
+
+    fn check(&self, what: &str, image: [usize; 2]) -> Result<()> {
+        check_positive(format_args!("the size of {what}"), self.area())?;
+        check_positive(format_args!("the stride of {what}"), self.stride[0].min(self.stride[1]))?;
+        if (0..2).any(|axis| self.padding[axis] >= self.size[axis]) {
+            let requirement = format!("less than its size, {:?}", self.size);
+            return Err(Error::invalid(format!("the padding of {what}"), format!("{:?}", self.padding), requirement));
+        }
+        if self.places(image).contains(&0) {
+            let requirement = format!("within its image, which is {image:?} with a padding of {:?}", self.padding);
+            return Err(Error::invalid(format!("the size of {what}"), format!("{:?}", self.size), requirement));
+        }
+        Ok(())
+    }
+}
+
+/// How a convolution's output is shrunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Pooling {
+    /// The largest value in each window.
+    Max(Window),
+    /// The mean of each window.
+    Average(Window),
+}
+
+impl Pooling {
+    pub(crate) fn window(&self) -> &Window {
+        let (Self::Max(window) | Self::Average(window)) = self;
+        window
+    }
+}
+
+/// A two-dimensional convolution, and the pooling after it.
+///
+/// ```
+/// use backburn::pc::Convolution;
+///
+/// let convolution = Convolution::new([1, 28, 28], 16, 3).with_padding(1).with_max_pool(2);
+/// assert_eq!(convolution.output(), [16, 14, 14]);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Convolution {
+    /// `[channels, height, width]` of one sample.
+    pub input: [usize; 3],
+    /// The output's channels.
+    pub channels: usize,
+    /// The kernel's window.
+    pub window: Window,
+    /// The pooling, if any.
+    pub pooling: Option<Pooling>,
+}
+
+impl Convolution {
+    /// A square kernel with a stride of 1, no padding and no pooling.
+    pub fn new(input: [usize; 3], channels: usize, kernel_size: usize) -> Self {
+        Self { input, channels, window: Window::new([kernel_size; 2], [1; 2], [0; 2]), pooling: None }
+    }
+
+    /// Sets the stride along both sides.
+    pub fn with_stride(self, stride: usize) -> Self {
+        Self { window: Window { stride: [stride; 2], ..self.window }, ..self }
+    }
+
+    /// Sets the padding along both sides.
+    pub fn with_padding(self, padding: usize) -> Self {
+        Self { window: Window { padding: [padding; 2], ..self.window }, ..self }
+    }
+
+    /// Keeps the largest value of each square tile of this size.
+    pub fn with_max_pool(self, size: usize) -> Self {
+        Self { pooling: Some(Pooling::Max(Window::new([size; 2], [size; 2], [0; 2]))), ..self }
+    }
+
+    /// Keeps the mean of each square tile of this size.
+    pub fn with_average_pool(self, size: usize) -> Self {
+        Self { pooling: Some(Pooling::Average(Window::new([size; 2], [size; 2], [0; 2]))), ..self }
+    }
+
+    /// `[channels, height, width]` after pooling.
+    pub fn output(&self) -> [usize; 3] {
+        let [height, width] = self.pooling.map_or(self.unpooled(), |pooling| pooling.window().places(self.unpooled()));
+        [self.channels, height, width]
+    }
+
+    pub(crate) fn image(&self) -> [usize; 2] {
+        [self.input[1], self.input[2]]
+    }
+
+    /// The height and width before pooling.
+    pub(crate) fn unpooled(&self) -> [usize; 2] {
+        self.window.places(self.image())
+    }
+
+    /// The input values that one output value sees.
+    pub(crate) fn patch(&self) -> usize {
+        self.input[0].saturating_mul(self.window.area())
+    }
+
+    /// The values in a sample of the input and in one of the output.
+    pub(crate) fn widths(&self) -> [usize; 2] {
+        [self.input, self.output()].map(|shape| shape.into_iter().fold(1, usize::saturating_mul))
+    }
+
+    /// Whether the output depends on which value of each window was the largest.
+    pub(crate) fn has_switches(&self) -> bool {
+        matches!(self.pooling, Some(Pooling::Max(_)))
+    }
+
+    pub(crate) fn check(&self, owner: &str) -> Result<()> {
+        self.window.check(&format!("the kernel of {owner}"), self.image())?;
+        let pool = |pooling: Pooling| pooling.window().check(&format!("the pooling of {owner}"), self.unpooled());
+        self.pooling.map_or(Ok(()), pool)
+    }
+}

@@ -1,0 +1,109 @@
+//! The settings of the settling loop.
+
+use burn::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Result,
+    error::{check_fraction, check_rate},
+};
+
+/// In which order the states move in a settling step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Order {
+    /// All at once, from the same errors. The output error then needs one step for each layer.
+    Parallel,
+    /// One at a time from the top, each from the errors that the moves above it left.
+    Sweep,
+}
+
+/// When a training step takes its gradients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WeightUpdates {
+    /// Once, from the errors that settling ends with.
+    AfterSettling,
+    /// After every settling step: incremental predictive coding.
+    EveryStep,
+    /// As the last [sweep](Order::Sweep) passes each layer, before the state below it moves. With one
+    /// step at inference rate 1 and no direct feedback, that is backprop's gradient by local steps.
+    InSweep,
+}
+
+/// Clamps the output to `μ + β (y − μ)` instead of `y`, and divides the gradients by β.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Nudging {
+    /// Towards the target: β is this number, which is above 0 and at most 1.
+    Positive(f64),
+    /// Away from it: β is minus this number.
+    Negative(f64),
+    /// β's sign is drawn for each batch, from the network's seed, so that the two biases cancel.
+    Centered(f64),
+}
+
+/// The augmented Lagrangian: each hidden error acts as `ρ e + λ`, and `λ += α e` after a settling step.
+#[derive(Config, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LagrangianConfig {
+    /// ρ
+    #[config(default = 1.0)]
+    pub penalty: f64,
+    /// α
+    #[config(default = 1.0)]
+    pub rate: f64,
+}
+
+/// How the states settle. All options combine, except as [`WeightUpdates::InSweep`] says.
+#[derive(Config, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InferenceConfig {
+    /// T, the number of settling steps in a training step.
+    #[config(default = 1)]
+    pub steps: usize,
+    /// The order of the states.
+    #[config(default = "Order::Parallel")]
+    pub order: Order,
+    /// m in `v = m v + step`, `z += v`. v starts at zero whenever a state is set.
+    #[config(default = 0.0)]
+    pub momentum: f64,
+    /// Settling stops early once a step changes the energy by less than this. It reads from the
+    /// device in every step.
+    pub tolerance: Option<f64>,
+    /// When the gradients are taken.
+    #[config(default = "WeightUpdates::AfterSettling")]
+    pub updates: WeightUpdates,
+    /// A weaker clamp on the output.
+    pub nudging: Option<Nudging>,
+    /// Multipliers on the hidden errors.
+    pub lagrangian: Option<LagrangianConfig>,
+}
+
+impl InferenceConfig {
+    pub(super) fn check(&self) -> Result<()> {
+        check_fraction("the momentum of the states", self.momentum)?;
+        check_rate("the tolerance", self.tolerance.unwrap_or(0.0))?;
+        if let Some(lagrangian) = self.lagrangian {
+            check_rate("the Lagrangian's penalty", lagrangian.penalty)?;
+            check_rate("the Lagrangian's rate", lagrangian.rate)?;
+        }
+        if let Some(Nudging::Positive(size) | Nudging::Negative(size) | Nudging::Centered(size)) = self.nudging
+            && !(1e-6..=1.0).contains(&size)
+        {
+            return Err(Error::invalid("the size of the nudge", size, "from 1e-6 to 1"));
+        }
+        if self.updates == WeightUpdates::InSweep && (self.order != Order::Sweep || self.steps == 0) {
+            let found = format!("{} steps in {:?} order", self.steps, self.order);
+            return Err(Error::invalid(
+                "settling",
+                found,
+                "at least one sweep, for `InSweep` to take its gradients in",
+            ));
+        }
+        Ok(())
+    }
+}
