@@ -1,4 +1,5 @@
 //! Long loops hold no more memory than short ones. One test alone, since the allocator sees every thread.
+#![cfg(not(feature = "gpu"))]
 
 mod common;
 

@@ -1,6 +1,7 @@
 //! Interleaved timing. A shared machine's speed drifts, so only times from the same round compare.
 #![allow(dead_code)]
 
+pub mod counter;
 pub mod peer;
 pub mod training;
 
@@ -69,7 +70,11 @@ pub fn run(cases: &[(&str, fn())]) {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = processors.lines().find_map(|line| line.strip_prefix("model name")).unwrap_or(std::env::consts::ARCH);
-    let backend = <backburn::DefaultBackend as burn::prelude::Backend>::name(&Default::default());
+    let device = backburn::default_device().unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        std::process::exit(1)
+    });
+    let backend = <backburn::DefaultBackend as burn::prelude::Backend>::name(&device);
     println!(
         "{}, {} threads, backend {backend}",
         model.trim_start_matches([':', ' ', '\t']),

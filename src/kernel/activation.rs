@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const LEAK: f64 = 0.01;
 
 /// An elementwise function with a hand-written derivative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Activation {

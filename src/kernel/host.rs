@@ -7,6 +7,8 @@ use burn::{
     tensor::{DType, TensorPrimitive, ops::FloatTensor},
 };
 
+use super::unbox;
+
 /// A CPU backend's own tensor type.
 trait Storage: Any + Send + Sync {
     /// The values, if they lie in row-major order.
@@ -127,10 +129,6 @@ static ACCESSES: &[[Access; 2]] = &[
 
 fn access<B: Backend>() -> Option<&'static Access> {
     ACCESSES.iter().flatten().find(|access| access.primitive == TypeId::of::<FloatTensor<B>>())
-}
-
-fn unbox<T: 'static>(value: Box<dyn Any>) -> T {
-    *value.downcast().expect("the type was matched by its id")
 }
 
 fn open<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Box<dyn Storage> {

@@ -7,6 +7,8 @@ mod activation;
 mod buffer;
 mod convolution;
 mod cpu;
+#[cfg(feature = "gpu")]
+mod gpu;
 pub(crate) mod host;
 mod operands;
 mod patches;
@@ -15,7 +17,7 @@ mod portable;
 mod tests;
 mod threads;
 
-use std::cell::Cell;
+use std::{any::Any, cell::Cell};
 
 use burn::{
     prelude::*,
@@ -54,7 +56,13 @@ pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
 
 /// The best kernels for elements of type `dtype` on backend `B`.
 pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
-    if !PORTABLE_ONLY.get() && host::holds::<B>(dtype) { &cpu::Cpu { side_by_side: true } } else { &Portable }
+    match dtype {
+        _ if PORTABLE_ONLY.get() => &Portable,
+        dtype if host::holds::<B>(dtype) => &cpu::Cpu { side_by_side: true },
+        #[cfg(feature = "gpu")]
+        dtype if gpu::holds::<B>(dtype) => &gpu::Gpu,
+        _ => &Portable,
+    }
 }
 
 /// The same for work that calls Burn's autodiff, whose `backward` can deadlock inside the thread pool.
@@ -70,6 +78,10 @@ pub(crate) fn select_in_turn<B: Backend>(dtype: DType) -> &'static dyn Kernels<B
 pub(crate) fn home<B: Backend>(device: &B::Device) -> (&B::Device, DType) {
     let is_double = B::FloatElem::dtype() == DType::F64;
     (device, if is_double { DType::F64 } else { get_device_settings::<B>(device).float_dtype.into() })
+}
+
+fn unbox<T: 'static>(value: Box<dyn Any>) -> T {
+    *value.downcast().expect("the type was matched by its id")
 }
 
 /// Reads a tensor back to the host.

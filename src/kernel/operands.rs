@@ -57,7 +57,7 @@ impl<'a, B: Backend> Product<'a, B> {
 }
 
 /// A function, and the function whose derivative stands for its own.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Nonlinearity {
     pub function: Activation,
     pub derivative: Activation,
@@ -95,7 +95,7 @@ pub(crate) struct Descent {
     pub adam: Option<Adam>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Adam {
     pub beta_1: f64,
     pub beta_2: f64,

@@ -1,7 +1,11 @@
 //! The tuned kernels against their portable definitions.
 
 use burn::prelude::*;
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::{
+    prelude::{ProptestConfig, Strategy, any, prop_oneof, proptest},
+    test_runner::RngSeed,
+};
+use rand::RngExt;
 
 use super::*;
 use crate::random::{self, Purpose};
@@ -84,6 +88,32 @@ impl Case {
         }
     }
 
+    fn convolutions<B: Backend>(&self) {
+        let mut generator = random::generator(self.seed, Purpose::Weights, 99);
+        let mut window = || {
+            let size = [(); 2].map(|()| generator.random_range(1..4));
+            Window::new(
+                size,
+                [(); 2].map(|()| generator.random_range(1..4)),
+                size.map(|size| generator.random_range(0..size)),
+            )
+        };
+        let pooling = [None, Some(Pooling::Max(window())), Some(Pooling::Average(window()))][(self.seed % 3) as usize];
+        let input = [self.dims[0], 9 + self.dims[1] % 5, 9 + self.dims[2] % 5];
+        let shape = Convolution { input, channels: 1 + self.depth % 19, window: window(), pooling };
+        let (rows, [d_input, d_output]) = (1 + self.dims[1] % 11, shape.widths());
+        let (input, error) = (self.tensor::<B>(7, [1, rows, d_input]), self.tensor(8, [1, rows, d_output]));
+        let (weight, bias) =
+            (self.tensor(9, [1, shape.patch(), shape.channels]), self.tensor(10, [1, 1, shape.channels]));
+        self.compare::<B>(&format!("{shape:?}"), |kernels, [mut out, mut back, mut gradient, _], _| {
+            let mut switches = Buffer::default();
+            kernels.convolve(&mut out, &mut switches, &shape, 0.5, [&input, &weight], Some(&bias));
+            kernels.convolve_back(&mut back, switches.peek(), &shape, 0.5, [&error, &weight]);
+            kernels.correlate(&mut gradient, switches.peek(), &shape, -0.5, [&input, &error]);
+            vec![out, back, gradient]
+        });
+    }
+
     fn activations<B: Backend>(&self) {
         for (index, &function) in Activation::ALL.iter().enumerate() {
             let substitute = Activation::ALL[(index + (self.seed % 2 * (self.seed % 7)) as usize) % 8];
@@ -112,7 +142,7 @@ impl Case {
             drives.into()
         });
         self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, mut d], [x, y, _]| {
-            kernels.blend(&mut a, 0.9, &[-0.3], x);
+            kernels.blend(&mut a, 0.9, &self.per_layer(-0.3), x);
             kernels.multiply(&mut b, x);
             kernels.subtract(&mut c, x, y);
             kernels.copy(&mut d, y);
@@ -159,11 +189,16 @@ fn cases() -> impl Strategy<Value = Case> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: if cfg!(feature = "gpu") { 10 } else { 40 }, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn products_agree(case in cases()) {
         on_each_backend!(case.products);
+    }
+
+    #[test]
+    fn convolutions_agree(case in cases()) {
+        on_each_backend!(case.convolutions);
     }
 
     #[test]
@@ -182,6 +217,9 @@ fn long_passes_and_wide_products_agree() {
     let case = Case { dims: [1, 131, 601], depth: 401, seed: 0 };
     on_each_backend!(case.products);
     on_each_backend!(case.passes);
+    // A GPU takes larger tiles once there are many.
+    let case = Case { dims: [3, 420, 450], depth: 21, seed: 2 };
+    on_each_backend!(case.products);
     // Few rows are cut between columns.
     let case = Case { dims: [1, 31, 1101], depth: 130, seed: 1 };
     on_each_backend!(case.products);

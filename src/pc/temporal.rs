@@ -62,7 +62,7 @@ pub struct Track<B: Backend> {
 }
 
 impl TrackerConfig {
-    /// A tracker that settles for 20 steps at rate 0.1, and learns by Adam at 1e-3.
+    /// A tracker that settles for 20 steps at rate 0.02 with momentum 0.7, and learns by Adam at 3e-3.
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<Tracker<B>> {
         let layer = |d_input: usize, d_output: usize| KppcLayerConfig::new(d_input, d_output).with_bias(false);
         let layers = vec![
@@ -71,8 +71,10 @@ impl TrackerConfig {
         ];
         let config = KppcNetworkConfig::new(layers).with_direct(DirectFeedback::None).with_output(Output::Squared);
         let mut trainer = Trainer::new(config.with_seed(self.seed).init(device)?)?;
-        trainer.configure(.., |layer| layer.weights = OptimizerConfig::new(OptimizerKind::Adam, 1e-3))?;
-        trainer.set_inference(InferenceConfig::new().with_steps(20))?;
+        trainer.configure(.., |layer| {
+            (layer.weights, layer.inference_rate) = (OptimizerConfig::new(OptimizerKind::Adam, 3e-3), 0.02)
+        })?;
+        trainer.set_inference(InferenceConfig::new().with_steps(20).with_momentum(0.7))?;
         Ok(Tracker(trainer))
     }
 }

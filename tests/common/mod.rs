@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 pub type B = backburn::DefaultBackend;
 
-pub const ON_CPU: bool = true;
+pub const ON_CPU: bool = !cfg!(feature = "gpu");
 
 /// Runs a test function that is generic over the backend on each one that is compiled in.
 #[macro_export]
@@ -21,6 +21,8 @@ macro_rules! on_each_backend {
 
 /// A quick, seeded property test.
 pub fn cases(cases: u32) -> Config {
+    // A GPU compiles kernels for nearly every case.
+    let cases = if ON_CPU { cases } else { cases.div_ceil(4) };
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
 }
 

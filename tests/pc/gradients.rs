@@ -2,45 +2,15 @@
 
 use backburn::{
     Activation,
-    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Output, Trainer},
+    pc::{
+        Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Output, Pooling, Trainer,
+        Window,
+    },
 };
-use burn::{
-    backend::{Autodiff, NdArray},
-    prelude::*,
-    tensor::activation as nn,
-};
+use burn::prelude::*;
 use proptest::prelude::*;
 
-use crate::{common::*, present, trainer};
-
-/// Its tensors are made as f64 by `leaf`. `NdArray<f64>` could change every other test's default type.
-pub type Exact = Autodiff<NdArray>;
-
-pub fn leaf<const D: usize>(data: TensorData) -> Tensor<Exact, D> {
-    Tensor::from_data(data, (&Default::default(), burn::tensor::DType::F64)).require_grad()
-}
-
-pub fn activate<const D: usize>(activation: Activation, z: Tensor<Exact, D>) -> Tensor<Exact, D> {
-    match activation {
-        Activation::Linear => z,
-        Activation::Relu => nn::relu(z),
-        Activation::LeakyRelu => nn::leaky_relu(z, 0.01),
-        // Burn's own `gelu` has an approximate derivative.
-        Activation::Gelu => z.clone() * ((z / 2f64.sqrt()).erf() + 1.0) / 2.0,
-        Activation::Sigmoid => ((z / 2.0).tanh() + 1.0) / 2.0,
-        Activation::ElliottSigmoid => z.clone() * (z.abs() + 1.0).powf_scalar(-1.0) / 2.0 + 0.5,
-        Activation::Tanh => z.tanh(),
-        Activation::HardTanh => z.clamp(-1.0, 1.0),
-        _ => unreachable!(),
-    }
-}
-
-pub fn loss(output: Output, prediction: Tensor<Exact, 2>, target: Tensor<Exact, 2>) -> Tensor<Exact, 1> {
-    match output {
-        Output::Squared => (target - prediction).square().sum() / 2.0,
-        _ => -(target * nn::log_softmax(prediction, 1)).sum(),
-    }
-}
+use crate::{common::*, exact::*, mixed, present, trainer};
 
 fn check(mut trainer: Trainer<B>, rows: usize, free_ends: bool) {
     let config = trainer.network_config().clone();
@@ -53,37 +23,19 @@ fn check(mut trainer: Trainer<B>, rows: usize, free_ends: bool) {
         trainer.unclamp(..if config.output == Output::Squared { depth + 1 } else { depth }).unwrap();
     }
 
-    let parameters = trainer.network().state_dict();
+    let reference = Reference::new(&trainer.network());
     let states: Vec<Tensor<Exact, 2>> =
         (0..=depth).map(|state| leaf(trainer.state(state).unwrap().into_data())).collect();
-    let weights: Vec<Tensor<Exact, 2>> =
-        (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.weight")].clone())).collect();
-    let biases: Vec<Tensor<Exact, 1>> =
-        (0..depth).map(|layer| leaf(parameters[&format!("layers.{layer}.bias")].clone())).collect();
     let terms = (0..depth).map(|layer| {
-        let prediction = activate(config.layers[layer].activation, states[layer].clone())
-            .matmul(weights[layer].clone())
-            + biases[layer].clone().unsqueeze();
-        loss(if layer + 1 == depth { config.output } else { Output::Squared }, prediction, states[layer + 1].clone())
+        let output = if layer + 1 == depth { config.output } else { Output::Squared };
+        loss(output, reference.predict(layer, &states), states[layer + 1].clone())
     });
     let energy = Tensor::cat(terms.collect(), 0).sum() / rows as f64;
     assert_close(&[trainer.energy(..).unwrap()], &values(energy.clone()), 1e-4, "energy");
 
-    let (exact, local) = (energy.backward(), trainer.gradients().unwrap());
-    for layer in 0..depth {
-        assert_close(
-            &numbers(&local[&format!("layers.{layer}.weight")]),
-            &values(weights[layer].grad(&exact).unwrap()),
-            2e-5,
-            "W",
-        );
-        assert_close(
-            &numbers(&local[&format!("layers.{layer}.bias")]),
-            &values(biases[layer].grad(&exact).unwrap()),
-            2e-5,
-            "b",
-        );
-    }
+    let (exact, mut local) = (energy.backward(), trainer.gradients().unwrap());
+    local.retain(|name, _| !name.ends_with("feedback"));
+    assert_same_parameters(&local, &reference.gradients(&exact), 2e-5);
     trainer.update_states(..).unwrap();
     for (index, state) in states.into_iter().enumerate() {
         let rate = if trainer.is_clamped(index).unwrap() { 0.0 } else { 0.2 * rows as f64 };
@@ -112,6 +64,31 @@ proptest! {
         let mut config = KppcNetworkConfig::from_sizes(&sizes).with_direct(DirectFeedback::Plain).with_output(output).with_seed(seed);
         config.layers.iter_mut().zip(layers).for_each(|(layer, (_, activation))| layer.activation = activation);
         check(trainer(&config), rows, free_ends);
+    }
+
+    #[test]
+    fn convolution_and_pooling_descend_the_energy(
+        (kernel, pool, pooling) in (windows(), windows(), 0..3usize),
+        (input, channels, rows) in ([1..4usize, 9..14usize, 9..14usize], 1..5usize, 1..4usize),
+    ) {
+        let mut shape = Convolution::new(input, channels, 1);
+        (shape.window, shape.pooling) = (kernel, [None, Some(Pooling::Max(pool)), Some(Pooling::Average(pool))][pooling]);
+        let layer = KppcLayerConfig::convolution(shape).with_activation(Activation::Tanh).with_scale(0.7);
+        let last = KppcLayerConfig::new(layer.d_output, 2).with_activation(Activation::Tanh);
+        check(trainer(&KppcNetworkConfig::new(vec![layer, last])), rows, true);
+    }
+}
+
+fn windows() -> impl Strategy<Value = Window> {
+    ([1..4usize, 1..4], [1..4usize, 1..4], [0..2usize, 0..2]).prop_map(|(size, stride, padding)| {
+        Window::new(size, stride, [0, 1].map(|axis| padding[axis].min(size[axis] / 2)))
+    })
+}
+
+#[test]
+fn skips_of_any_length_descend_the_energy() {
+    for (config, free_ends) in [(mixed(), true), (KppcNetworkConfig::residual(3, 4, 6, 2).unwrap(), false)] {
+        check(trainer(&config), 3, free_ends);
     }
 }
 

@@ -81,3 +81,24 @@ fn linear_layers_convert_both_ways() {
     let back = network.to_linears().unwrap();
     assert_eq!((by_burn([&back[0].1, &back[1].1]), back[1].0), (expected, Activation::Tanh));
 }
+
+/// The encoder has room for two of the six inputs, and at first it mostly passes the wrong ones.
+#[test]
+fn an_encoder_that_learns_from_its_head_beats_a_frozen_one() {
+    let input = uniform::<B, 2>([120, 6], 0);
+    let labels = input.clone().narrow(1, 0, 3).argmax(1);
+    let accuracy = |rate: f64| {
+        let mut encoder = Tensor::<B, 2>::eye(6, &Default::default()).narrow(1, 4, 2) + uniform([6, 2], 1) * 0.1;
+        let mut head = trainer::<B>(&KppcNetworkConfig::from_sizes(&[2, 8, 3]));
+        let (train, target) =
+            (input.clone().narrow(0, 0, 60), labels.clone().narrow(0, 0, 60).squeeze_dim::<1>(1).one_hot(3).float());
+        for _ in 0..60 {
+            let step = head.step_as_head(train.clone().matmul(encoder.clone()), target.clone()).unwrap();
+            encoder = encoder - train.clone().transpose().matmul(step.input_gradient) * rate;
+        }
+        let guesses = head.network().forward(input.clone().matmul(encoder)).argmax(1);
+        values(guesses.equal(labels.clone()).float().narrow(0, 60, 60).mean())[0]
+    };
+    let (frozen, learning) = (accuracy(0.0), accuracy(1.0));
+    assert!(frozen < 0.6 && learning > 0.85, "{frozen} and {learning}");
+}

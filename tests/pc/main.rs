@@ -3,18 +3,24 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod beyond;
 mod checkpoint;
+#[cfg(feature = "ndarray")]
+mod depth;
+#[cfg(feature = "ndarray")]
+mod exact;
 mod fit;
 #[cfg(feature = "ndarray")]
 mod gradients;
 mod interop;
+mod layers;
 mod network;
 mod phases;
 mod settings;
 
 use backburn::{
-    OptimizerConfig, OptimizerKind,
-    pc::{DirectFeedback, KppcNetworkConfig, Trainer},
+    Activation, OptimizerConfig, OptimizerKind,
+    pc::{Convolution, DirectFeedback, KppcLayerConfig, KppcNetworkConfig, Trainer},
 };
 use burn::prelude::*;
 
@@ -30,6 +36,20 @@ fn trainer<B: Backend>(config: &KppcNetworkConfig) -> Trainer<B> {
         })
         .unwrap();
     trainer
+}
+
+/// Convolutions with both poolings, a skip over two of them, and dense layers with a skip over one.
+fn mixed() -> KppcNetworkConfig {
+    let same = |input: [usize; 3]| Convolution::new(input, 2, 3).with_padding(1);
+    let layers = vec![
+        KppcLayerConfig::convolution(same([1, 7, 6]).with_max_pool(2)),
+        KppcLayerConfig::convolution(same([2, 3, 3])),
+        KppcLayerConfig::convolution(same([2, 3, 3])).with_skip(Some(2)),
+        KppcLayerConfig::convolution(Convolution::new([2, 3, 3], 5, 2).with_average_pool(2)),
+        KppcLayerConfig::new(5, 5).with_skip(Some(1)).with_scale(0.5),
+        KppcLayerConfig::new(5, 3),
+    ];
+    KppcNetworkConfig::new(layers).with_activation(Activation::Tanh)
 }
 
 /// Random inputs and one-hot targets.

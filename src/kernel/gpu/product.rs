@@ -1,0 +1,142 @@
+//! The batched matrix product with its scale and its addend, in one launch and in full f32.
+//!
+//! Burn's own product rounds its factors to TF32 on NVIDIA's tensor cores.
+
+use burn_cubecl::{CubeRuntime, tensor::CubeTensor};
+use cubecl::prelude::*;
+
+/// A cube is this many units wide and high, and takes this much of the depth at a time.
+pub const SIDE: usize = 16;
+/// With fewer cubes than this, smaller tiles keep more of a large GPU busy.
+const ENOUGH_CUBES: usize = 128;
+
+/// How far apart a tensor's layers, sides and levels of depth lie.
+#[derive(CubeType, CubeLaunch)]
+struct Steps {
+    layer: u32,
+    side: u32,
+    depth: u32,
+}
+
+/// Copies `SIDE` levels of a factor to `tile`, so that neighbouring units read neighbouring values.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+fn load(
+    tile: &mut SharedMemory<f32>,
+    factor: &Tensor<f32>,
+    steps: &Steps,
+    first: usize,
+    sides: usize,
+    level: usize,
+    depth: usize,
+    #[comptime] reach: usize,
+    #[comptime] along_depth: bool,
+) {
+    let width = comptime!(SIDE * reach);
+    #[unroll]
+    for part in 0..reach {
+        let at = part * SIDE * SIDE + UNIT_POS as usize;
+        let (down, side) = if along_depth { (at % SIDE, at / SIDE) } else { (at / width, at % width) };
+        let mut value = 0.0f32;
+        if first + side < sides && level + down < depth {
+            let offset = (first + side) * steps.side as usize + (level + down) * steps.depth as usize;
+            value = factor[CUBE_POS_Z as usize * steps.layer as usize + offset];
+        }
+        // The odd row length spreads a column over the memory's banks.
+        tile[down * (width + 1) + side] = value;
+    }
+}
+
+/// Each unit sums `reach × reach` values of the output. The addend's side is its row, and its depth its column.
+#[cube(launch)]
+#[allow(clippy::too_many_arguments)]
+fn multiply(
+    left: &Tensor<f32>,
+    right: &Tensor<f32>,
+    addend: &Tensor<f32>,
+    out: &mut Tensor<f32>,
+    left_steps: &Steps,
+    right_steps: &Steps,
+    addend_steps: &Steps,
+    depth: u32,
+    scale: f32,
+    #[comptime] reach: usize,
+    #[comptime] left_along_depth: bool,
+    #[comptime] right_along_depth: bool,
+    #[comptime] adds: bool,
+) {
+    let (rows, columns, depth) = (out.shape(1), out.shape(2), depth as usize);
+    let width = comptime!(SIDE * reach);
+    let (top, first) = (CUBE_POS_Y as usize * width, CUBE_POS_X as usize * width);
+    let (y, x) = (UNIT_POS_Y as usize, UNIT_POS_X as usize);
+    let mut left_tile = SharedMemory::<f32>::new(comptime!(SIDE * (width + 1)));
+    let mut right_tile = SharedMemory::<f32>::new(comptime!(SIDE * (width + 1)));
+    let mut sums = Array::<f32>::new(comptime!(reach * reach));
+    #[unroll]
+    for at in 0..comptime!(reach * reach) {
+        sums[at] = 0.0;
+    }
+
+    for block in 0..depth.div_ceil(SIDE) {
+        load(&mut left_tile, left, left_steps, top, rows, block * SIDE, depth, reach, left_along_depth);
+        load(&mut right_tile, right, right_steps, first, columns, block * SIDE, depth, reach, right_along_depth);
+        sync_cube();
+        for level in 0..SIDE {
+            #[unroll]
+            for row in 0..reach {
+                let factor = left_tile[level * (width + 1) + row * SIDE + y];
+                #[unroll]
+                for column in 0..reach {
+                    sums[row * reach + column] += factor * right_tile[level * (width + 1) + column * SIDE + x];
+                }
+            }
+        }
+        sync_cube();
+    }
+
+    #[unroll]
+    for at in 0..comptime!(reach * reach) {
+        let (layer, row, column) = (CUBE_POS_Z as usize, top + at / reach * SIDE + y, first + at % reach * SIDE + x);
+        if row < rows && column < columns {
+            let mut value = scale * sums[at];
+            if adds {
+                let offset = row * addend_steps.side as usize + column * addend_steps.depth as usize;
+                value += addend[layer * addend_steps.layer as usize + offset];
+            }
+            out[(layer * rows + row) * columns + column] = value;
+        }
+    }
+}
+
+/// `inputs` holds the two factors, in any layout, and perhaps an addend.
+pub fn launch<R: CubeRuntime>(inputs: &[CubeTensor<R>], out: &CubeTensor<R>, transposed: [bool; 2], scale: f32) {
+    let [layers, rows, columns] = out.meta.shape().dims();
+    let (left, right, addend) = (&inputs[0], &inputs[1], &inputs[inputs.len() - 1]);
+    let [left_depth, right_depth] = [if transposed[0] { 1 } else { 2 }, if transposed[1] { 2 } else { 1 }];
+    let steps = |tensor: &CubeTensor<R>, depth: usize| {
+        // An axis of length 1 serves every index.
+        let step = |axis: usize| if tensor.meta.shape()[axis] == 1 { 0 } else { tensor.meta.strides()[axis] as u32 };
+        StepsLaunch::new(step(0), step(3 - depth), step(depth))
+    };
+    let cubes = |reach: usize| [columns.div_ceil(SIDE * reach), rows.div_ceil(SIDE * reach), layers];
+    let reach = if cubes(4).iter().product::<usize>() >= ENOUGH_CUBES { 4 } else { 2 };
+    let [across, down, deep] = cubes(reach).map(|count| count as u32);
+    multiply::launch::<R>(
+        &out.client,
+        CubeCount::Static(across, down, deep),
+        CubeDim::new_2d(SIDE as u32, SIDE as u32),
+        left.clone().into_tensor_arg(),
+        right.clone().into_tensor_arg(),
+        addend.clone().into_tensor_arg(),
+        out.clone().into_tensor_arg(),
+        steps(left, left_depth),
+        steps(right, right_depth),
+        steps(addend, 2),
+        left.meta.shape()[left_depth] as u32,
+        scale,
+        reach,
+        left.meta.strides()[left_depth] == 1,
+        right.meta.strides()[right_depth] == 1,
+        inputs.len() > 2,
+    );
+}

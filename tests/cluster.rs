@@ -1,0 +1,186 @@
+//! Real `mpirun` jobs on this machine, over shared memory and loopback. Each rank is this program,
+//! running the one ignored test.
+#![cfg(feature = "mpi")]
+
+mod common;
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
+
+use backburn::{
+    OptimizerConfig, OptimizerKind,
+    batch::{Examples, Samples},
+    checkpoint::DataInfo,
+    cluster::Cluster,
+    gan::{EvolutionConfig, Member, MlpConfig, Population, Selection, flatten},
+    pc::{
+        Convolution, DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Order, Progress,
+        Trainer, WeightUpdates,
+    },
+};
+use burn::backend::Autodiff;
+use common::*;
+
+const RULES: [DirectFeedback; 3] = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None];
+
+/// Runs `job` on so many ranks. `mpirun` itself ends a job that hangs, with the code 110.
+fn launch(ranks: usize, job: &str, folder: &Path) -> Output {
+    Command::new("mpirun")
+        .args("--mca btl self,vader --mca oob_tcp_if_include lo --allow-run-as-root --oversubscribe".split(' '))
+        .args(["--timeout", "300", "-n", &ranks.to_string()])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--ignored", "--nocapture", "--exact", "one_rank"])
+        .envs([("JOB", job), ("FOLDER", folder.to_str().unwrap()), ("RAYON_NUM_THREADS", "2")])
+        .output()
+        .expect("`mpirun` is installed")
+}
+
+#[track_caller]
+fn succeeds(ranks: usize, job: &str, folder: &Path) {
+    let output = launch(ranks, job, folder);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("1 passed").count(), ranks);
+}
+
+/// In batches of 8, the last has one row, so some shards are uneven and some empty.
+fn examples() -> Examples {
+    let samples = Samples::new(values(uniform::<B, 1>([25 * 16], 0)), &[16]).unwrap();
+    Examples::labelled(samples, (0..25).map(|index| index % 3).collect(), 0..3).unwrap()
+}
+
+fn fit_config() -> FitConfig {
+    FitConfig::new().with_epochs(3).with_batch_size(8)
+}
+
+fn trainer(config: &KppcNetworkConfig, cluster: &Cluster) -> Trainer<B> {
+    let mut trainer = Trainer::new(config.init(&Default::default()).unwrap()).unwrap();
+    let adam = OptimizerConfig::new(OptimizerKind::AdamW, 0.02).with_epsilon(1e-2);
+    trainer.configure(.., |layer| (layer.weights, layer.feedback, layer.direct_rate) = (adam, adam, 0.05)).unwrap();
+    trainer.set_cluster(cluster.clone());
+    trainer
+}
+
+fn dense() -> KppcNetworkConfig {
+    KppcNetworkConfig::from_sizes(&[16, 20, 20, 20, 3])
+}
+
+fn fits_agree(cluster: &Cluster) {
+    let image = KppcLayerConfig::convolution(Convolution::new([1, 4, 4], 2, 3).with_padding(1).with_max_pool(2));
+    let usual = InferenceConfig::new().with_steps(2);
+    let cases = [
+        (dense(), usual),
+        (KppcNetworkConfig::new(vec![image, KppcLayerConfig::new(8, 3)]), usual.with_updates(WeightUpdates::EveryStep)),
+        (KppcNetworkConfig::residual(16, 5, 4, 3).unwrap(), usual.with_steps(30).with_tolerance(Some(0.01))),
+        (dense(), usual.with_order(Order::Sweep).with_updates(WeightUpdates::InSweep)),
+    ];
+    for ((config, inference), direct) in cases.iter().flat_map(|case| RULES.map(|direct| (case, direct))) {
+        let [together, alone] = [cluster, &Cluster::alone()].map(|cluster| {
+            let mut trainer = trainer(&config.clone().with_direct(direct), cluster);
+            trainer.set_stacking(Some(direct == DirectFeedback::Plain));
+            trainer.set_inference(*inference).unwrap();
+            let last = trainer.fit(&examples(), None, &fit_config(), |_| Ok(())).unwrap().epochs.remove(2);
+            (
+                trainer.network().state_dict(),
+                [vec![last.train.loss, last.train.accuracy.unwrap()], last.energies].concat(),
+            )
+        });
+        assert_same_parameters(&together.0, &alone.0, 2e-5);
+        assert_close(&together.1, &alone.1, 1e-4, "the report");
+    }
+}
+
+fn a_step_sends_one_pack_for_each_phase(cluster: &Cluster) {
+    let (hidden, last, biases, feedback) = (16 * 20 + 2 * 20 * 20, 20 * 3, 3 * 20 + 3, 3 * 3 * 20);
+    // Each pack also has the count of its rows.
+    let learning = hidden + last + biases + 1;
+    let factors = (16 + 20 + 20) * 3;
+    for (direct, expected) in
+        RULES.into_iter().zip([hidden + 1 + learning + feedback, factors + 1 + learning + feedback, learning])
+    {
+        let (rows, before) = (1 + 2 * cluster.rank(), cluster.bytes_sent());
+        trainer(&dense().with_direct(direct), cluster).step(uniform([rows, 16], 0), one_hot([rows, 3])).unwrap();
+        assert_eq!(cluster.bytes_sent() - before, 4 * expected, "{direct}");
+    }
+}
+
+fn evolutions_agree(cluster: &Cluster) {
+    let mlp = |sizes: &[usize], seed: u64| {
+        MlpConfig::new(sizes.to_vec()).with_seed(seed).init::<Autodiff<B>>(&Default::default()).unwrap()
+    };
+    for (selection, founders) in [(Selection::Overall, 2), (Selection::PerParent, 1), (Selection::None, 2)] {
+        let [together, alone] = [cluster, &Cluster::alone()].map(|cluster| {
+            let members = (0..founders).map(|index| Member::new(mlp(&[3, 4 + index, 16], index as u64)).unwrap());
+            let config =
+                EvolutionConfig::new().with_batch_size(8).with_selection(selection).with_crossover(founders > 1);
+            let mut evolution = config.init(Population::new(members.collect()).unwrap(), mlp(&[16, 5, 1], 9)).unwrap();
+            evolution.set_cluster(cluster.clone());
+            let mut reports = Vec::new();
+            let note = |_: &_, generation: &backburn::gan::Generation| {
+                reports.push(format!("{generation:?}"));
+                Ok(true)
+            };
+            evolution.fit(&examples(), 6, note).unwrap();
+            (reports, values(flatten(&evolution.population())))
+        });
+        assert_eq!(together, alone);
+    }
+}
+
+/// Trains with a checkpoint, from that checkpoint if it exists. The last rank may fail in the second epoch.
+fn train_with_checkpoints(cluster: &Cluster, path: &Path, fault: &str) {
+    let on_progress = |progress: &mut Progress<'_, B>| {
+        if cluster.rank() + 1 == cluster.size() && progress.report.epochs.len() == 2 {
+            assert_ne!(fault, "panic");
+            if fault == "kill" {
+                Command::new("kill").args(["-9", &std::process::id().to_string()]).status().unwrap();
+            }
+        }
+        if cluster.rank() == 0 { progress.trainer.save(path, &DataInfo::default()) } else { Ok(()) }
+    };
+    let mut trainer = trainer(&dense(), cluster);
+    match path.exists() {
+        true => trainer.restore(path).and_then(|_| trainer.resume(&examples(), None, on_progress)),
+        false => trainer.fit(&examples(), None, &fit_config(), on_progress),
+    }
+    .unwrap();
+}
+
+#[test]
+#[ignore = "the other tests run it under mpirun"]
+fn one_rank() {
+    let [Ok(job), Ok(folder)] = ["JOB", "FOLDER"].map(std::env::var) else { panic!("run it through the other tests") };
+    let cluster = Cluster::join().unwrap();
+    assert!(cluster.size() > 1);
+    if job == "agree" {
+        fits_agree(&cluster);
+        a_step_sends_one_pack_for_each_phase(&cluster);
+        evolutions_agree(&cluster);
+        let mut odd = trainer(&dense().with_seed(u64::from(cluster.rank() == 1)), &cluster);
+        assert_refused(odd.fit(&examples(), None, &fit_config(), |_| Ok(())), &["rank 1", "same settings"]);
+    } else {
+        train_with_checkpoints(&cluster, &PathBuf::from(folder).join("run"), &job);
+    }
+    cluster.finish();
+}
+
+#[test]
+fn ranks_compute_what_one_process_does() {
+    [2, 3].into_iter().for_each(|ranks| succeeds(ranks, "agree", Path::new("")));
+}
+
+#[test]
+fn a_job_ends_when_a_rank_fails_and_resumes_on_other_ranks() {
+    let mut whole = trainer(&dense(), &Cluster::alone());
+    whole.fit(&examples(), None, &fit_config(), |_| Ok(())).unwrap();
+    for fault in ["kill", "panic"] {
+        let folder = tempfile::tempdir().unwrap();
+        let load = || Trainer::<B>::load(folder.path().join("run"), &Default::default()).unwrap().0;
+        let code = launch(2, fault, folder.path()).status.code();
+        assert_eq!(code, Some(if fault == "kill" { 137 } else { 101 }));
+        assert!([4, 8].contains(&load().steps_taken()));
+        succeeds(3, "none", folder.path());
+        assert_same_parameters(&load().network().state_dict(), &whole.network().state_dict(), 2e-5);
+    }
+}
