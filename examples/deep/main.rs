@@ -50,9 +50,6 @@ struct Flags {
     /// Inference steps for each batch [default: as the method needs]
     #[arg(long, value_name = "T")]
     steps: Option<usize>,
-    /// Give every layer a feedback matrix of its own, instead of one for the skip path
-    #[arg(long)]
-    untied: bool,
     /// Draw how the error spreads with and without direct feedback, and each layer's energy and angle to backprop
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
@@ -71,7 +68,7 @@ fn trainer(flags: &Flags, network: KppcNetworkConfig, device: &burn::tensor::Dev
         Method::Lagrangian => (usual.with_steps(2 * flags.depth).with_lagrangian(Some(LagrangianConfig::new())), 0.25),
     };
     let direct = if flags.method == Method::Dkp { DirectFeedback::Gated } else { DirectFeedback::None };
-    let network = network.with_direct(direct).with_tied_feedback(!flags.untied).with_seed(flags.run.seed);
+    let network = network.with_direct(direct).with_seed(flags.run.seed);
     let mut trainer = Trainer::new(network.init(device)?)?;
     trainer.set_inference(inference.with_steps(flags.steps.unwrap_or(inference.steps)))?;
     trainer.configure(.., |layer| layer.inference_rate = inference_rate)?;

@@ -4,12 +4,12 @@ use burn::prelude::*;
 
 use super::{
     DirectFeedback, KppcNetworkConfig, LearningConfig, Span, Trainer,
-    activity::{Errors, States, Versions, above, gather, position},
+    activity::{Errors, States, Versions, above, gather},
     stack::Stack,
 };
 use crate::{
     Result,
-    kernel::{self, Buffer, Descent, Kernels, Matrices, Moments, Onto, Operand, Product},
+    kernel::{self, Descent, Kernels, Matrices, Moments, Onto, Operand, Product},
 };
 
 impl<B: Backend> Trainer<B> {
@@ -21,10 +21,7 @@ impl<B: Backend> Trainer<B> {
         if self.config.direct == DirectFeedback::None || groups.is_empty() {
             return Ok(());
         }
-        let owner =
-            |group: usize| position(&self.activity.states, self.config.feedback_owner(self.stacks[group].layers.start));
-        let owners: Vec<usize> = groups.clone().map(owner).collect();
-        self.require_states(groups.clone().chain(owners.iter().map(|owner| owner + 1)))?;
+        self.require_states(groups.start..groups.end + 1)?;
         let pooled = groups.clone().filter(|&group| self.stacks[group].config.has_switches());
         self.require_errors(pooled.chain([self.stacks.len() - 1]))?;
 
@@ -41,15 +38,9 @@ impl<B: Backend> Trainer<B> {
                 // Ranks with unequal shards must agree on the form, and the factors are less to send.
                 rows: if is_spread { usize::MAX } else { trainer.batch_size() },
             };
-            let signals = phase.tied_signals(&trainer.stacks, groups.clone().zip(owners.iter().copied()));
             let own = trainer.stacks[groups.clone()].iter_mut().zip(&mut trainer.activity.errors[groups.clone()]);
-            let part = |((group, owner), (stack, errors)): ((usize, usize), _)| Part {
-                group,
-                stack,
-                errors,
-                signal: signals[owner].peek(),
-            };
-            let mut parts: Vec<Part<'_, B>> = groups.zip(owners).zip(own).map(part).collect();
+            let mut parts: Vec<_> =
+                groups.zip(own).map(|(group, (stack, errors))| Part { group, stack, errors }).collect();
 
             if is_spread {
                 kernel::each(phase.kernels, parts.iter_mut(), &|part| phase.take_gradient(part));
@@ -98,8 +89,6 @@ struct Part<'a, B: Backend> {
     group: usize,
     stack: &'a mut Stack<B>,
     errors: &'a mut Errors<B>,
-    /// The signal of its skip path, if it lies on one.
-    signal: Option<&'a Matrices<B>>,
 }
 
 impl<B: Backend> Feedback<'_, B> {
@@ -107,40 +96,23 @@ impl<B: Backend> Feedback<'_, B> {
         is_low_rank(self.config, stack.layers.start, self.rows)
     }
 
-    /// `out ← e Ψ`, times `f′(z)` if it is gated.
-    fn signal(&self, out: &mut Buffer<B>, stack: &Stack<B>) {
-        self.kernels.product(out, Product::new(Operand::of(self.output_error), Operand::of(&feedback(stack))));
-        if self.config.direct == DirectFeedback::Gated {
-            let slope = gather(self.states, above(&stack.layers), |states| states.activated.slope.get());
-            self.kernels.multiply(out, &slope);
-        }
-    }
-
-    /// For each stack, its signal if other stacks use it too.
-    fn tied_signals(&self, stacks: &[Stack<B>], owners: impl Iterator<Item = (usize, usize)>) -> Vec<Buffer<B>> {
-        let mut signals = vec![Buffer::default(); stacks.len()];
-        for (group, owner) in owners {
-            if owner != group && signals[owner].peek().is_none() {
-                self.signal(&mut signals[owner], &stacks[owner]);
-            }
-        }
-        signals
-    }
-
-    /// The gradient `−aᵀ s / B` of the signal `s`, or only its small factor `G = aᵀ e / B`.
-    fn take_gradient(&self, Part { group, stack, errors, signal }: &mut Part<'_, B>) {
+    /// The gradient `−aᵀ s / B` of the signal `s = e Ψ`, times `f′(z)` if it is gated, or only
+    /// its small factor `G = aᵀ e / B`.
+    fn take_gradient(&self, Part { group, stack, errors }: &mut Part<'_, B>) {
         let inputs = &self.states[*group];
         if self.is_low_rank(stack) {
             let product = Product::new(Operand::transposed(inputs.activation()), Operand::of(self.output_error));
             return self.kernels.product(&mut errors.factor, product.scaled(&[self.per_sample]));
         }
-        if signal.is_none() {
-            // The prediction is about to go stale, so its memory can hold the signal.
-            errors.predicted_from = None;
-            self.signal(&mut errors.prediction, stack);
+        // The prediction is about to go stale, so its memory can hold the signal.
+        let signal = &mut errors.prediction;
+        errors.predicted_from = None;
+        self.kernels.product(signal, Product::new(Operand::of(self.output_error), Operand::of(&feedback(stack))));
+        if self.config.direct == DirectFeedback::Gated {
+            self.kernels
+                .multiply(signal, &gather(self.states, above(&stack.layers), |states| states.activated.slope.get()));
         }
-        let signal = signal.unwrap_or_else(|| errors.prediction.get());
-        stack.take_gradients(self.kernels, -self.per_sample, &errors.point(inputs), signal, false);
+        stack.take_gradients(self.kernels, -self.per_sample, &errors.point(inputs), errors.prediction.get(), false);
     }
 
     fn descend(&self, part: &mut Part<'_, B>) {
@@ -161,7 +133,7 @@ impl<B: Backend> Feedback<'_, B> {
     }
 
     /// The plain rule adds `rate · G Ψ` to W, and so `−rate · (a G) Ψ` to the layer's error.
-    fn descend_low_rank(&self, Part { group, stack, errors, .. }: &mut Part<'_, B>, rate: &[f64]) {
+    fn descend_low_rank(&self, Part { group, stack, errors }: &mut Part<'_, B>, rate: &[f64]) {
         let (kernels, activation, feedback) = (self.kernels, self.states[*group].activation(), feedback(stack));
         let error_is_fresh = errors.computed_from == Some(Versions::of(*group, stack, self.states));
         let factor = errors.factor.get();
@@ -180,5 +152,5 @@ impl<B: Backend> Feedback<'_, B> {
 }
 
 fn feedback<B: Backend>(stack: &Stack<B>) -> Matrices<B> {
-    stack.feedback.as_ref().expect("a signal's owner has Ψ").value.get().clone()
+    stack.feedback.as_ref().expect("hidden layers have Ψ under a direct rule").value.get().clone()
 }

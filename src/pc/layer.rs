@@ -11,7 +11,7 @@ use crate::{Result, error::check_shape};
 /// A Kolen-Pollack predictive-coding layer: it predicts `μ = f(z) W + b` from its input state `z`, or
 /// does the same by a convolution or a wrapped module.
 ///
-/// Inside a network, a hidden layer also holds the matrix Ψ that carries the network's
+/// Inside a network, every layer but the last also holds the matrix Ψ that carries the network's
 /// output error to the state that it predicts.
 #[derive(Module, Debug)]
 #[module(custom_display)]

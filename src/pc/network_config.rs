@@ -18,10 +18,6 @@ pub struct KppcNetworkConfig {
     /// The direct-feedback rule.
     #[config(default = "DirectFeedback::Gated")]
     pub direct: DirectFeedback,
-    /// Whether all states along a skip path take the direct signal of the topmost, which alone has a Ψ.
-    /// Their true gradients are nearly the same.
-    #[config(default = true)]
-    pub tied_feedback: bool,
     /// The output loss.
     #[config(default = "Output::CrossEntropy")]
     pub output: Output,
@@ -146,15 +142,6 @@ impl KppcNetworkConfig {
     /// The shape of a layer's Ψ, if it has one.
     pub(super) fn feedback_shape(&self, layer: usize) -> Option<[usize; 2]> {
         let present = self.direct != DirectFeedback::None && layer + 1 < self.layers.len();
-        (present && !self.is_tied_upward(layer)).then(|| [self.d_target(), self.layers[layer].d_output])
-    }
-
-    fn is_tied_upward(&self, layer: usize) -> bool {
-        self.tied_feedback && layer + 2 < self.layers.len() && self.layers[layer + 1].skip == Some(1)
-    }
-
-    /// The layer whose Ψ makes the direct signal of this one.
-    pub(super) fn feedback_owner(&self, layer: usize) -> usize {
-        (layer..self.layers.len()).find(|&owner| !self.is_tied_upward(owner)).unwrap_or(layer)
+        present.then(|| [self.d_target(), self.layers[layer].d_output])
     }
 }

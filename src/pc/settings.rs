@@ -26,7 +26,16 @@ impl LearningConfig {
     pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
         let adam_w = |rate: f64| OptimizerConfig { rate, ..OptimizerConfig::recommended(OptimizerKind::AdamW) };
         let is_readout = layer > 0 && layer + 1 == network.layers.len();
+        let skips = network.layers.iter().filter(|layer| layer.skip.is_some()).count();
+        let has_skip = network.layers.get(layer).is_some_and(|layer| layer.skip.is_some());
         let (weights, feedback, inference_rate) = match (network.direct, network.output) {
+            // Residual layers all push the same sum, so together they outrun the last layer as well.
+            (DirectFeedback::Gated, Output::CrossEntropy) if is_readout && skips > 0 => {
+                (adam_w(3e-2).with_beta_1(0.5), adam_w(1e-2), 0.03)
+            }
+            (DirectFeedback::Gated, Output::CrossEntropy) if has_skip && skips > 32 => {
+                (adam_w(3e-3 * (32.0 / skips as f64).sqrt()), adam_w(1e-2), 0.03)
+            }
             (DirectFeedback::Gated, Output::CrossEntropy) => (adam_w(3e-3), adam_w(1e-2), 0.03),
             // Direct feedback helps only once the last layer has aligned with Ψ. A squared error has no
             // bound, so hidden layers that outrun the last one blow up before that.

@@ -104,8 +104,7 @@ impl<B: Backend> Trainer<B> {
     /// [`network`](Self::network) after `load_record` or `map`. The optimisers and the states stay.
     pub fn set_network(&mut self, network: KppcNetwork<B>) -> Result<()> {
         network.check_shapes()?;
-        let layout =
-            |config: &KppcNetworkConfig| (config.layers.clone(), config.direct, config.tied_feedback, config.output);
+        let layout = |config: &KppcNetworkConfig| (config.layers.clone(), config.direct, config.output);
         if layout(&network.config) != layout(&self.config) {
             let [found, expected] = [&network.config, &self.config].map(|config| format!("{:?}", layout(config)));
             return Err(Error::invalid("the new network", found, expected));

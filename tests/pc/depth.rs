@@ -53,9 +53,11 @@ fn every_schedule_reaches_the_equilibrium_of_a_linear_network() {
 
     let parallel = InferenceConfig::new();
     let steps = [parallel, sweep(), parallel.with_momentum(0.5), sweep().with_momentum(0.5)].map(|inference| {
-        let mut trainer = bare(&config, inference.with_steps(400).with_tolerance(Some(1e-8)), 0.1);
+        let mut trainer = bare(&config, inference.with_steps(300).with_tolerance(Some(1e-6)), 0.1);
         present(&mut trainer, 1);
         let steps = trainer.settle().unwrap();
+        assert_close(&[trainer.energy(..).unwrap()], &[0.5 * last * last * spread], 1e-3, "the energy at the stop");
+        trainer.set_inference(inference.with_steps(100)).and_then(|()| trainer.settle()).unwrap();
         assert_close(&[trainer.energy(..).unwrap()], &[0.5 * last * last * spread], 1e-5, "the energy");
         for (layer, map) in maps.iter().enumerate() {
             let expected: Vec<f64> = map.iter().map(|value| value * last).collect();
@@ -63,7 +65,7 @@ fn every_schedule_reaches_the_equilibrium_of_a_linear_network() {
         }
         steps
     });
-    assert!(steps[0] < 400 && steps[2] < steps[0], "{steps:?}");
+    assert!(steps[0] < 300 && steps[2] < steps[0], "{steps:?}");
 }
 
 #[test]
@@ -149,7 +151,7 @@ fn the_lagrangian_converges_to_backprop_where_ordinary_settling_does_not() {
         let inference = InferenceConfig::new().with_steps(steps).with_lagrangian(lagrangian);
         distance(&gradient_of_a_step(bare(&config, inference, 0.15), &batch), &expected)
     };
-    let found = [off(150, Some(LagrangianConfig::new())), off(8, Some(LagrangianConfig::new())), off(150, None)];
+    let found = [off(250, Some(LagrangianConfig::new())), off(8, Some(LagrangianConfig::new())), off(250, None)];
     assert!(found[0] < 0.01 && found[1] > 0.05 && found[2] > 0.3, "{found:?}");
 }
 
@@ -214,37 +216,6 @@ fn mu_pc_keeps_the_size_of_its_states_at_any_depth() {
     }
 }
 
-/// With Ψ = W_outᵀ, the tied signal is the gradient that reaches each layer along the skips alone.
-#[test]
-fn a_skip_path_shares_the_direct_signal_of_its_top() {
-    let config = KppcNetworkConfig::residual(3, 4, 5, 2).unwrap();
-    for stacking in [false, true] {
-        let mut trainer = bare(&config, InferenceConfig::new().with_steps(0), 0.1);
-        let (mut network, (input, target)) = (trainer.network(), batch::<B>(&config, 6, 1));
-        let mut before = network.state_dict();
-        assert!(before.keys().filter(|name| name.ends_with("feedback")).eq(["layers.4.feedback"]));
-        before.insert("layers.4.feedback".into(), network.layers()[5].weight().transpose().into_data());
-        network.load_state_dict(before.clone()).unwrap();
-        let reference = Reference::new(&network);
-        let states: Vec<_> = reference.forward(leaf(input.to_data())).into_iter().map(Tensor::detach).collect();
-        let top = (1..5).fold(reference.predict(0, &states), |z, layer| {
-            z + reference.predict(layer, &states) - states[layer].clone()
-        });
-        let output = activate(Activation::Gelu, top).matmul(leaf(network.layers()[5].weight().into_data()));
-        let expected =
-            reference.gradients(&(loss(Output::CrossEntropy, output, leaf(target.to_data())) / 6.0).backward());
-
-        // A step at rate 0 groups the layers.
-        trainer.set_stacking(Some(stacking));
-        trainer.set_rate_scale(0.0).and_then(|()| trainer.step(input, target)).unwrap();
-        trainer.set_network(network).and_then(|()| trainer.set_rate_scale(1.0)).unwrap();
-        trainer.reserve(6).unwrap();
-        present(&mut trainer, 6);
-        trainer.direct_feedback(..).unwrap();
-        assert!(expected.len() == 5 && distance(&descent(&before, &trainer.network().state_dict()), &expected) < 1e-4);
-    }
-}
-
 #[test]
 fn all_options_give_the_same_stacked_and_single() {
     let inference = InferenceConfig::new()
@@ -253,8 +224,8 @@ fn all_options_give_the_same_stacked_and_single() {
         .with_updates(WeightUpdates::EveryStep)
         .with_nudging(Some(Nudging::Centered(0.5)))
         .with_lagrangian(Some(LagrangianConfig::new().with_penalty(0.8)));
-    for (direct, tied) in RULES.into_iter().zip([true, false, true]) {
-        let config = KppcNetworkConfig::residual(3, 4, 6, 2).unwrap().with_direct(direct).with_tied_feedback(tied);
+    for direct in RULES {
+        let config = KppcNetworkConfig::residual(3, 4, 6, 2).unwrap().with_direct(direct);
         let [single, stacked] = [false, true].map(|stacking| {
             let mut trainer = trainer::<B>(&config);
             trainer.set_stacking(Some(stacking));

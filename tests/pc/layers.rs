@@ -58,12 +58,14 @@ fn a_mixed_network_learns_under_every_rule_and_survives_a_checkpoint() {
     let folder = tempfile::tempdir().unwrap();
     for direct in RULES {
         let config = mixed().with_direct(direct);
-        let (mut trainer, (input, target)) = (stepped::<B>(&config, 1), batch::<B>(&config, 3, 0));
+        let (mut trainer, (input, target)) =
+            (Trainer::<B>::new(config.init(&Default::default()).unwrap()).unwrap(), batch::<B>(&config, 3, 0));
+        trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
         let loss = |output: Tensor<B, 2>| {
             -values((burn::tensor::activation::log_softmax(output, 1) * target.clone()).sum())[0]
         };
-        let losses: Vec<f64> = (0..15).map(|_| loss(trainer.step(input.clone(), target.clone()).unwrap())).collect();
-        assert!(losses[14] < 0.7 * losses[0], "{direct}: {losses:?}");
+        let losses: Vec<f64> = (0..60).map(|_| loss(trainer.step(input.clone(), target.clone()).unwrap())).collect();
+        assert!(losses[59] < 0.5 * losses[0], "{direct}: {losses:?}");
         trainer.save(folder.path().join("run"), &DataInfo::default()).unwrap();
         let (loaded, _) = KppcNetwork::<B>::load(folder.path().join("run"), &Default::default()).unwrap();
         assert_eq!(values(loaded.forward(input.clone())), values(trainer.network().forward(input)));

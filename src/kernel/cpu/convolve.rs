@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::{
     matmul::{Job, Start},
     pack::View,
-    sliding::Walk,
+    sliding::{Maximum, Walk},
 };
-use crate::kernel::Convolution;
+use crate::kernel::{Convolution, Pooling};
 
 /// The weight gradient is summed in this many parts, so that it does not depend on the threads.
 pub const PARTS: usize = 8;
@@ -23,11 +23,17 @@ pub struct Plan<'a> {
     shape: &'a Convolution,
     scale: f32,
     kernel: Walk,
-    pool: Option<Walk>,
+    pool: Pool,
     /// The places of the kernel.
     places: usize,
     /// The values of a sample of the input, and of the output.
     widths: [usize; 2],
+}
+
+enum Pool {
+    None,
+    Max(Maximum),
+    Average(Walk),
 }
 
 fn view(values: &[f32], stride: usize) -> View<'_> {
@@ -40,7 +46,11 @@ impl<'a> Plan<'a> {
             shape,
             scale: scale as f32,
             kernel: Walk::new(&shape.window, shape.image()),
-            pool: shape.pooling.map(|pooling| Walk::new(pooling.window(), shape.unpooled())),
+            pool: match &shape.pooling {
+                None => Pool::None,
+                Some(Pooling::Max(window)) => Pool::Max(Maximum::new(Walk::new(window, shape.unpooled()))),
+                Some(Pooling::Average(window)) => Pool::Average(Walk::new(window, shape.unpooled())),
+            },
             places: shape.unpooled().iter().product(),
             widths: shape.widths(),
         }
@@ -67,11 +77,13 @@ impl<'a> Plan<'a> {
                 let outputs = out.chunks_mut(d_output).zip(switches.chunks_mut(d_switches));
                 for ((out, switches), sample) in outputs.zip(input.chunks(d_input)) {
                     self.kernel.unfold(patches, sample);
-                    let product = if self.pool.is_some() { &mut *full } else { &mut *out };
+                    let product = if self.shape.pooling.is_some() { &mut *full } else { &mut *out };
                     let factors = [view(weight, channels).transpose(), view(patches, self.places)];
                     Job::new(product, self.places, self.shape.patch(), Start::Zero, self.scale, factors).alone();
-                    if let Some((walk, pooling)) = self.pool.as_ref().zip(self.shape.pooling.as_ref()) {
-                        walk.pool(pooling, out, switches, full);
+                    match &self.pool {
+                        Pool::None => {}
+                        Pool::Max(maximum) => maximum.pool(out, switches, full),
+                        Pool::Average(walk) => walk.average(out, full),
                     }
                     for (plane, bias) in out.chunks_mut(d_output / channels).zip(bias.unwrap_or_default()) {
                         plane.iter_mut().for_each(|value| *value += bias);
@@ -84,8 +96,13 @@ impl<'a> Plan<'a> {
     /// One sample's error before pooling, as `[channels, places]`.
     fn unpool<'b>(&self, full: &'b mut [f32], error: &'b [f32], switches: Option<&[f32]>, row: usize) -> View<'b> {
         let own = row * self.widths[1]..(row + 1) * self.widths[1];
-        let Some(walk) = &self.pool else { return view(&error[own], self.places) };
-        walk.unpool(full, &error[own.clone()], switches.map(|switches| &switches[own]));
+        match &self.pool {
+            Pool::None => return view(&error[own], self.places),
+            Pool::Max(maximum) => {
+                maximum.unpool(full, &error[own.clone()], &switches.expect("a prediction came first")[own])
+            }
+            Pool::Average(walk) => walk.unaverage(full, &error[own]),
+        }
         view(full, self.places)
     }
 

@@ -1,6 +1,6 @@
 //! A window's walk over one image: gathering patches, pooling, and the transpose of each.
 
-use crate::kernel::{Pooling, Window};
+use crate::kernel::Window;
 
 /// Neighbouring places at which one cell of the window lies inside the image.
 struct Run {
@@ -17,9 +17,6 @@ pub struct Walk {
     pixels: usize,
     places: usize,
     cells: usize,
-    /// For each place and each cell, the parts of the pixel's index that they stand for.
-    corners: Vec<usize>,
-    offsets: Vec<usize>,
 }
 
 /// Gives the two usual strides loops of their own.
@@ -55,17 +52,7 @@ impl Walk {
                 Some(Run { cell, place: y * across + left, pixel, length })
             }));
         }
-        let border = window.padding[0] * image[1] + window.padding[1];
-        let corner = |at: usize| at / across * window.stride[0] * image[1] + at % across * window.stride[1];
-        Self {
-            runs,
-            step: window.stride[1],
-            pixels: image[0] * image[1],
-            places: down * across,
-            cells,
-            corners: (0..down * across).map(|place| corner(place).wrapping_sub(border)).collect(),
-            offsets: (0..cells).map(|cell| cell / window.size[1] * image[1] + cell % window.size[1]).collect(),
-        }
+        Self { runs, step: window.stride[1], pixels: image[0] * image[1], places: down * across, cells }
     }
 
     /// `patches` is `[images, cells, places]`. What lies in the border is left as it is.
@@ -98,38 +85,84 @@ impl Walk {
         }
     }
 
-    /// Max pooling notes the winning cell of each window in `switches`.
-    pub fn pool(&self, pooling: &Pooling, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
-        let is_max = matches!(pooling, Pooling::Max(_));
-        out.fill(if is_max { f32::NEG_INFINITY } else { 0.0 });
-        for (plane, image) in images.chunks(self.pixels).enumerate() {
+    pub fn average(&self, out: &mut [f32], images: &[f32]) {
+        out.fill(0.0);
+        let share = 1.0 / self.cells as f32;
+        for (out, image) in out.chunks_mut(self.places).zip(images.chunks(self.pixels)) {
             with_step!(self, |step| for run in &self.runs {
-                let places = plane * self.places + run.place..plane * self.places + run.place + run.length;
-                let (out, image) = (&mut out[places.clone()], &image[run.pixel..][..(run.length - 1) * step + 1]);
-                if !is_max {
-                    out.iter_mut().enumerate().for_each(|(at, sum)| *sum += image[at * step] / self.cells as f32);
-                    continue;
-                }
-                for (at, (best, switch)) in out.iter_mut().zip(&mut switches[places]).enumerate() {
-                    let value = image[at * step];
-                    // The first cell always wins, even at −∞. A branch here would be a coin toss.
-                    let wins = (value > *best) | value.is_nan() | (*best == f32::NEG_INFINITY);
-                    let mask = u32::from(wins).wrapping_neg();
-                    let pick = |new: f32, old: f32| f32::from_bits(new.to_bits() & mask | old.to_bits() & !mask);
-                    (*best, *switch) = (pick(value, *best), pick(run.cell as f32, *switch));
-                }
+                let image = &image[run.pixel..][..(run.length - 1) * step + 1];
+                out[run.place..][..run.length]
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, sum)| *sum += share * image[at * step]);
             });
         }
     }
 
-    pub fn unpool(&self, images: &mut [f32], error: &[f32], switches: Option<&[f32]>) {
-        let Some(switches) = switches else { return self.spread(images, error, 0, 1.0 / self.cells as f32) };
-        images.fill(0.0);
-        let planes = error.chunks(self.places).zip(switches.chunks(self.places));
-        for (image, (error, switches)) in images.chunks_mut(self.pixels).zip(planes) {
-            for ((error, switch), corner) in error.iter().zip(switches).zip(&self.corners) {
-                image[corner.wrapping_add(self.offsets[*switch as u32 as usize])] += error;
+    pub fn unaverage(&self, images: &mut [f32], error: &[f32]) {
+        self.spread(images, error, 0, 1.0 / self.cells as f32);
+    }
+}
+
+/// Max pooling, which notes the winning cell of each window as its switch.
+pub struct Maximum {
+    /// For each place, the pixel of each cell. A cell in the border repeats one that is not.
+    sources: Vec<usize>,
+    pixels: usize,
+    cells: usize,
+}
+
+impl Maximum {
+    pub fn new(walk: Walk) -> Self {
+        let mut sources = vec![usize::MAX; walk.places * walk.cells];
+        for run in &walk.runs {
+            (0..run.length)
+                .for_each(|at| sources[(run.place + at) * walk.cells + run.cell] = run.pixel + at * walk.step);
+        }
+        for window in sources.chunks_mut(walk.cells) {
+            let inside = window.iter().copied().min().unwrap_or(0);
+            window.iter_mut().filter(|pixel| **pixel == usize::MAX).for_each(|pixel| *pixel = inside);
+        }
+        Self { sources, pixels: walk.pixels, cells: walk.cells }
+    }
+
+    pub fn pool(&self, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
+        let places = self.sources.len() / self.cells;
+        let planes = out.chunks_mut(places).zip(switches.chunks_mut(places));
+        for ((out, switches), image) in planes.zip(images.chunks(self.pixels)) {
+            let results = out.iter_mut().zip(switches);
+            let write = |((out, switch), found): ((&mut f32, &mut f32), (f32, f32))| (*out, *switch) = found;
+            // The usual window gets a loop that is unrolled.
+            match self.cells {
+                4 => results
+                    .zip(self.sources.as_chunks::<4>().0.iter().map(|window| winner(window, image)))
+                    .for_each(write),
+                cells => results.zip(self.sources.chunks(cells).map(|window| winner(window, image))).for_each(write),
             }
         }
     }
+
+    pub fn unpool(&self, images: &mut [f32], error: &[f32], switches: &[f32]) {
+        images.fill(0.0);
+        let places = self.sources.len() / self.cells;
+        let planes = error.chunks(places).zip(switches.chunks(places));
+        for (image, (error, switches)) in images.chunks_mut(self.pixels).zip(planes) {
+            for ((error, switch), window) in error.iter().zip(switches).zip(self.sources.chunks_exact(self.cells)) {
+                image[window[*switch as i32 as usize]] += error;
+            }
+        }
+    }
+}
+
+/// The largest value, or NaN if there is one, and its cell. It has no branch, which would be a coin toss.
+#[inline(always)]
+fn winner(window: &[usize], image: &[f32]) -> (f32, f32) {
+    let (mut best, mut switch, mut sum) = (image[window[0]], 0i32, image[window[0]]);
+    for (cell, &pixel) in (1..).zip(&window[1..]) {
+        let value = image[pixel];
+        switch = switch.max(cell * i32::from(value > best));
+        best = if value > best { value } else { best };
+        sum += value;
+    }
+    (if sum.is_nan() { sum } else { best }, switch as f32)
 }
