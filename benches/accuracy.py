@@ -18,7 +18,7 @@ SEEDS = (0, 1, 2)
 OPTIONS = (
     "",
     "--plain-gan",
-    "--noise-clusters 0",
+    "--noise-centers 0",
     "--instance-noise 0",
     "--diversity distance",
     "--packing 2",
@@ -28,11 +28,15 @@ OPTIONS = (
 )
 
 
-def last_lines(command: str) -> list[str]:
+def outputs(command: str) -> list[list[str]]:
     example, *flags = command.split()
     flags = [FASHION if flag == "FASHION" else flag for flag in flags]
     runs = ([f"target/release/examples/{example}", *flags, "--seed", str(seed)] for seed in SEEDS)
-    return [subprocess.run(run, check=True, capture_output=True, text=True).stdout.splitlines()[-1] for run in runs]
+    return [subprocess.run(run, check=True, capture_output=True, text=True).stdout.splitlines() for run in runs]
+
+
+def last_lines(command: str) -> list[str]:
+    return [lines[-1] for lines in outputs(command)]
 
 
 def summary(values: list[float]) -> str:
@@ -79,6 +83,29 @@ def options() -> None:
         report(f"evolve --data grid --generations 2000 {flags}", "modes", "high_quality", "reverse_kl")
 
 
+def convolution() -> None:
+    report("convolve --data FASHION", "test_accuracy", "train_seconds")
+
+
+def depth() -> None:
+    for layers in (32, 128):
+        for method in ("backprop", "sweep", "dkp"):
+            report(f"deep --data FASHION --depth {layers} --method {method}", "test_accuracy", "train_seconds")
+
+
+def settling() -> None:
+    """The methods whose time grows with the square of the depth."""
+    for flags in ("--method pc", "--method lagrangian", "--method lagrangian --depth 128 --width 32"):
+        report(f"deep --data FASHION {flags}", "test_accuracy", "train_seconds")
+
+
+def beyond() -> None:
+    for command in ("head", "recall --data FASHION --plot target/recall.svg", "track"):
+        for lines in zip(*outputs(command)):
+            figures = [float(re.search(r"[\d.]+", line.rpartition(":")[2])[0]) for line in lines]
+            print(f"{lines[0].rpartition(':')[0]}: {summary(figures)}", flush=True)
+
+
 def others() -> None:
     for command in ("regress", "vowels"):
         figures = [[float(number) for number in re.findall(r"\d+\.\d+", line)] for line in last_lines(command)]
@@ -86,6 +113,7 @@ def others() -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (classify, race, evolve, digits, options, others)}
+    known = (classify, race, convolution, depth, settling, beyond, evolve, digits, options, others)
+    sections = {section.__name__: section for section in known}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -42,7 +42,7 @@ fn train(flags: &Flags, data: &Split, mut encoder: Linear<Autodiff<B>>, frozen: 
             let batch = batch?;
             let features = encoder.forward(batch.inputs);
             let step = head.step_as_head(features.clone().inner(), batch.targets.inner())?;
-            let gradients = (features * Tensor::from_inner(step.input_gradient)).sum().backward();
+            let gradients = step.backward(features);
             if !frozen {
                 let gradients = GradientsParams::from_grads(gradients, &encoder);
                 encoder = optimizer.step(3e-3, encoder, gradients);

@@ -46,7 +46,7 @@ fn run(flags: &Flags) -> Outcome {
     let column = |name: &String| format!("{}({name})", if has_logits { "p" } else { "score" });
     let mut table = csv::Writer::from_writer(std::io::stdout().lock());
     table.write_record(["label".to_string()].into_iter().chain(data.class_names.iter().map(column)))?;
-    for batch in DenseBreeder::new(500)?.batches::<B, _, _>(&Examples::unlabelled(samples), 0, &device)? {
+    for batch in DenseBreeder::new(500)?.batches::<B, _, _>(&Examples::unlabeled(samples), 0, &device)? {
         let output = network.forward(batch?.inputs);
         let values: Vec<f32> = if has_logits { softmax(output, 1) } else { output }.into_data().iter().collect();
         for row in values.chunks(data.class_names.len()) {

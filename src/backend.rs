@@ -21,7 +21,7 @@ macro_rules! choose {
         choose! { $($rest)* }
     };
     () => {
-        compile_error!("the feature `gpu` is only a part of `wgpu`, `cuda` and `rocm`: name one of those");
+        compile_error!("the feature `_gpu` is only a part of `wgpu`, `cuda` and `rocm`: name one of those");
     };
 }
 
@@ -45,7 +45,7 @@ pub type DefaultBackend = chosen::Backend;
 /// call on a GPU backend it replaces the panic hook, so call it before you start other threads.
 pub fn default_device() -> Result<Device<DefaultBackend>> {
     static TRIAL: OnceLock<Result<()>> = OnceLock::new();
-    if cfg!(feature = "gpu") {
+    if cfg!(feature = "_gpu") {
         TRIAL.get_or_init(try_device).clone()?;
     }
     Ok(Default::default())

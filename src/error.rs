@@ -85,6 +85,13 @@ pub enum Error {
         /// What the backend said.
         cause: String,
     },
+    /// Your own code failed, in a callback or a custom function.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Other {
+        /// Its message.
+        cause: String,
+    },
     /// A file could not be read, understood or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
@@ -103,7 +110,18 @@ impl std::fmt::Debug for Error {
     }
 }
 
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::other(cause)
+    }
+}
+
 impl Error {
+    /// An error of your own, to return from a callback.
+    pub fn other(cause: impl std::fmt::Display) -> Self {
+        Self::Other { cause: cause.to_string() }
+    }
+
     pub(crate) fn shape(what: impl ToString, expected: &[usize], found: &[usize]) -> Self {
         Self::Shape { what: what.to_string(), expected: expected.to_vec(), found: found.to_vec() }
     }
@@ -144,4 +162,9 @@ pub(crate) fn check_fraction(what: impl ToString, value: f64) -> Result<()> {
 
 pub(crate) fn check_size(what: impl ToString, bytes: u64, limit: u64) -> Result<()> {
     if bytes <= limit { Ok(()) } else { Err(Error::TooLarge { what: what.to_string(), bytes, limit }) }
+}
+
+/// The values in a tensor of this shape. It saturates, so that a size check refuses what would overflow.
+pub(crate) fn size_of_shape(shape: &[usize]) -> usize {
+    shape.iter().copied().fold(1, usize::saturating_mul)
 }

@@ -38,3 +38,11 @@ pub(crate) fn forward_only<B: AutodiffBackend, T>(device: &B::Device, work: impl
         result
     })
 }
+
+/// Runs `output`'s graph backward from this gradient. Burn itself can start only from ones.
+pub(crate) fn backward_from<B: AutodiffBackend, const D: usize>(
+    output: Tensor<B, D>,
+    gradient: Tensor<B::InnerBackend, D>,
+) -> B::Gradients {
+    exclusive(|| (output * Tensor::from_inner(gradient)).sum().backward())
+}

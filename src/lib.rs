@@ -5,12 +5,24 @@
 //! - [`data`] and [`batch`]: files, batches and sequences.
 //! - [`autograd`]: a shared-handle `Variable`.
 //! - [`checkpoint`]: saving and resuming.
+//! - [`cluster`]: training across machines.
+//!
+//! ```
+//! use backburn::pc::{FitConfig, KppcNetworkConfig, Trainer};
+//!
+//! let mut digits = backburn::data::digits();
+//! digits.standardize()?;
+//! let config = KppcNetworkConfig::from_sizes(&[64, 32, 10]);
+//! let mut trainer = Trainer::<backburn::DefaultBackend>::new(config.init(&backburn::default_device()?)?)?;
+//! trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(1), |_| Ok(()))?;
+//! # Ok::<(), backburn::Error>(())
+//! ```
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
 
 pub mod autograd;
-#[cfg(any(feature = "ndarray", feature = "flex", feature = "gpu"))]
+#[cfg(any(feature = "ndarray", feature = "flex", feature = "_gpu"))]
 mod backend;
 pub mod batch;
 pub mod checkpoint;
@@ -27,13 +39,19 @@ mod optimizer;
 pub mod pc;
 mod random;
 mod schedule;
+#[cfg(feature = "train")]
+mod scheduler;
 
-#[cfg(any(feature = "ndarray", feature = "flex", feature = "gpu"))]
+#[cfg(any(feature = "ndarray", feature = "flex", feature = "_gpu"))]
 pub use backend::{DefaultBackend, default_device};
+/// The Burn that this crate is built on, so that you need not name its version again.
+pub use burn;
 pub use error::{Error, Result};
 pub use kernel::{Activation, with_portable_kernels};
 pub use optimizer::{OptimizerConfig, OptimizerKind};
 pub use schedule::{Annealing, Schedule};
+#[cfg(feature = "train")]
+pub use scheduler::Scheduler;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

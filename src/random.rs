@@ -5,7 +5,7 @@ use burn::prelude::*;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rand_distr::StandardNormal;
 
-pub(crate) type Generator = Xoshiro256PlusPlus;
+pub(crate) type Rng = Xoshiro256PlusPlus;
 
 /// What numbers are drawn for. Each purpose has streams of its own, so none disturbs another.
 #[derive(Clone, Copy)]
@@ -16,23 +16,24 @@ pub(crate) enum Purpose {
     Split = 4,
     Fill = 5,
     Buckets = 6,
-    Clusters = 7,
+    Centers = 7,
     Evolution = 8,
     Samples = 9,
     Nudging = 10,
     Probe = 11,
+    Dropout = 12,
 }
 
 /// Stream number `index` of a purpose. A run's random state is thus its seed and its counters.
-pub(crate) fn generator(seed: u64, purpose: Purpose, index: u64) -> Generator {
-    let mix = |key: u64| Generator::seed_from_u64(key).random::<u64>();
-    Generator::seed_from_u64(mix(mix(seed) ^ purpose as u64) ^ index)
+pub(crate) fn generator(seed: u64, purpose: Purpose, index: u64) -> Rng {
+    let mix = |key: u64| Rng::seed_from_u64(key).random::<u64>();
+    Rng::seed_from_u64(mix(mix(seed) ^ purpose as u64) ^ index)
 }
 
 pub(crate) fn normal<B: Backend, const D: usize>(
     shape: [usize; D],
     deviation: f64,
-    generator: &mut Generator,
+    generator: &mut Rng,
     device: &B::Device,
 ) -> Tensor<B, D> {
     let values: Vec<B::FloatElem> =

@@ -1,5 +1,5 @@
 //! What training allocates on the tuned CPU kernels. One test alone, since the allocator sees every thread.
-#![cfg(not(feature = "gpu"))]
+#![cfg(not(feature = "_gpu"))]
 
 mod common;
 

@@ -1,6 +1,6 @@
 //! Real `mpirun` jobs on this machine, over shared memory and loopback. Each rank is this program,
 //! running the one ignored test.
-#![cfg(feature = "mpi")]
+#![cfg(all(feature = "mpi", feature = "ndarray"))]
 
 mod common;
 
@@ -20,8 +20,11 @@ use backburn::{
         Trainer, WeightUpdates,
     },
 };
-use burn::backend::Autodiff;
-use common::*;
+use burn::backend::{Autodiff, NdArray};
+use common::{assert_close, assert_refused, assert_same_parameters, one_hot, uniform, values};
+
+/// A software GPU would make many ranks slow.
+type B = NdArray;
 
 const RULES: [DirectFeedback; 3] = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None];
 
@@ -47,7 +50,7 @@ fn succeeds(ranks: usize, job: &str, folder: &Path) {
 /// In batches of 8, the last has one row, so some shards are uneven and some empty.
 fn examples() -> Examples {
     let samples = Samples::new(values(uniform::<B, 1>([25 * 16], 0)), &[16]).unwrap();
-    Examples::labelled(samples, (0..25).map(|index| index % 3).collect(), 0..3).unwrap()
+    Examples::labeled(samples, (0..25).map(|index| index % 3).collect(), 0..3).unwrap()
 }
 
 fn fit_config() -> FitConfig {
@@ -117,9 +120,9 @@ fn evolutions_agree(cluster: &Cluster) {
             let mut evolution = config.init(Population::new(members.collect()).unwrap(), mlp(&[16, 5, 1], 9)).unwrap();
             evolution.set_cluster(cluster.clone());
             let mut reports = Vec::new();
-            let note = |_: &_, generation: &backburn::gan::Generation| {
-                reports.push(format!("{generation:?}"));
-                Ok(true)
+            let note = |progress: &mut backburn::gan::Progress<'_, _, 2>| {
+                reports.push(format!("{:?}", progress.generation));
+                Ok(())
             };
             evolution.fit(&examples(), 6, note).unwrap();
             (reports, values(flatten(&evolution.population())))

@@ -1,5 +1,5 @@
 //! Long loops hold no more memory than short ones. One test alone, since the allocator sees every thread.
-#![cfg(not(feature = "gpu"))]
+#![cfg(not(feature = "_gpu"))]
 
 mod common;
 

@@ -23,24 +23,25 @@ pub fn fit(
     config: &FitConfig,
 ) -> Outcome<Vec<Epoch>> {
     let (info, bar) = (DataInfo::new(&data.train, &data.feature_names), Bar::new());
+    let save = |trainer: &Trainer<B>| if common::leads() { trainer.save(path, &info) } else { Ok(()) };
     let on_progress = |progress: &mut Progress<'_, B>| {
         flags.run.show(&bar, progress);
-        let interrupted = common::interrupted();
-        if interrupted {
+        if common::interrupted() {
             progress.stop();
         }
-        let is_due = interrupted || progress.finished.is_some();
-        if is_due && common::leads() { progress.trainer.save(path, &info) } else { Ok(()) }
+        if progress.finished.is_some() { save(progress.trainer) } else { Ok(()) }
     };
     common::catch_interrupts()?;
     let report = if flags.resume && path.exists() {
         restore(path, &mut trainer, config, &info)?;
         trainer.resume(&data.train, Some(&data.test), on_progress)?
     } else {
+        common::keep_previous(path)?;
         trainer.fit(&data.train, Some(&data.test), config, on_progress)?
     };
     if report.steps < report.total_steps {
-        return Err(format!("interrupted at step {}; go on with --resume", report.steps).into());
+        save(&trainer)?;
+        return Err(format!("interrupted and saved at step {}; go on with --resume", report.steps).into());
     }
     Ok(Epoch::all(&report))
 }

@@ -10,6 +10,7 @@ pub mod results;
 
 use std::{
     fmt::Display,
+    path::Path,
     process::ExitCode,
     sync::{
         OnceLock,
@@ -66,6 +67,16 @@ pub fn device() -> Outcome<Device<DefaultBackend>> {
 /// Lets a fit reach a point at which it can be saved after Ctrl-C.
 pub fn catch_interrupts() -> Outcome {
     Ok(ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?)
+}
+
+/// A forgotten `--resume` must not cost the run that is already in the file.
+pub fn keep_previous(checkpoint: &Path) -> Outcome {
+    if leads() && checkpoint.is_file() {
+        let previous = checkpoint.with_added_extension("previous");
+        std::fs::copy(checkpoint, &previous).map_err(|error| format!("{}: {error}", previous.display()))?;
+        note(format_args!("starting afresh; the earlier run is now in {}", previous.display()));
+    }
+    Ok(())
 }
 
 pub fn interrupted() -> bool {

@@ -34,7 +34,7 @@ pub struct Flags {
     pub checkpoint: Option<PathBuf>,
     /// Generations from one save to the next
     #[arg(long, value_name = "N", default_value = "500", requires = "checkpoint")]
-    pub interval: std::num::NonZeroU64,
+    pub checkpoint_interval: std::num::NonZeroUsize,
     /// Go on from the checkpoint, if there is one yet
     #[arg(long, requires = "checkpoint")]
     pub resume: bool,
@@ -59,9 +59,9 @@ pub struct Flags {
     /// The samples that the discriminator sees at once
     #[arg(long, value_name = "M", default_value_t = 1)]
     pub packing: usize,
-    /// Clusters in the generators' noise, or 0 for a plain normal [default: 400 for up to 3 features, else 0]
+    /// Fixed points that the generators' noise lies around, or 0 for a plain normal [default: 400 for up to 3 features, else 0]
     #[arg(long, value_name = "N")]
-    pub noise_clusters: Option<usize>,
+    pub noise_centers: Option<usize>,
     /// The first deviation of the noise on all that the discriminator sees [default: 0.5 for up to 3 features, else 1]
     #[arg(long, value_name = "X")]
     pub instance_noise: Option<f64>,

@@ -13,7 +13,7 @@ use backburn::{
     DefaultBackend, OptimizerKind,
     batch::Standardizer,
     checkpoint::DataInfo,
-    gan::{Evolution, EvolutionConfig, Generation, Member, MlpConfig, Population, Selection},
+    gan::{Evolution, EvolutionConfig, Member, MlpConfig, Population, Progress, Selection},
 };
 use burn::{backend::Autodiff, tensor::Device};
 use clap::Parser;
@@ -47,7 +47,7 @@ fn build(flags: &Flags, width: usize, points: bool, device: &Device<B>) -> Outco
         .with_crossover(flags.crossover)
         .with_mixture(flags.mixture)
         .with_packing(flags.packing)
-        .with_noise_clusters(flags.noise_clusters.unwrap_or(if points { 400 } else { 0 }))
+        .with_noise_centers(flags.noise_centers.unwrap_or(if points { 400 } else { 0 }))
         .with_instance_noise(instance_noise)
         .with_seed(flags.seed);
     if !points {
@@ -77,11 +77,21 @@ fn run(flags: &Flags) -> Outcome {
     evolution.set_cluster(cluster);
     let resumed = saving::prepare(flags, &mut evolution, &info)?;
     let (bar, started, mut winners) = (Bar::new(), Instant::now(), Vec::new());
-    let on_generation = |evolution: &Evolution<B, 2>, generation: &Generation| {
-        winners.push(generation.winner().unwrap_or("none valid").to_string());
-        let loss = format!("discriminator loss {:.3}", generation.discriminator_loss);
-        bar.update(evolution.generations() as usize, flags.generations, loss);
-        saving::save_if_due(flags, evolution, &info)
+    let on_generation = |progress: &mut Progress<'_, B, 2>| {
+        winners.push(progress.generation.winner().unwrap_or("none valid").to_string());
+        bar.update(
+            progress.done,
+            progress.total,
+            format!("discriminator loss {:.3}", progress.generation.discriminator_loss),
+        );
+        if common::interrupted() {
+            progress.stop();
+        }
+        if progress.done % flags.checkpoint_interval == 0 {
+            saving::save(flags, progress.evolution, &info)
+        } else {
+            Ok(())
+        }
     };
     if resumed {
         evolution.resume(&train, on_generation)
@@ -90,8 +100,11 @@ fn run(flags: &Flags) -> Outcome {
     }?;
     let train_seconds = started.elapsed().as_secs_f64();
     drop(bar);
+    saving::save(flags, &evolution, &info)?;
     if evolution.generations() < flags.generations as u64 {
-        return Err(format!("interrupted at generation {}; go on with --resume", evolution.generations()).into());
+        return Err(
+            format!("interrupted and saved at generation {}; go on with --resume", evolution.generations()).into()
+        );
     }
     if !common::leads() {
         return Ok(());

@@ -9,7 +9,6 @@ use backburn::{
     gan::{coverage, mmd},
     pc::{FitConfig, KppcNetworkConfig, Trainer},
 };
-use burn::prelude::*;
 use serde_json::{Value, json};
 
 use crate::common::data_flags::DataFlags;
@@ -23,7 +22,7 @@ pub enum Problem {
     /// Equal Gaussians. The trainer sees their samples only.
     Modes {
         train: Examples,
-        centres: Samples,
+        centers: Samples,
         sigma: f64,
     },
     Data(Split),
@@ -67,14 +66,14 @@ impl Problem {
         Self::modes((0..8).map(|mode| (TAU * f64::from(mode) / 8.0).sin_cos().into()).collect(), 0.01, seed)
     }
 
-    fn modes(centres: Vec<[f64; 2]>, sigma: f64, seed: u64) -> Result<Self> {
+    fn modes(centers: Vec<[f64; 2]>, sigma: f64, seed: u64) -> Result<Self> {
         let points = normal(2 * DRAWN, seed)?
             .into_iter()
-            .zip(centres.as_flattened().iter().cycle())
-            .map(|(noise, centre)| centre + sigma * noise);
+            .zip(centers.as_flattened().iter().cycle())
+            .map(|(noise, center)| center + sigma * noise);
         Ok(Self::Modes {
-            train: Examples::unlabelled(Samples::new(points.collect(), &[2])?),
-            centres: Samples::from_rows(&centres)?,
+            train: Examples::unlabeled(Samples::new(points.collect(), &[2])?),
+            centers: Samples::from_rows(&centers)?,
             sigma,
         })
     }
@@ -102,8 +101,8 @@ impl Problem {
     pub fn measure(&self, samples: &Samples) -> Result<Value> {
         let data = match self {
             Self::Data(data) => data,
-            Self::Modes { centres, sigma, .. } => {
-                let found = coverage(samples, centres, *sigma)?;
+            Self::Modes { centers, sigma, .. } => {
+                let found = coverage(samples, centers, *sigma)?;
                 return Ok(
                     json!({"modes": found.modes, "high_quality": found.high_quality, "reverse_kl": found.reverse_kl, "spread": found.spread}),
                 );
@@ -138,7 +137,7 @@ fn gaussian_like(train: &Samples) -> Result<Samples> {
         .zip(varies.iter().cycle())
         .map(|(draw, &varies)| draw * f64::from(varies))
         .collect();
-    standardizer.restore(&mut draws);
+    standardizer.unstandardize(&mut draws);
     Samples::new(draws, &[width])
 }
 
@@ -151,12 +150,9 @@ fn class_shares(data: &Split, samples: &Samples) -> Result<Vec<f64>> {
     let epochs = (80_000 / data.train.samples().count()).clamp(2, 20);
     trainer.fit(&data.train, None, &FitConfig::new().with_epochs(epochs), |_| Ok(()))?;
 
-    let input = TensorData::new(
-        values(&samples.clone().standardized(&standardizer)?, MEASURED),
-        [samples.count(), samples.width()],
-    );
+    let input = samples.clone().standardized(&standardizer)?.to_tensor(&device);
     let mut shares = vec![0.0; classes];
-    for class in trainer.network().forward(Tensor::from_data(input, &device)).argmax(1).into_data().iter::<i64>() {
+    for class in trainer.network().forward(input).argmax(1).into_data().iter::<i64>() {
         shares[class as usize] += 1.0;
     }
     Ok(shares.into_iter().map(|count| count / samples.count() as f64).collect())

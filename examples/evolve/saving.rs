@@ -23,17 +23,15 @@ pub fn prepare(flags: &Flags, evolution: &mut Evolution<B, 2>, data: &DataInfo) 
     let resumes = flags.resume && path.exists();
     if resumes {
         check_same("data", &evolution.restore(path)?, data)?;
-        check_same("generations", &evolution.fit_progress().map(|(_, total)| total), &Some(flags.generations))?;
+        check_same("generations", &evolution.fit_generations(), &Some(flags.generations))?;
+    } else {
+        common::keep_previous(path)?;
     }
     Ok(resumes)
 }
 
-/// Says whether to go on.
-pub fn save_if_due(flags: &Flags, evolution: &Evolution<B, 2>, data: &DataInfo) -> Result<bool> {
-    let (done, interrupted) = (evolution.generations(), common::interrupted());
-    let is_due = interrupted || done % flags.interval == 0 || done == flags.generations as u64;
-    flags.checkpoint.iter().filter(|_| is_due && common::leads()).try_for_each(|path| evolution.save(path, data))?;
-    Ok(!interrupted)
+pub fn save(flags: &Flags, evolution: &Evolution<B, 2>, data: &DataInfo) -> Result<()> {
+    flags.checkpoint.iter().filter(|_| common::leads()).try_for_each(|path| evolution.save(path, data))
 }
 
 /// Samples in the data's own units, from the mixture if that has evolved.
@@ -41,7 +39,7 @@ pub fn sample(evolution: &Evolution<B, 2>, data: &DataInfo, count: usize, seed: 
     let samples =
         if evolution.config().mixture { evolution.sample_mixture(count, seed) } else { evolution.sample(count, seed) }?;
     let (width, mut values) = (samples.dims()[1], samples.into_data().iter().collect::<Vec<f64>>());
-    data.standardizer.iter().for_each(|standardizer| standardizer.restore(&mut values));
+    data.standardizer.iter().for_each(|standardizer| standardizer.unstandardize(&mut values));
     Samples::new(values, if data.sample_shape.is_empty() { std::slice::from_ref(&width) } else { &data.sample_shape })
 }
 

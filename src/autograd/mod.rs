@@ -5,7 +5,7 @@
 //! ```
 //! use backburn::autograd::Variable;
 //! use burn::Tensor;
-//! # type B = backburn::DefaultBackend;
+//! type B = backburn::DefaultBackend;
 //!
 //! let x = Variable::new(Tensor::<B, 1>::from_data([1.0, 2.0], &Default::default())).require_grad();
 //! let square = &x * &x;

@@ -14,7 +14,7 @@ use burn::{
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Item, Minibatch, minibatch::Mould, prefetch::Prefetch};
+use super::{Item, Minibatch, minibatch::Mold, prefetch::Prefetch};
 use crate::{
     Error, Result,
     error::check_positive,
@@ -68,9 +68,9 @@ impl<const D: usize> Breeder<D> {
         dataset: &(impl Dataset<I> + ?Sized),
         device: &B::Device,
     ) -> Result<Vec<Minibatch<B, D>>> {
-        let (mould, order) = (mould(dataset)?, self.order(dataset.len(), 0)?);
+        let (mold, order) = (mold(dataset)?, self.order(dataset.len(), 0)?);
         let batches: Vec<_> =
-            order.par_chunks(self.batch_size).map(|indices| make(dataset, &mould, indices, None, device)).collect();
+            order.par_chunks(self.batch_size).map(|indices| make(dataset, &mold, indices, None, device)).collect();
         batches.into_iter().collect()
     }
 
@@ -130,7 +130,7 @@ impl<const D: usize> Breeder<D> {
 impl<B: Backend, I: Item, const D: usize> Batcher<B, I, Result<Minibatch<B, D>>> for Breeder<D> {
     fn batch(&self, items: Vec<I>, device: &B::Device) -> Result<Minibatch<B, D>> {
         check_positive("the number of samples", items.len())?;
-        Mould::new(&items[0])?.cast(&items, &Vec::from_iter(0..items.len()), None, device)
+        Mold::new(&items[0])?.cast(&items, &Vec::from_iter(0..items.len()), None, device)
     }
 }
 
@@ -139,26 +139,26 @@ pub(crate) fn fetch<I>(dataset: &(impl Dataset<I> + ?Sized), index: usize) -> Re
     dataset.get(index).ok_or_else(|| Error::invalid(format!("item {index}"), "missing", present))
 }
 
-fn mould<I: Item, const D: usize>(dataset: &(impl Dataset<I> + ?Sized)) -> Result<Mould<D>> {
+fn mold<I: Item, const D: usize>(dataset: &(impl Dataset<I> + ?Sized)) -> Result<Mold<D>> {
     check_positive("the number of samples", dataset.len())?;
-    Mould::new(&fetch(dataset, 0)?)
+    Mold::new(&fetch(dataset, 0)?)
 }
 
 fn make<B: Backend, I: Item, const D: usize>(
     dataset: &(impl Dataset<I> + ?Sized),
-    mould: &Mould<D>,
+    mold: &Mold<D>,
     indices: &[usize],
     spare: Option<Minibatch<B, D>>,
     device: &B::Device,
 ) -> Result<Minibatch<B, D>> {
     let items = indices.iter().map(|&index| fetch(dataset, index)).collect::<Result<Vec<I>>>()?;
-    mould.cast(&items, indices, spare, device)
+    mold.cast(&items, indices, spare, device)
 }
 
 /// Makes one batch of the items in each span of `order`.
 pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
     dataset: H,
-    mould: Mould<D>,
+    mold: Mold<D>,
     order: Vec<usize>,
     spans: std::vec::IntoIter<Range<usize>>,
     /// The last few batches. Once the reader has let go of one, its memory serves the next.
@@ -177,7 +177,7 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Epoch<B,
         device: &B::Device,
     ) -> Result<Self> {
         Ok(Self {
-            mould: mould(&*dataset)?,
+            mold: mold(&*dataset)?,
             dataset,
             order,
             spans: spans.into_iter(),
@@ -200,7 +200,7 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
         let indices = &self.order[self.spans.nth(skipped)?];
         let spare = if self.recent.len() > self.in_use { self.recent.pop_front() } else { None };
-        let batch = make(&*self.dataset, &self.mould, indices, spare, &self.device);
+        let batch = make(&*self.dataset, &self.mold, indices, spare, &self.device);
         self.recent.extend(batch.iter().cloned());
         Some(batch)
     }

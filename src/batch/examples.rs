@@ -31,7 +31,7 @@ impl Examples {
     }
 
     /// For classification: for each sample, an index into the class names.
-    pub fn labelled(samples: Samples, labels: Vec<usize>, names: impl IntoIterator<Item: ToString>) -> Result<Self> {
+    pub fn labeled(samples: Samples, labels: Vec<usize>, names: impl IntoIterator<Item: ToString>) -> Result<Self> {
         check_counts(samples.count(), labels.len())?;
         let names: Arc<[String]> = names.into_iter().map(|name| name.to_string()).collect();
         if let Some(index) = labels.iter().position(|&label| label >= names.len()) {
@@ -42,7 +42,7 @@ impl Examples {
     }
 
     /// Samples alone.
-    pub fn unlabelled(samples: Samples) -> Self {
+    pub fn unlabeled(samples: Samples) -> Self {
         Self(Arc::new((samples, Targets::None)))
     }
 
@@ -51,12 +51,12 @@ impl Examples {
         &self.0.0
     }
 
-    /// Each sample's class. Empty unless the examples are [`labelled`](Self::labelled).
+    /// Each sample's class. Empty unless the examples are [`labeled`](Self::labeled).
     pub fn labels(&self) -> &[usize] {
         if let Targets::Classes { labels, .. } = &self.0.1 { labels } else { &[] }
     }
 
-    /// The names of the classes. Empty unless the examples are [`labelled`](Self::labelled).
+    /// The names of the classes. Empty unless the examples are [`labeled`](Self::labeled).
     pub fn class_names(&self) -> &[String] {
         if let Targets::Classes { names, .. } = &self.0.1 { names } else { &[] }
     }

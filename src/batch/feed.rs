@@ -79,3 +79,9 @@ pub(crate) fn check_same_length(then: usize, now: usize) -> Result<()> {
         Err(Error::invalid("the number of samples", now, format!("{then}, as when the fit began")))
     }
 }
+
+/// What ranks compare to see that they hold the same data.
+pub(crate) fn first_samples<I: Item>(dataset: &(impl Dataset<I> + ?Sized)) -> Vec<Vec<f64>> {
+    let count = if is_fixed(dataset).unwrap_or(false) { 16 } else { 0 };
+    (0..count).map_while(|index| dataset.get(index)).map(|item| item.sample().to_vec()).collect()
+}

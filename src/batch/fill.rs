@@ -95,7 +95,7 @@ impl Fill {
 
 /// The number of values in a tensor of this shape, unless it is over 16 GiB.
 pub(super) fn check_allocation<B: Backend>(shape: &[usize]) -> Result<usize> {
-    let values = shape.iter().fold(1usize, |values, &side| values.saturating_mul(side));
+    let values = crate::error::size_of_shape(shape);
     let bytes = (values as u64).saturating_mul(DType::size(&B::FloatElem::dtype()) as u64);
     crate::error::check_size(format_args!("a tensor of shape {shape:?}"), bytes, crate::error::MEMORY_LIMIT)
         .map(|()| values)

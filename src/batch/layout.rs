@@ -36,3 +36,18 @@ pub fn split_images<B: Backend>(matrix: Tensor<B, 2>, [height, width]: [usize; 2
     }
     Ok(matrix.reshape([channels, columns / area, height, width]).swap_dims(0, 1))
 }
+
+/// These rows of a batch. Burn's own `slice` silently shortens a range that runs past the end.
+pub fn slice_rows<B: Backend, const D: usize>(
+    batch: Tensor<B, D>,
+    rows: std::ops::Range<usize>,
+) -> Result<Tensor<B, D>> {
+    match batch.dims()[0] {
+        count if rows.start < rows.end && rows.end <= count => Ok(batch.narrow(0, rows.start, rows.len())),
+        count => Err(crate::Error::invalid(
+            "the range of rows",
+            format!("{rows:?}"),
+            format!("not empty, and within 0..{count}"),
+        )),
+    }
+}

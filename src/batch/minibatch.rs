@@ -27,6 +27,12 @@ pub struct Minibatch<B: Backend, const D: usize> {
 }
 
 impl<B: Backend, const D: usize> Minibatch<B, D> {
+    /// A batch of your own making, with one target for each input.
+    pub fn new(inputs: Tensor<B, D>, targets: Tensor<B, 2>) -> Result<Self> {
+        check_shape("the batch of targets", &[inputs.dims()[0], targets.dims()[1]], &targets.dims())?;
+        Ok(Self { inputs, targets })
+    }
+
     /// The number of samples. The last batch of an epoch may have fewer than the others.
     pub fn size(&self) -> usize {
         self.inputs.dims()[0]
@@ -35,14 +41,14 @@ impl<B: Backend, const D: usize> Minibatch<B, D> {
 
 /// The shapes that every item must have, taken from the first.
 #[derive(Clone, Debug)]
-pub(super) struct Mould<const D: usize> {
+pub(super) struct Mold<const D: usize> {
     sample: Vec<usize>,
     target: Vec<usize>,
     /// A batch's shape, with one row.
     dims: [usize; D],
 }
 
-impl<const D: usize> Mould<D> {
+impl<const D: usize> Mold<D> {
     pub fn new(first: &impl Item) -> Result<Self> {
         const { assert!(D == 2 || D == 4, "a breeder makes dense batches (2) or image batches (4)") };
         let (sample, target) = (first.sample().shape().to_vec(), first.target().shape().to_vec());
@@ -88,7 +94,7 @@ impl<const D: usize> Mould<D> {
 
 pub(super) fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
     check_shape(format_args!("{what} {index}"), shape, entry.shape())?;
-    if shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side)) != Some(entry.width()) {
+    if crate::error::size_of_shape(shape) != entry.width() {
         return Err(Error::shape(format!("the data of {what} {index}"), shape, &[entry.width()]));
     }
     match entry.class_index() {

@@ -2,10 +2,10 @@
 //!
 //! ```
 //! use backburn::batch::{DenseBreeder, Examples, Samples};
-//! # type B = backburn::DefaultBackend;
+//! type B = backburn::DefaultBackend;
 //!
 //! let samples = Samples::from_rows(&[[0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])?;
-//! let examples = Examples::labelled(samples, vec![0, 0, 1], ["one", "both"])?;
+//! let examples = Examples::labeled(samples, vec![0, 0, 1], ["one", "both"])?;
 //! let batches = DenseBreeder::new(2)?.with_shuffle(7).breed::<B, _>(&examples, &Default::default())?;
 //! assert_eq!([batches[0].size(), batches[1].size()], [2, 1]);
 //! # Ok::<(), backburn::Error>(())
@@ -29,10 +29,10 @@ mod standardizer;
 pub(crate) use breeder::fetch;
 pub use breeder::{Breeder, DenseBreeder, ImageBreeder};
 pub use examples::{Example, Examples};
-pub(crate) use feed::{Batches, Feed, check_same_length};
+pub(crate) use feed::{Batches, Feed, check_same_length, first_samples};
 pub use fill::Fill;
 pub use item::{Entry, Item, Number};
-pub use layout::{join_images, split_images, split_rows, stack_rows};
+pub use layout::{join_images, slice_rows, split_images, split_rows, stack_rows};
 pub use minibatch::Minibatch;
 pub use pair::Batch;
 pub use samples::Samples;

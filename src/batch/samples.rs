@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use burn::prelude::*;
+
 use super::{Entry, Number, Standardizer, item::sealed::Owned};
 use crate::{
     Error, Result,
@@ -31,7 +33,7 @@ pub struct Samples {
 impl Samples {
     /// Samples of the given shape, laid end to end in `values`.
     pub fn new<T: Number>(values: Vec<T>, shape: &[usize]) -> Result<Self> {
-        let width = shape.iter().fold(1usize, |width, &side| width.saturating_mul(side));
+        let width = crate::error::size_of_shape(shape);
         check_positive(format_args!("the size of a sample of shape {shape:?}"), width)?;
         if !values.len().is_multiple_of(width) {
             let last = format!("sample {}", values.len() / width);
@@ -43,6 +45,16 @@ impl Samples {
             return Err(Error::invalid(what, values[at].into(), "finite"));
         }
         Ok(Self { values: Arc::new(T::own(values)), shape: shape.to_vec(), width, standardizer: None })
+    }
+
+    /// One sample for each row of a tensor.
+    pub fn from_tensor<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Result<Self> {
+        Self::new(crate::kernel::to_f64s(tensor.clone()), &tensor.dims()[1..])
+    }
+
+    /// All samples as one batch, `[count, width]`, standardised if they have a standardiser.
+    pub fn to_tensor<B: Backend>(&self, device: &B::Device) -> Tensor<B, 2> {
+        super::minibatch::tensor(&self.iter().collect::<Vec<_>>(), [self.count(), self.width], None, device)
     }
 
     /// One sample for each of these equally long rows.
@@ -84,7 +96,7 @@ impl Samples {
 
     /// The same values under another sample shape of the same size.
     pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
-        if shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side)) != Some(self.width) {
+        if crate::error::size_of_shape(shape) != self.width {
             return Err(Error::shape("a sample", shape, &self.shape));
         }
         Ok(Self { shape: shape.to_vec(), ..self })

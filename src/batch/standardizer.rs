@@ -47,7 +47,7 @@ impl Standardizer {
     }
 
     /// Takes standardised samples, laid end to end, back to their own units.
-    pub fn restore(&self, values: &mut [f64]) {
+    pub fn unstandardize(&self, values: &mut [f64]) {
         for (value, (mean, deviation)) in values.iter_mut().zip(self.mean.iter().zip(&self.deviation).cycle()) {
             *value = *value * deviation + mean;
         }

@@ -10,7 +10,10 @@ use std::{
 /// clears away what a killed one left.
 pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // Renaming would replace a link rather than the file behind it.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().filter(|_| cfg!(unix)).map(File::open).transpose()?;
+    // Two writers would share the partial file. Where locks do not work, one writer still does.
+    folder.iter().for_each(|folder| drop(folder.lock()));
     let partial = path.with_added_extension("partial");
     let written = File::create(&partial).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
     if let Err(error) = written.and_then(|()| fs::rename(&partial, &path)) {
@@ -18,6 +21,5 @@ pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         return Err(error);
     }
     // The new name lasts through a power cut only once the folder is synced too.
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    folder.map_or(Ok(()), |folder| folder.sync_all())
 }

@@ -29,6 +29,7 @@ pub(crate) fn save<S: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     let unsaved = |cause: String| Error::file(path, format!("it was not saved, and stays as it was: {cause}"));
     let bytes = encode(kind, collect).map_err(|cause| unsaved(cause.to_string()))?;
+    check_size("it", bytes.len() as u64, MEMORY_LIMIT).map_err(|cause| unsaved(cause.to_string()))?;
     atomic::write(path, &bytes).map_err(|cause| unsaved(cause.to_string()))
 }
 

@@ -9,7 +9,7 @@
 //!     checkpoint::DataInfo,
 //!     pc::{KppcNetworkConfig, Trainer},
 //! };
-//! # type B = backburn::DefaultBackend;
+//! type B = backburn::DefaultBackend;
 //! # let folder = tempfile::tempdir().unwrap();
 //! # let (path, device) = (folder.path().join("run.safetensors"), Default::default());
 //!

@@ -45,8 +45,13 @@ impl Tensors {
         self.0.insert(name, TensorData::new(bytes, [length]));
     }
 
-    pub fn take_data(&mut self, name: &str) -> Result<TensorData> {
-        self.0.remove(name).ok_or_else(|| Error::invalid(format!("the tensor `{name}`"), "missing", "present"))
+    /// The values of `name`, which must have `shape` and be finite as `dtype`.
+    pub fn take_checked(&mut self, name: &str, shape: &[usize], dtype: DType) -> Result<TensorData> {
+        let what = format!("the tensor `{name}`");
+        let data = self.0.remove(name).ok_or_else(|| Error::invalid(&what, "missing", "present"))?;
+        check_shape(what, shape, &data.shape)?;
+        let data = data.convert_dtype(dtype);
+        check_finite(name, &data).map(|()| data)
     }
 
     /// The tensor `name`, which must be stored as `shape`, laid out as `dims`.
@@ -57,11 +62,8 @@ impl Tensors {
         dims: [usize; D],
         home: (&B::Device, DType),
     ) -> Result<Tensor<B, D>> {
-        let mut data = self.take_data(name)?;
-        check_shape(format_args!("the tensor `{name}`"), shape, &data.shape)?;
+        let mut data = self.take_checked(name, shape, home.1)?;
         data.shape = dims.into();
-        let data = data.convert_dtype(home.1);
-        check_finite(name, &data)?;
         Ok(Tensor::from_data(data, home))
     }
 

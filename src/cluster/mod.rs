@@ -7,7 +7,7 @@
 //!     cluster::Cluster,
 //!     pc::{FitConfig, KppcNetworkConfig, Trainer},
 //! };
-//! # type B = backburn::DefaultBackend;
+//! type B = backburn::DefaultBackend;
 //!
 //! let cluster = Cluster::join()?;
 //! let mut digits = backburn::data::digits();

@@ -16,13 +16,17 @@ mod bytes;
 mod embedded;
 mod folder;
 mod idx;
+mod label;
 mod loader;
 mod npy;
 mod part;
+mod split;
 mod table;
 
 pub use embedded::{digits, japanese_vowels};
-pub use loader::{Label, Loader, Split};
+pub use label::Label;
+pub use loader::Loader;
+pub use split::Split;
 
 /// What is wrong with a file. The loader adds the file's name.
 type Cause = String;

@@ -53,7 +53,7 @@ impl Part {
 
     pub fn into_examples(self, class_names: &[String]) -> Result<Examples, Cause> {
         let Some(labels) = self.labels.filter(|_| !class_names.is_empty()) else {
-            return Ok(Examples::unlabelled(self.samples));
+            return Ok(Examples::unlabeled(self.samples));
         };
         let classes: HashMap<&String, usize> = class_names.iter().zip(0..).collect();
         let class = |(index, label): (usize, &String)| {
@@ -63,6 +63,6 @@ impl Part {
                 .ok_or_else(|| format!("sample {index} has the label {label:?}, which no training sample has"))
         };
         let labels = labels.iter().enumerate().map(class).collect::<Result<_, _>>()?;
-        Examples::labelled(self.samples, labels, class_names).map_err(|error| error.to_string())
+        Examples::labeled(self.samples, labels, class_names).map_err(|error| error.to_string())
     }
 }

@@ -18,7 +18,37 @@ use crate::{
     kernel::Activation,
 };
 
-/// A module that turns noise into samples of rank `D`.
+/// A module that turns noise into samples of rank `D`. Implement it for every `B: Backend`.
+///
+/// ```
+/// use backburn::gan::{Generator, Member, MlpConfig, Population};
+/// use burn::{nn::{Linear, LinearConfig}, prelude::*};
+/// type A = burn::backend::Autodiff<backburn::DefaultBackend>;
+///
+/// #[derive(Module, Debug)]
+/// struct Affine<B: Backend> {
+///     linear: Linear<B>,
+/// }
+///
+/// impl<B: Backend> Generator<B, 2> for Affine<B> {
+///     fn d_noise(&self) -> usize {
+///         4
+///     }
+///
+///     fn generate(&self, noise: Tensor<B, 2>) -> Tensor<B, 2> {
+///         self.linear.forward(noise)
+///     }
+/// }
+///
+/// let device = Default::default();
+/// let affine = Member::new(Affine::<A> { linear: LinearConfig::new(4, 2).init(&device) })?;
+/// let perceptron = Member::new(MlpConfig::new(vec![8, 16, 2]).init::<A>(&device)?)?;
+/// assert_eq!(Population::new(vec![affine, perceptron])?.size(), 2);
+/// # Ok::<(), backburn::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "implement it for every `B: Backend`, since evolution also samples without autodiff"
+)]
 pub trait Generator<B: Backend, const D: usize>: Module<B> {
     /// The number of noise values for each sample.
     fn d_noise(&self) -> usize;

@@ -89,11 +89,12 @@ pub struct EvolutionConfig {
     /// With none, noise is `N(0, 1)`. Otherwise it lies around this many fixed random points, which
     /// lets a continuous generator leave the gaps between modes empty.
     #[config(default = 0)]
-    pub noise_clusters: usize,
-    /// The deviation of noise around its cluster's point.
+    pub noise_centers: usize,
+    /// The deviation of noise around its point.
     #[config(default = 0.02)]
-    pub cluster_spread: f64,
-    /// Decides all noise and the order of the real samples. Dropout in your own modules follows `B::seed`.
+    pub noise_deviation: f64,
+    /// Decides all noise and the order of the real samples. With modules of your own, each generation also
+    /// seeds Burn's generator from it, for their dropout.
     #[config(default = 0)]
     pub seed: u64,
 }
@@ -109,7 +110,7 @@ impl EvolutionConfig {
         check_rate("the diversity weight", self.diversity_weight)?;
         check_rate("the instance noise", self.instance_noise)?;
         check_rate("the last instance noise", self.last_instance_noise)?;
-        check_rate("the cluster spread", self.cluster_spread)?;
+        check_rate("the noise deviation", self.noise_deviation)?;
         if self.crossover && population < 2 {
             return Err(Error::invalid("the size of the population", population, "at least 2 for crossover"));
         }

@@ -20,7 +20,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         let (rows, threads) = (real.dims()[1], self.threads());
         let noise = kernel::host::lift(self.noise(rows)?);
         let [real_blur, fake_blur] = [self.blur(rows), self.blur(rows)];
-        let first = self.generator().random_range(0..self.parents.len());
+        let first = self.rng().random_range(0..self.parents.len());
         let (real, fake) = (self.present(real, &real_blur), self.present(self.pooled(&noise, first), &fake_blur));
 
         let pass = |discriminator: &Individual<B>, (input, term): (Rows<B>, Term)| {

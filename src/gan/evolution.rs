@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use burn::{module::AutodiffModule, optim::SimpleOptimizer, prelude::*, tensor::backend::AutodiffBackend};
 
+use rand::RngExt;
+
 use super::{
     Candidate, Discriminator, EvolutionConfig, Lineage, Member, Mutation, Population, Score,
     architecture::Architecture,
@@ -22,7 +24,7 @@ use crate::{
         self, Kernels, Portable,
         host::{self, lift},
     },
-    random::{self, Generator, Purpose},
+    random::{self, Purpose, Rng},
 };
 
 pub(super) type Inner<B> = <B as AutodiffBackend>::InnerBackend;
@@ -144,9 +146,10 @@ impl EvolutionConfig {
             cluster: Cluster::alone(),
         };
         evolution.check_count(self.batch_size)?;
-        let trial = evolution
-            .discriminator
-            .infer(evolution.pack(Tensor::zeros([1, 2 * self.packing, evolution.width()], &evolution.device)));
+        let trial = evolution.discriminator.infer(evolution.pack(Tensor::zeros(
+            [1, 2 * self.packing, evolution.width()],
+            kernel::home::<Inner<B>>(&evolution.device),
+        )));
         check_shape("the discriminator's output for 2 rows", &[2, 1], &trial.dims()[1..])?;
         Ok(evolution)
     }
@@ -182,13 +185,14 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         self.cluster = cluster;
     }
 
-    /// Sets the factor on both rates, and the deviation of the instance noise. `fit` sets both in
-    /// every generation.
-    pub fn anneal(&mut self, rate_scale: f64, instance_noise: f64) -> Result<()> {
-        check_rate("the rate scale", rate_scale)?;
-        check_rate("the instance noise", instance_noise)?;
-        (self.rate_scale, self.instance_noise) = (rate_scale, instance_noise);
-        Ok(())
+    /// Sets the factor on both rates, as a [`Schedule`](crate::Schedule) gives it. `fit` uses its own.
+    pub fn set_rate_scale(&mut self, scale: f64) -> Result<()> {
+        check_rate("the rate scale", scale).map(|()| self.rate_scale = scale)
+    }
+
+    /// Sets the deviation of the instance noise. `fit` sets it in every generation.
+    pub fn set_instance_noise(&mut self, deviation: f64) -> Result<()> {
+        check_rate("the instance noise", deviation).map(|()| self.instance_noise = deviation)
     }
 
     /// A copy of the present generators.
@@ -231,6 +235,10 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     ) -> Result<Generation> {
         check_positive("the number of training batches", training.len())?;
         let mut next = self.clone();
+        if !self.is_by_hand() {
+            // A checkpoint could not hold the state of Burn's generator, which dropout draws from.
+            B::seed(&self.device, random::generator(self.config.seed, Purpose::Dropout, self.generations).random());
+        }
         let generation = kernel::on_workers(self.threads(), || {
             let (children, scores, survivors) = next.breed(scoring.clone())?;
             if next.config.mixture {
@@ -241,7 +249,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
             if next.cluster.size() > 1 && !next.is_by_hand() {
                 next.discriminator = next.fetch(&next.discriminator, 0, true)?;
             }
-            Ok(Generation { children, scores, survivors, discriminator_loss })
+            Result::<_>::Ok(Generation { children, scores, survivors, discriminator_loss })
         })?;
         next.generations += 1;
         *self = next;
@@ -252,7 +260,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// the others take its first columns.
     pub fn noise(&mut self, rows: usize) -> Result<Tensor<B::InnerBackend, 2>> {
         self.check_count(rows)?;
-        let mut generator = self.generator();
+        let mut generator = self.rng();
         Ok(self.noise.draw(rows, &mut generator, &self.device))
     }
 
@@ -262,7 +270,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         check_size(format_args!("a batch of {rows} samples"), bytes, MEMORY_LIMIT)
     }
 
-    pub(super) fn generator(&mut self) -> Generator {
+    pub(super) fn rng(&mut self) -> Rng {
         self.draws += 1;
         random::generator(self.config.seed, Purpose::Evolution, self.draws)
     }
@@ -310,7 +318,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
 
     /// Instance noise for so many samples, if there is any.
     pub(super) fn blur(&mut self, rows: usize) -> Option<Rows<B>> {
-        let mut generator = self.generator();
+        let mut generator = self.rng();
         (self.instance_noise > 0.0)
             .then(|| random::normal([1, rows, self.width()], self.instance_noise, &mut generator, &self.device))
     }

@@ -28,23 +28,43 @@ pub(super) struct Position {
     barren: usize,
 }
 
+/// What the callback of a fit sees, after each generation.
+#[non_exhaustive]
+pub struct Progress<'a, B: AutodiffBackend, const D: usize> {
+    /// The evolution.
+    pub evolution: &'a Evolution<B, D>,
+    /// What happened in this generation.
+    pub generation: &'a Generation,
+    /// The generations of this fit so far.
+    pub done: usize,
+    /// The generations of the whole fit.
+    pub total: usize,
+    stopped: bool,
+}
+
+impl<B: AutodiffBackend, const D: usize> Progress<'_, B, D> {
+    /// Ends the fit once the callback returns, on all ranks.
+    pub fn stop(&mut self) {
+        self.stopped = true;
+    }
+}
+
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Runs `generations` generations on fresh, shuffled batches of the data set's samples.
     ///
-    /// `on_generation` returns whether to go on. After an error the evolution is as its last whole
-    /// generation left it.
+    /// After an error the evolution is as its last whole generation left it.
     pub fn fit<I: Item>(
         &mut self,
         dataset: &(impl Dataset<I> + ?Sized),
         generations: usize,
-        mut on_generation: impl FnMut(&Self, &Generation) -> Result<bool>,
+        mut on_progress: impl FnMut(&mut Progress<'_, B, D>) -> Result<()>,
     ) -> Result<()> {
         check_positive("the number of generations", generations)?;
         let (samples, first_epoch) = (dataset.len(), self.generations as usize);
         self.fit_from(
             Position { done: 0, total: generations, samples, first_epoch, barren: 0 },
             dataset,
-            &mut on_generation,
+            &mut on_progress,
         )
     }
 
@@ -53,23 +73,23 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     pub fn resume<I: Item>(
         &mut self,
         dataset: &(impl Dataset<I> + ?Sized),
-        mut on_generation: impl FnMut(&Self, &Generation) -> Result<bool>,
+        mut on_progress: impl FnMut(&mut Progress<'_, B, D>) -> Result<()>,
     ) -> Result<()> {
         let position = self.position.ok_or(Error::NotReady { what: "the fit".into(), remedy: "call `fit`" })?;
         batch::check_same_length(position.samples, dataset.len())?;
-        self.fit_from(position, dataset, &mut on_generation)
+        self.fit_from(position, dataset, &mut on_progress)
     }
 
-    /// The generations of the last fit: those that are done, and all that it was asked for.
-    pub fn fit_progress(&self) -> Option<(usize, usize)> {
-        self.position.map(|position| (position.done, position.total))
+    /// The length of the fit that [`resume`](Self::resume) would go on with.
+    pub fn fit_generations(&self) -> Option<usize> {
+        self.position.map(|position| position.total)
     }
 
     fn fit_from<I: Item>(
         &mut self,
         mut at: Position,
         dataset: &(impl Dataset<I> + ?Sized),
-        on_generation: &mut dyn FnMut(&Self, &Generation) -> Result<bool>,
+        on_progress: &mut dyn FnMut(&mut Progress<'_, B, D>) -> Result<()>,
     ) -> Result<()> {
         check_positive("the number of samples", dataset.len())?;
         check_shape("a flattened real sample", &[self.width()], &[batch::fetch(dataset, 0)?.sample().width()])?;
@@ -79,7 +99,11 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
             let networks = self.parents.iter().map(|parent| &parent.individual).chain([&self.discriminator]);
             let values =
                 networks.flat_map(|network| network.values()).flat_map(kernel::to_f64s).flat_map(f64::to_le_bytes);
-            format!("{:?}", (at, &self.config, self.draws)).into_bytes().into_iter().chain(values).collect()
+            format!("{:?}", (at, &self.config, self.draws, batch::first_samples(dataset)))
+                .into_bytes()
+                .into_iter()
+                .chain(values)
+                .collect()
         })?;
 
         let breeder = DenseBreeder::new(rows)?.with_shuffle(self.config.seed).with_drop_last(true);
@@ -100,7 +124,8 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         while at.done < at.total {
             let training = (0..self.config.discriminator_steps).map(|_| real()).collect::<Result<Vec<_>>>()?;
             let (scoring, blur) = (real()?, (1.0 - at.done as f64 / (BLURRED_SHARE * at.total as f64)).max(0.0));
-            self.anneal(self.config.schedule.factor(at.done, at.total), last + (first - last) * blur * blur)?;
+            (self.rate_scale, self.instance_noise) =
+                (self.config.schedule.factor(at.done, at.total), last + (first - last) * blur * blur);
             let generation = self.generation(scoring, &training);
             // The schedule ends near zero, and must not freeze whatever comes after the fit.
             self.rate_scale = scale;
@@ -115,7 +140,10 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
                     advice: "lower the generators' rate".into(),
                 });
             }
-            if self.cluster.any(!on_generation(self, &generation)?) {
+            let mut progress =
+                Progress { evolution: self, generation: &generation, done: at.done, total: at.total, stopped: false };
+            on_progress(&mut progress)?;
+            if self.cluster.any(progress.stopped) {
                 break;
             }
         }

@@ -25,9 +25,9 @@ pub fn flatten<B: Backend>(module: &impl Module<B>) -> Tensor<B, 1> {
 
 /// The inverse of [`flatten`]. Too few or too many values are an error that changes nothing.
 ///
-/// Burn's clones share their running statistics, so restore into an [`offspring`] to leave the
+/// Burn's clones share their running statistics, so load into an [`offspring`] to leave the
 /// original's alone.
-pub fn restore<B: Backend, M: Module<B>>(module: &mut M, values: Tensor<B, 1>) -> Result<()> {
+pub fn load_flat<B: Backend, M: Module<B>>(module: &mut M, values: Tensor<B, 1>) -> Result<()> {
     let (genes, old) = genes(module);
     check_shape("the vector of parameters", &[genes.iter().map(Gene::size).sum()], &values.dims())?;
     let mut start = 0;

@@ -6,8 +6,8 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
     architecture::Architecture,
-    mlp::Tape,
     optimizer::{Optimizer, State},
+    tape::Tape,
 };
 use crate::{
     Result,
@@ -234,7 +234,7 @@ fn differentiate<B: AutodiffBackend>(
         let pass = individual.architecture.run(&values, rows.clone(), &individual.input_shape);
 
         let gradient = lower(seed(&lift(pass.rows.clone().inner())));
-        let found = (pass.rows * Tensor::from_inner(gradient)).sum().backward();
+        let found = graph::backward_from(pass.rows, gradient);
         let buffer = |gradient: Option<Rows<B>>| gradient.map_or_else(Buffer::default, Buffer::from);
         let gradients = if by_input {
             vec![buffer(rows.grad(&found).map(lift))]

@@ -6,7 +6,7 @@ use crate::{Error, Result, batch::Samples, error::check_shape};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Coverage {
-    /// The centres that have a high-quality sample: one within 3σ.
+    /// The centers that have a high-quality sample: one within 3σ.
     pub modes: usize,
     /// The share of samples that are of high quality.
     pub high_quality: f64,
@@ -24,16 +24,16 @@ fn squared_distance(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(left, right)| (left - right) * (left - right)).sum()
 }
 
-/// Measures `samples` against Gaussians of deviation `sigma` at `centres`.
-pub fn coverage(samples: &Samples, centres: &Samples, sigma: f64) -> Result<Coverage> {
-    check_shape("a flattened sample", &[centres.width()], &[samples.width()])?;
+/// Measures `samples` against Gaussians of deviation `sigma` at `centers`.
+pub fn coverage(samples: &Samples, centers: &Samples, sigma: f64) -> Result<Coverage> {
+    check_shape("a flattened sample", &[centers.width()], &[samples.width()])?;
     if !(sigma > 0.0 && sigma.is_finite()) {
         return Err(Error::invalid("sigma", sigma, "finite and above 0"));
     }
-    let (width, points, centre_values) = (samples.width(), rows(samples), rows(centres));
-    let mut modes: Vec<Vec<&[f64]>> = vec![Vec::new(); centres.count()];
+    let (width, points, centre_values) = (samples.width(), rows(samples), rows(centers));
+    let mut modes: Vec<Vec<&[f64]>> = vec![Vec::new(); centers.count()];
     for point in points.chunks(width) {
-        let distances = centre_values.chunks(width).map(|centre| squared_distance(point, centre)).enumerate();
+        let distances = centre_values.chunks(width).map(|center| squared_distance(point, center)).enumerate();
         let nearest = distances
             .min_by(|left, right| left.1.total_cmp(&right.1))
             .filter(|nearest| nearest.1 <= 9.0 * sigma * sigma);
@@ -45,7 +45,7 @@ pub fn coverage(samples: &Samples, centres: &Samples, sigma: f64) -> Result<Cove
     let divergence = modes
         .iter()
         .map(|members| members.len() as f64 / good as f64)
-        .map(|share| share * (share * centres.count() as f64).ln());
+        .map(|share| share * (share * centers.count() as f64).ln());
     let scatter = modes.iter().map(|members| {
         let mean: Vec<f64> = (0..width)
             .map(|axis| members.iter().map(|point| point[axis]).sum::<f64>() / members.len() as f64)

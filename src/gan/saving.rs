@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use burn::tensor::backend::AutodiffBackend;
+use burn::tensor::{DType, TensorData, backend::AutodiffBackend};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -11,11 +11,13 @@ use super::{
 use crate::{
     Activation, Error, Result,
     checkpoint::{self, DataInfo, Stored, check_same},
-    error::{check_index, check_shape},
+    error::{MEMORY_LIMIT, check_index, check_shape, check_size, size_of_shape},
 };
 
 const RUN: &str = "gan-run";
 const MODEL: &str = "gan-model";
+/// The seed would give them again, but only while the `rand` crates keep their algorithms.
+const CENTERS: &str = "noise.centers";
 
 /// A network without its values.
 #[derive(Serialize, Deserialize, PartialEq)]
@@ -57,12 +59,19 @@ struct SavedMember {
     updates: Vec<u64>,
 }
 
+/// Which parts are the user's own code.
+#[derive(Serialize, Deserialize)]
+struct Custom {
+    fitness: bool,
+    generator_optimizer: bool,
+    discriminator_optimizer: bool,
+}
+
 /// What only a whole run has.
 #[derive(Serialize, Deserialize)]
-struct Progress {
+struct Run {
     mutations: Vec<String>,
-    /// Whether the fitness, the generators' optimiser and the discriminator's are the user's own.
-    custom: [bool; 3],
+    custom: Custom,
     discriminator_updates: Vec<u64>,
     rate_scale: f64,
     instance_noise: f64,
@@ -77,7 +86,7 @@ struct State {
     data: DataInfo,
     members: Vec<SavedMember>,
     generations: u64,
-    run: Option<Progress>,
+    run: Option<Run>,
 }
 
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
@@ -107,8 +116,12 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         Setting { config: self.config.clone(), founders, discriminator }
     }
 
-    fn custom(&self) -> [bool; 3] {
-        [self.fitness.is_some(), self.generator_optimizer.is_custom(), self.discriminator_optimizer.is_custom()]
+    fn custom(&self) -> Custom {
+        Custom {
+            fitness: self.fitness.is_some(),
+            generator_optimizer: self.generator_optimizer.is_custom(),
+            discriminator_optimizer: self.discriminator_optimizer.is_custom(),
+        }
     }
 
     fn mutation_names(&self) -> Vec<String> {
@@ -117,14 +130,20 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
 
     fn write(&self, path: &Path, data: &DataInfo, whole: bool) -> Result<()> {
         checkpoint::save(path, if whole { RUN } else { MODEL }, |tensors| {
+            if self.config.noise_centers > 0 {
+                tensors.0.insert(
+                    CENTERS.into(),
+                    TensorData::new(self.noise.centers.to_vec(), [self.config.noise_centers, self.noise.width]),
+                );
+            }
             let mut members = Vec::new();
             for (index, Parent { individual, fitness, weight }) in self.parents.iter().enumerate() {
                 let optimizer = whole.then_some(&self.generator_optimizer);
                 let updates = individual.put(tensors, &format!("members.{index}"), optimizer)?;
                 members.push(SavedMember { founder: individual.founder, fitness: *fitness, weight: *weight, updates });
             }
-            let mut progress = || -> Result<Progress> {
-                Ok(Progress {
+            let mut progress = || -> Result<Run> {
+                Ok(Run {
                     mutations: self.mutation_names(),
                     custom: self.custom(),
                     discriminator_updates: self.discriminator.put(
@@ -149,20 +168,23 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         check_shape("the list of members", &[self.parents.len()], &[state.members.len()])?;
         let tensors = &mut stored.tensors;
         self.position = None;
+        if self.config.noise_centers > 0 {
+            self.noise.centers = tensors
+                .take_checked(CENTERS, &[self.config.noise_centers, self.noise.width], DType::F64)?
+                .iter()
+                .collect();
+        }
         if let Some(run) = &state.run {
             check_same("mutations", &run.mutations, &self.mutation_names())?;
-            check_same(
-                "[own fitness, own generator optimiser, own discriminator optimiser]",
-                &run.custom,
-                &self.custom(),
-            )?;
+            check_same("custom", &run.custom, &self.custom())?;
             self.discriminator.take(
                 tensors,
                 "discriminator",
                 &run.discriminator_updates,
                 &self.discriminator_optimizer,
             )?;
-            self.anneal(run.rate_scale, run.instance_noise)?;
+            self.set_rate_scale(run.rate_scale)?;
+            self.set_instance_noise(run.instance_noise)?;
             (self.draws, self.position) = (run.draws, run.fit);
         }
         for (index, (parent, saved)) in self.parents.iter_mut().zip(state.members).enumerate() {
@@ -192,6 +214,11 @@ impl<B: AutodiffBackend> Evolution<B, 2> {
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
         Stored::load(path.as_ref(), &[RUN, MODEL], |stored| {
             let Setting { config, founders, discriminator } = stored.state::<State>()?.setting;
+            // The description alone must not be able to make us allocate without end.
+            let shapes = founders.iter().chain([&discriminator]).flat_map(|layout| &layout.shapes);
+            let bytes =
+                shapes.fold(0u64, |bytes, shape| bytes.saturating_add((size_of_shape(shape) as u64).saturating_mul(4)));
+            check_size("its networks", bytes, MEMORY_LIMIT)?;
             let member = |founder: &Layout| Member::new(founder.as_mlp()?.init::<B>(device)?);
             let population = Population::new(founders.iter().map(member).collect::<Result<_>>()?)?;
             config.init(population, discriminator.as_mlp()?.init::<B>(device)?)?.filled(stored)

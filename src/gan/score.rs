@@ -58,7 +58,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         let (noise, real_rows) = (self.admit_noise(noise)?, self.admit_real(real.clone())?);
         children.iter().try_for_each(|child| self.check_child(child))?;
         let (rows, threads) = (noise.dims()[1], self.threads());
-        let (blur, real_blur, mut generator) = (self.blur(rows), self.blur(real_rows.dims()[1]), self.generator());
+        let (blur, real_blur, mut generator) = (self.blur(rows), self.blur(real_rows.dims()[1]), self.rng());
 
         let generate = |child: &Child<B>| child.individual.infer(noise_for(&child.individual, &noise));
         let judged: Vec<(Rows<B>, Rows<B>, f64)> = match self.config.diversity {

@@ -8,7 +8,7 @@ use super::{
     Evolution, Member, Mutation, Selection,
     evolution::noise_for,
     individual::{Individual, Prepared, Rows},
-    population::Kind,
+    member::Kind,
 };
 use crate::{
     Result,

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, error::check_positive};
+use crate::{
+    Error, Result,
+    error::{check_positive, size_of_shape},
+};
 
 /// A window that slides over an image. Each pair is `[down, across]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,7 +139,7 @@ impl Convolution {
 
     /// The values in a sample of the input and in one of the output.
     pub(crate) fn widths(&self) -> [usize; 2] {
-        [self.input, self.output()].map(|shape| shape.into_iter().fold(1, usize::saturating_mul))
+        [self.input, self.output()].map(|shape| size_of_shape(&shape))
     }
 
     /// Whether the output depends on which value of each window was the largest.

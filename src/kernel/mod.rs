@@ -7,7 +7,7 @@ mod activation;
 mod buffer;
 mod convolution;
 mod cpu;
-#[cfg(feature = "gpu")]
+#[cfg(feature = "_gpu")]
 mod gpu;
 pub(crate) mod host;
 mod operands;
@@ -59,7 +59,7 @@ pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
     match dtype {
         _ if PORTABLE_ONLY.get() => &Portable,
         dtype if host::holds::<B>(dtype) => &cpu::Cpu { side_by_side: true },
-        #[cfg(feature = "gpu")]
+        #[cfg(feature = "_gpu")]
         dtype if gpu::holds::<B>(dtype) => &gpu::Gpu,
         _ => &Portable,
     }

@@ -5,7 +5,14 @@
 
 use burn::{prelude::*, tensor::Slice};
 
-use super::{Buffer, Convolution, Matrices, Pooling, Window};
+use super::{Buffer, Convolution, Kernels, Matrices, Operand, Pooling, Product, Window};
+
+/// A GPU's own product keeps a convolution in full f32.
+fn times<B: Backend>(kernels: &(impl Kernels<B> + ?Sized), left: Operand<'_, B>, right: Operand<'_, B>) -> Matrices<B> {
+    let mut out = Buffer::default();
+    kernels.product(&mut out, Product::new(left, right));
+    out.get().clone()
+}
 
 /// The part of the padded image that one cell of the window visits.
 fn visits(window: &Window, image: [usize; 2], cell: usize) -> [Slice; 3] {
@@ -56,13 +63,14 @@ fn patches<B: Backend>(shape: &Convolution, input: &Matrices<B>) -> Matrices<B> 
 
 /// The pooled convolution, as `[rows, channels, places]`.
 pub(super) fn forward<B: Backend>(
+    kernels: &(impl Kernels<B> + ?Sized),
     shape: &Convolution,
     switches: &mut Buffer<B>,
     input: &Matrices<B>,
     weight: &Matrices<B>,
 ) -> Matrices<B> {
     let (rows, [channels, height, width]) = (input.dims()[1], shape.output());
-    let full = weight.clone().transpose().matmul(patches(shape, input));
+    let full = times(kernels, Operand::transposed(weight), Operand::of(&patches(shape, input)));
     let pooled = match &shape.pooling {
         None => full,
         Some(Pooling::Average(window)) => unfold(full, window, shape.unpooled(), 0.0).mean_dim(1),
@@ -95,22 +103,24 @@ fn unpool<B: Backend>(shape: &Convolution, switches: Option<&Matrices<B>>, error
 }
 
 pub(super) fn input_gradient<B: Backend>(
+    kernels: &(impl Kernels<B> + ?Sized),
     shape: &Convolution,
     switches: Option<&Matrices<B>>,
     error: &Matrices<B>,
     weight: &Matrices<B>,
 ) -> Matrices<B> {
-    let patches = weight.clone().matmul(unpool(shape, switches, error));
+    let patches = times(kernels, Operand::of(weight), Operand::of(&unpool(shape, switches, error)));
     let [rows, _, places] = patches.dims();
     let cells = patches.reshape([rows * shape.input[0], shape.window.area(), places]);
     fold(cells, &shape.window, shape.image()).reshape([1, rows, shape.widths()[0]])
 }
 
 pub(super) fn weight_gradient<B: Backend>(
+    kernels: &(impl Kernels<B> + ?Sized),
     shape: &Convolution,
     switches: Option<&Matrices<B>>,
     input: &Matrices<B>,
     error: &Matrices<B>,
 ) -> Matrices<B> {
-    patches(shape, input).matmul(unpool(shape, switches, error).transpose()).sum_dim(0)
+    times(kernels, Operand::of(&patches(shape, input)), Operand::transposed(&unpool(shape, switches, error))).sum_dim(0)
 }

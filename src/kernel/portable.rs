@@ -62,7 +62,7 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         [input, weight]: [&Matrices<B>; 2],
         bias: Option<&Matrices<B>>,
     ) {
-        let pooled = scale(patches::forward(shape, switches, input, weight), &[factor]);
+        let pooled = scale(patches::forward(self, shape, switches, input, weight), &[factor]);
         let biased = bias.into_iter().fold(pooled, |pooled, bias| pooled + bias.clone().transpose());
         out.set(biased.reshape([1, input.dims()[1], shape.widths()[1]]));
     }
@@ -76,7 +76,7 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         factor: f64,
         [error, weight]: [&Matrices<B>; 2],
     ) {
-        out.set(scale(patches::input_gradient(shape, switches, error, weight), &[factor]));
+        out.set(scale(patches::input_gradient(self, shape, switches, error, weight), &[factor]));
     }
 
     /// The gradient that it gives the weight.
@@ -88,7 +88,7 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         factor: f64,
         [input, error]: [&Matrices<B>; 2],
     ) {
-        out.set(scale(patches::weight_gradient(shape, switches, input, error), &[factor]));
+        out.set(scale(patches::weight_gradient(self, shape, switches, input, error), &[factor]));
     }
 
     /// `out ← f(z)`

@@ -59,8 +59,11 @@ impl Case {
         for ((tuned_dims, tuned), (dims, portable)) in tuned.into_iter().zip(portable) {
             assert_eq!(tuned_dims, dims, "{name}");
             let size = portable.iter().fold(1.0, |size: f64, value| size.max(value.abs()));
+            // On CUDA, Burn's own product rounds to TF32. `tests/gpu.rs` holds ours to the CPU's instead.
+            let has_product = name == "product" || name.starts_with("Convolution");
+            let tolerance = if cfg!(feature = "cuda") && has_product { 3e-3 } else { 1e-5 };
             for (tuned, portable) in tuned.into_iter().zip(portable) {
-                assert!((tuned - portable).abs() <= 1e-5 * size, "{name}: {tuned} is not {portable}");
+                assert!((tuned - portable).abs() <= tolerance * size, "{name}: {tuned} is not {portable}");
             }
         }
     }
@@ -175,8 +178,10 @@ impl Case {
 
 macro_rules! on_each_backend {
     ($($call:ident).+) => {{
-        #[cfg(all(feature = "ndarray", feature = "flex"))]
+        #[cfg(all(feature = "ndarray", not(feature = "_gpu"), feature = "flex"))]
         $($call).+::<burn::backend::NdArray>();
+        #[cfg(all(feature = "flex", feature = "_gpu"))]
+        $($call).+::<burn::backend::Flex>();
         $($call).+::<crate::DefaultBackend>();
     }};
 }
@@ -189,7 +194,7 @@ fn cases() -> impl Strategy<Value = Case> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: if cfg!(feature = "gpu") { 10 } else { 40 }, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: if cfg!(feature = "_gpu") { 10 } else { 40 }, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn products_agree(case in cases()) {
@@ -284,4 +289,69 @@ mod on_the_cpu {
             assert_eq!([moments.first, moments.second].map(|moment| to_f64s(moment.get().clone())), [[0.0; 40]; 2]);
         }
     }
+}
+
+#[cfg(all(feature = "wgpu", not(any(feature = "cuda", feature = "rocm"))))]
+#[path = "../../benches/common/counter.rs"]
+mod counter;
+
+#[cfg(all(feature = "wgpu", not(any(feature = "cuda", feature = "rocm"))))]
+#[test]
+#[ignore = "it counts the launches of the whole process, so it runs alone"]
+fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
+    type B = crate::DefaultBackend;
+    type Call = fn(&dyn Kernels<B>, [Buffer<B>; 4], &Matrices<B>) -> Vec<Buffer<B>>;
+    const GELU: Nonlinearity = Nonlinearity { function: Activation::Gelu, derivative: Activation::Gelu };
+    let calls: [(&str, Call); 4] = [
+        ("product", |kernels, [mut out, ..], x| {
+            let product = Product::new(Operand::transposed(x), Operand::of(x));
+            kernels.product(&mut out, product.scaled(&[0.5]).onto(Onto::Itself));
+            vec![out]
+        }),
+        ("activate", |kernels, _, x| {
+            let mut out = Activated::default();
+            kernels.activate(&mut out, GELU, x);
+            vec![out.value, out.slope]
+        }),
+        ("advance", |kernels, [mut z, value, slope, mut change], x| {
+            let mut activated = Activated { value, slope };
+            kernels.advance(&mut z, x, GELU, &mut activated, &mut change);
+            vec![z, activated.value, activated.slope, change]
+        }),
+        ("descend", |kernels, [mut parameter, first, second, _], x| {
+            let adam = Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 });
+            let (descent, mut moments) =
+                (Descent { rate: vec![0.1], penalty: vec![0.0], keep: vec![0.9], adam }, Moments { first, second });
+            kernels.descend(&mut parameter, &mut moments, x, &descent);
+            vec![parameter, moments.first, moments.second]
+        }),
+    ];
+    let case = Case { dims: [2, 32, 32], depth: 32, seed: 0 };
+    let counts = calls.map(|(name, call)| {
+        let launches = [select::<B>(DType::F32), &Portable].map(|kernels| {
+            let (buffers, x) =
+                ([0, 1, 2, 3].map(|index| case.tensor(index, case.dims).into()), case.tensor(4, case.dims));
+            counter::count::<B, _>(|| call(kernels, buffers, &x))[0]
+        });
+        (name, launches)
+    });
+    assert_eq!(counts, [("product", [1, 2]), ("activate", [1, 1]), ("advance", [1, 1]), ("descend", [1, 1])]);
+    //TEMP
+    for (name, call) in calls {
+        for round in 0..3 {
+            for kernels in [select::<B>(DType::F32), &Portable] {
+                let (buffers, x): ([Buffer<B>; 4], _) =
+                    ([0, 1, 2, 3].map(|index| case.tensor(index, case.dims).into()), case.tensor(4, case.dims));
+                let t = std::time::Instant::now();
+                for _ in 0..50 {
+                    let r = call(kernels, buffers.clone(), &x);
+                    B::sync(&Default::default()).unwrap();
+                    drop(r);
+                }
+                print!("{name} {round} {:?}; ", t.elapsed() / 50);
+            }
+        }
+        println!();
+    }
+    //END
 }

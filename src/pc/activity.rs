@@ -18,6 +18,8 @@ pub(super) struct Activity<B: Backend> {
     pub errors: Vec<Errors<B>>,
     /// β and the true target, if the output has been nudged.
     pub nudged: Option<(f64, Matrices<B>)>,
+    /// Whether settling has stopped before the update of λ, since learning uses λ from before it.
+    pub owes_multipliers: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,7 +90,7 @@ impl<B: Backend> Activity<B> {
         for (group, stack) in stacks.iter().enumerate() {
             stack.skipped(group).into_iter().for_each(|source| states[source].skips.push(group - source));
         }
-        Self { states, errors: errors.collect(), nudged: None }
+        Self { states, errors: errors.collect(), nudged: None, owes_multipliers: false }
     }
 
     /// The same activity with one group for each layer. Its errors keep their values, and are
@@ -118,7 +120,7 @@ impl<B: Backend> Activity<B> {
                 ..Errors::default()
             })
         });
-        Self { states: states.collect(), errors: errors.collect(), nudged: self.nudged.clone() }
+        Self { states: states.collect(), errors: errors.collect(), nudged: self.nudged.clone(), ..*self }
     }
 
     /// The size of the batch, if any state has a value.
@@ -128,6 +130,7 @@ impl<B: Backend> Activity<B> {
 
     /// Forgets the states of `groups` and the errors that depend on them. Their memory stays.
     pub fn forget(&mut self, groups: Range<usize>) {
+        self.owes_multipliers = false;
         for group in groups {
             let states = &mut self.states[group];
             (states.present, states.clamped, states.free) = (false, false, None);
@@ -149,9 +152,14 @@ impl<B: Backend> Activity<B> {
         !self.errors_around(group).all(|around| self.errors[around].zero)
     }
 
+    /// β, which is 1 without a nudge.
+    pub fn beta(&self) -> f64 {
+        self.nudged.as_ref().map_or(1.0, |(beta, _)| *beta)
+    }
+
     /// `1 / (B β)`, which turns a sum over the batch into a gradient.
     pub fn per_sample(&self) -> f64 {
-        1.0 / (self.rows().unwrap_or(1) as f64 * self.nudged.as_ref().map_or(1.0, |(beta, _)| *beta))
+        1.0 / (self.rows().unwrap_or(1) as f64 * self.beta())
     }
 
     /// The output as it was clamped.

@@ -79,18 +79,25 @@ impl<B: Backend> Trainer<B> {
     }
 
     /// From the bottom up, sets whatever is free of the states that these layers predict to its
-    /// prediction. The error of a wholly free hidden state is then exactly zero.
+    /// prediction. The error of a wholly free hidden state is then exactly zero. It also undoes
+    /// a nudge, and clears the multipliers.
     pub fn initialize(&mut self, layers: impl Into<Span>) -> Result<()> {
         let groups = self.layer_groups(layers.into())?;
         let skipped = groups.clone().filter_map(|group| self.stacks[group].skipped(group));
         self.require_states(groups.clone().take(1).chain(skipped.filter(|&source| source < groups.start)))?;
         self.run(|trainer| {
+            trainer.activity.errors[groups.clone()].iter_mut().for_each(|errors| errors.has_multiplier = false);
+            trainer.activity.owes_multipliers = false;
+            if let Some((_, target)) = trainer.activity.nudged.take_if(|_| groups.end == trainer.stacks.len()) {
+                let (kernels, output) = (trainer.kernels(), &mut trainer.activity.states[groups.end]);
+                output.z.set(target);
+                output.replaced(kernels);
+            }
             let free: Vec<usize> = groups.filter(|&group| !trainer.activity.states[group + 1].clamped).collect();
             free.iter().for_each(|&group| trainer.initialize_above(group));
             let (kernels, hidden) = (trainer.kernels(), trainer.stacks.len() - 1);
             for group in free.into_iter().filter(|&group| group < hidden) {
                 let (states, errors) = (&trainer.activity.states, &mut trainer.activity.errors[group]);
-                errors.has_multiplier = false;
                 if states[group + 1].free.is_some() {
                     continue;
                 }

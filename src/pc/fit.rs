@@ -157,9 +157,17 @@ impl<B: Backend> Trainer<B> {
         }
         self.config.check_memory::<B>(config.batch_size.min(train.len()))?;
 
-        self.check_ranks_agree(&(config, samples, report.steps))?;
-
         self.start_batch();
+        // Ranks that hold different runs would silently average them.
+        self.cluster.check_same(|| {
+            let stacks: Vec<_> = self.stacks.iter().map(|stack| &stack.layers).collect();
+            let run = (config, samples, report.steps, batch::first_samples(train), stacks);
+            let description =
+                serde_json::to_vec(&(run, &self.config, &self.learning, self.inference)).unwrap_or_default();
+            let parameters = self.network().state_dict().into_values().flat_map(|data| data.as_bytes().to_vec());
+            description.into_iter().chain(parameters).collect()
+        })?;
+
         let mut tally = Tally::for_dataset(self.config.output, train)?;
         tally.sums = report.sums;
         let mut run = Run { config, samples, report, tally, fallback: Fallback::new(self) };
@@ -173,17 +181,8 @@ impl<B: Backend> Trainer<B> {
         self.is_idle = false;
         if let Err(Error::Diverged { .. }) = outcome {
             run.fallback.restore(self);
-            self.position = None;
         }
         outcome.map(|()| run.report)
-    }
-
-    /// Ranks that hold different runs would silently average them.
-    fn check_ranks_agree(&self, fit: &impl std::fmt::Debug) -> Result<()> {
-        self.cluster.check_same(|| {
-            let parameters = self.network().state_dict().into_values().flat_map(|data| data.as_bytes().to_vec());
-            format!("{:?}", (fit, &self.learning, self.inference)).into_bytes().into_iter().chain(parameters).collect()
-        })
     }
 }
 
@@ -208,6 +207,8 @@ impl<B: Backend> Run<'_, B> {
             let done = self.report.steps.saturating_sub(epoch * self.samples.div_ceil(self.config.batch_size));
             let mut batches = batches(epoch, done)?;
             while batches.len() > 0 {
+                // After an error from here to the check, the weights are at no position that could be resumed.
+                trainer.position = None;
                 let scale = trainer.rate_scale;
                 let running = trainer.run(|trainer| self.until_check(trainer, &mut batches));
                 trainer.rate_scale = scale;
@@ -223,6 +224,7 @@ impl<B: Backend> Run<'_, B> {
                     });
                     self.tally.sums = Sums::default();
                 }
+                trainer.is_idle = false;
                 self.report.sums = self.tally.sums;
                 trainer.position =
                     Some(Position { config: *self.config, samples: self.samples, report: self.report.clone() });

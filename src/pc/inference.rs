@@ -3,6 +3,7 @@
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::DirectFeedback;
 use crate::{
     Error, Result,
     error::{check_fraction, check_rate},
@@ -30,15 +31,17 @@ pub enum WeightUpdates {
     EveryStep,
     /// As the last [sweep](Order::Sweep) passes each layer, before the state below it moves. With one
     /// step at inference rate 1 and no direct feedback, that is backprop's gradient by local steps.
+    /// The errors, and so the energy, stay as the sweep passed them.
     InSweep,
 }
 
-/// Clamps the output to `μ + β (y − μ)` instead of `y`, and divides the gradients by β.
+/// Clamps the output to `μ + β (y − μ)` instead of `y`, and divides the gradients by β. It is refused
+/// with direct feedback and with [`WeightUpdates::EveryStep`], whose errors do not shrink with β.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Nudging {
-    /// Towards the target: β is this number, which is above 0 and at most 1.
+    /// Towards the target: β is this number, from 0.001 to 1.
     Positive(f64),
     /// Away from it: β is minus this number.
     Negative(f64),
@@ -58,7 +61,7 @@ pub struct LagrangianConfig {
     pub rate: f64,
 }
 
-/// How the states settle. All options combine, except as [`WeightUpdates::InSweep`] says.
+/// How the states settle. All options combine, except as [`WeightUpdates::InSweep`] and [`Nudging`] say.
 #[derive(Config, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct InferenceConfig {
@@ -71,8 +74,8 @@ pub struct InferenceConfig {
     /// m in `v = m v + step`, `z += v`. v starts at zero whenever a state is set.
     #[config(default = 0.0)]
     pub momentum: f64,
-    /// Settling stops early once a step changes the energy by less than this. It reads from the
-    /// device in every step.
+    /// Settling stops early once a step changes the energy by less than this, times β² under
+    /// nudging. It reads from the device in every step.
     pub tolerance: Option<f64>,
     /// When the gradients are taken.
     #[config(default = "WeightUpdates::AfterSettling")]
@@ -84,7 +87,7 @@ pub struct InferenceConfig {
 }
 
 impl InferenceConfig {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self, direct: DirectFeedback) -> Result<()> {
         check_fraction("the momentum of the states", self.momentum)?;
         check_rate("the tolerance", self.tolerance.unwrap_or(0.0))?;
         if let Some(lagrangian) = self.lagrangian {
@@ -92,9 +95,18 @@ impl InferenceConfig {
             check_rate("the Lagrangian's rate", lagrangian.rate)?;
         }
         if let Some(Nudging::Positive(size) | Nudging::Negative(size) | Nudging::Centered(size)) = self.nudging
-            && !(1e-6..=1.0).contains(&size)
+            && !(1e-3..=1.0).contains(&size)
         {
-            return Err(Error::invalid("the size of the nudge", size, "from 1e-6 to 1"));
+            return Err(Error::invalid(
+                "the size of the nudge",
+                size,
+                "from 1e-3, below which f32 rounds it away, to 1",
+            ));
+        }
+        if self.nudging.is_some() && (direct != DirectFeedback::None || self.updates == WeightUpdates::EveryStep) {
+            let found = format!("combined with the direct feedback `{direct}` and {:?}", self.updates);
+            let requirement = "used without direct feedback and `EveryStep`: a weight that moves within a batch leaves errors that do not shrink with β";
+            return Err(Error::invalid("nudging", found, requirement));
         }
         if self.updates == WeightUpdates::InSweep && (self.order != Order::Sweep || self.steps == 0) {
             let found = format!("{} steps in {:?} order", self.steps, self.order);

@@ -14,6 +14,7 @@ impl<B: Backend> Trainer<B> {
         let groups = self.layer_groups(layers.into())?;
         let (groups, Some(config)) = (self.hidden(groups), self.inference.lagrangian) else { return Ok(()) };
         self.require_errors(groups.clone())?;
+        self.activity.owes_multipliers = false;
         self.run(|trainer| {
             let kernels = trainer.kernels();
             kernel::each(

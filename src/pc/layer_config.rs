@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::{Activation, Convolution, KppcLayer, WrappedModule, memory};
 use crate::{
     Error, Result,
-    error::{MEMORY_LIMIT, check_positive, check_rate, check_shape, check_size},
+    error::{MEMORY_LIMIT, check_positive, check_rate, check_shape, check_size, size_of_shape},
     kernel::{self, Nonlinearity},
-    random::{self, Generator, Purpose},
+    random::{self, Purpose, Rng},
 };
 
 /// The map from a layer's activations to its prediction. States are always flat, `[batch, width]`,
@@ -92,10 +92,10 @@ impl KppcLayerConfig {
         Err(Error::invalid(format!("the scale of {name}"), self.scale, "positive and finite"))
     }
 
-    pub(super) fn draw<B: Backend>(&self, generator: &mut Generator, device: &B::Device) -> KppcLayer<B> {
+    pub(super) fn draw<B: Backend>(&self, generator: &mut Rng, device: &B::Device) -> KppcLayer<B> {
         let ([rows, columns], home) = (self.weight_shape(), kernel::home::<B>(device));
         let mut glorot = |fan_out: usize| {
-            let deviation = self.deviation.unwrap_or((2.0 / (rows + fan_out) as f64).sqrt());
+            let deviation = self.deviation.unwrap_or(glorot_deviation(rows, fan_out));
             let zeros = self.bias_width().map(|width| Tensor::zeros([width], home));
             (random::normal([rows, columns], deviation, generator, device), zeros)
         };
@@ -133,7 +133,12 @@ impl KppcLayerConfig {
     pub(super) fn scratch_count(&self) -> u128 {
         let LayerKind::Convolution(convolution) = &self.kind else { return 0 };
         let depth = convolution.patch().saturating_add(convolution.channels);
-        convolution.unpooled().into_iter().fold(depth, usize::saturating_mul) as u128
+        let patches = convolution.unpooled().into_iter().fold(depth, usize::saturating_mul);
+        // Pooling keeps a table of indices, each worth a few values.
+        let [_, height, width] = convolution.output();
+        let table =
+            convolution.pooling.map_or(0, |pooling| size_of_shape(&[height, width, pooling.window().area(), 4]));
+        patches as u128 + table as u128
     }
 
     pub(super) fn has_switches(&self) -> bool {
@@ -148,4 +153,8 @@ impl KppcLayerConfig {
     pub(super) fn nonlinearity(&self) -> Nonlinearity {
         Nonlinearity { function: self.activation, derivative: self.derivative.unwrap_or(self.activation) }
     }
+}
+
+pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
+    (2.0 / (fan_in + fan_out) as f64).sqrt()
 }

@@ -30,10 +30,10 @@ impl<B: Backend> Trainer<B> {
                 return trainer.descend(groups);
             }
             // A gradient is used while it is still in the cache.
-            let (learner, stacks) = trainer.learner();
-            kernel::each(learner.kernels, groups.clone().zip(&mut stacks[groups]), &|(group, stack)| {
-                learner.take_gradients(group, stack);
-                learner.descend(stack);
+            let (updater, stacks) = trainer.updater();
+            kernel::each(updater.kernels, groups.clone().zip(&mut stacks[groups]), &|(group, stack)| {
+                updater.take_gradients(group, stack);
+                updater.descend(stack);
             });
         });
         Ok(())
@@ -59,9 +59,9 @@ impl<B: Backend> Trainer<B> {
     }
 
     pub(super) fn take_gradients(&mut self, groups: Range<usize>) {
-        let (learner, stacks) = self.learner();
+        let (updater, stacks) = self.updater();
         let parts = groups.clone().zip(&mut stacks[groups]);
-        kernel::each(learner.kernels, parts, &|(group, stack)| learner.take_gradients(group, stack));
+        kernel::each(updater.kernels, parts, &|(group, stack)| updater.take_gradients(group, stack));
     }
 
     /// Steps down the gradients that have been taken, averaged over the cluster.
@@ -69,8 +69,8 @@ impl<B: Backend> Trainer<B> {
         let rows = self.counted_rows();
         let gradients = self.stacks[groups.clone()].iter_mut().flat_map(Stack::parameters_mut);
         self.cluster.average(rows, gradients.map(|parameter| &mut parameter.gradient));
-        let (learner, stacks) = self.learner();
-        kernel::each(learner.kernels, stacks[groups].iter_mut(), &|stack| learner.descend(stack));
+        let (updater, stacks) = self.updater();
+        kernel::each(updater.kernels, stacks[groups].iter_mut(), &|stack| updater.descend(stack));
     }
 
     fn require_learning(&self, groups: Range<usize>) -> Result<()> {
@@ -78,14 +78,14 @@ impl<B: Backend> Trainer<B> {
         self.require_errors(groups.chain(output))
     }
 
-    fn learner(&mut self) -> (Learner<'_, B>, &mut [Stack<B>]) {
+    fn updater(&mut self) -> (Updater<'_, B>, &mut [Stack<B>]) {
         let (kernels, direct, rate_scale) = (self.kernels(), self.config.direct, self.rate_scale);
-        (Learner { kernels, direct, rate_scale, activity: &self.activity, learning: &self.learning }, &mut self.stacks)
+        (Updater { kernels, direct, rate_scale, activity: &self.activity, learning: &self.learning }, &mut self.stacks)
     }
 }
 
 /// All that the parameters read while they learn.
-struct Learner<'a, B: Backend> {
+struct Updater<'a, B: Backend> {
     kernels: &'a dyn Kernels<B>,
     direct: DirectFeedback,
     rate_scale: f64,
@@ -93,7 +93,7 @@ struct Learner<'a, B: Backend> {
     learning: &'a [LearningConfig],
 }
 
-impl<B: Backend> Learner<'_, B> {
+impl<B: Backend> Updater<'_, B> {
     fn take_gradients(&self, group: usize, stack: &mut Stack<B>) {
         let (activity, factor) = (self.activity, -self.activity.per_sample());
         let errors = &activity.errors[group];

@@ -15,7 +15,7 @@ use burn::{
 
 use super::{KppcNetwork, Trainer, stack::Stack};
 use crate::{
-    Result, Schedule,
+    Result,
     batch::Minibatch,
     error::check_shape,
     kernel::{Buffer, Matrices, host::lift},
@@ -95,8 +95,8 @@ impl<B: AutodiffBackend> TrainStep for LearnerModel<B> {
     }
 }
 
-/// The steps taken, and for each parameter its updates and its two moments.
-type RulesRecord<B> = (u64, Vec<(u64, Option<Matrices<B>>, Option<Matrices<B>>)>);
+/// The steps and the nudges so far, and for each parameter its updates and its two moments.
+type RulesRecord<B> = (u64, u64, Vec<(u64, Option<Matrices<B>>, Option<Matrices<B>>)>);
 
 impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
     type Record = RulesRecord<B>;
@@ -121,10 +121,10 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
         let saved = |moment: &Buffer<B::InnerBackend>| moment.peek().cloned().map(Tensor::from_inner);
         let parameters = self.0.stacks.iter().flat_map(Stack::parameters);
         let states = parameters.map(|own| (own.updates, saved(&own.moments.first), saved(&own.moments.second)));
-        (self.0.steps_taken, states.collect())
+        (self.0.steps_taken, self.0.nudges, states.collect())
     }
 
-    fn load_record(mut self, (steps, states): Self::Record) -> Self {
+    fn load_record(mut self, (steps, nudges, states): Self::Record) -> Self {
         let parameters: Vec<_> = self.0.stacks.iter_mut().flat_map(Stack::parameters_mut).collect();
         or_panic(check_shape("the record's list of parameters", &[parameters.len()], &[states.len()]));
         for (own, (updates, first, second)) in parameters.into_iter().zip(states) {
@@ -137,39 +137,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
             });
             (own.updates, own.moments.first, own.moments.second) = (updates, first, second);
         }
-        self.0.steps_taken = steps;
+        (self.0.steps_taken, self.0.nudges) = (steps, nudges);
         self
-    }
-}
-
-/// A [`Schedule`] as one of Burn's schedulers.
-#[derive(Clone, Copy, Debug)]
-pub struct Scheduler {
-    schedule: Schedule,
-    steps: usize,
-    total: usize,
-}
-
-impl Schedule {
-    /// This schedule over `total` steps, for [`Trainer::into_learner`].
-    pub fn scheduler(self, total: usize) -> Result<Scheduler> {
-        self.check().map(|()| Scheduler { schedule: self, steps: 0, total })
-    }
-}
-
-impl LrScheduler for Scheduler {
-    type Record<B: Backend> = usize;
-
-    fn step(&mut self) -> f64 {
-        self.steps += 1;
-        self.schedule.factor(self.steps - 1, self.total)
-    }
-
-    fn to_record<B: Backend>(&self) -> usize {
-        self.steps
-    }
-
-    fn load_record<B: Backend>(self, steps: usize) -> Self {
-        Self { steps, ..self }
     }
 }

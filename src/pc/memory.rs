@@ -13,7 +13,7 @@ use crate::{
 /// temporaries besides, as do wrapped modules and the Lagrangian, and SGD needs no moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Memory {
+pub struct MemoryUse {
     /// W, b and Ψ.
     pub parameters: u64,
     /// Their gradients and Adam's two moments.
@@ -28,7 +28,7 @@ pub(super) fn bytes<B: Backend>(values: u128) -> u64 {
     u64::try_from(values.saturating_mul(size_of::<B::FloatElem>() as u128)).unwrap_or(u64::MAX)
 }
 
-impl Memory {
+impl MemoryUse {
     pub(super) fn new<B: Backend>(config: &KppcNetworkConfig, batch_size: usize) -> Self {
         let (rows, d_target) = (batch_size as u128, config.d_target() as u128);
         let (mut parameters, mut per_row, mut factors) = (0u128, 2 * d_target, 0u128);

@@ -4,7 +4,7 @@
 //!
 //! ```
 //! use backburn::pc::{FitConfig, KppcNetworkConfig, Trainer};
-//! # type B = backburn::DefaultBackend;
+//! type B = backburn::DefaultBackend;
 //!
 //! let mut digits = backburn::data::digits();
 //! digits.standardize()?;
@@ -25,6 +25,7 @@ mod errors;
 mod feedback;
 mod fit;
 mod grouping;
+mod head;
 mod inference;
 mod interop;
 mod lagrangian;
@@ -53,15 +54,15 @@ mod wrapped;
 
 pub use diagnostics::Diagnosis;
 pub use fit::{Epoch, FitConfig, Progress, Report};
+pub use head::HeadStep;
 pub use inference::{InferenceConfig, LagrangianConfig, Nudging, Order, WeightUpdates};
-pub use interop::HeadStep;
-pub use layer::{KppcLayer, KppcLayerRecord};
+pub use layer::KppcLayer;
 pub use layer_config::{KppcLayerConfig, LayerKind};
 #[cfg(feature = "train")]
-pub use learner::{KppcLearner, LearnerModel, LearnerModelRecord, LocalRules, Scheduler};
-pub use memory::Memory;
+pub use learner::{KppcLearner, LearnerModel, LocalRules};
+pub use memory::MemoryUse;
 pub use metrics::Metrics;
-pub use network::{KppcNetwork, KppcNetworkRecord};
+pub use network::KppcNetwork;
 pub use network_config::KppcNetworkConfig;
 pub use recall::{AssociativeMemory, AssociativeMemoryConfig};
 pub use rules::{DirectFeedback, Output};

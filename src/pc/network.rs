@@ -46,7 +46,7 @@ impl<B: Backend> KppcNetwork<B> {
             layer.feedback = config.feedback_shape(index).map(|shape| {
                 own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
                     let mut generator = random::generator(config.seed, Purpose::Feedback, index as u64);
-                    let deviation = (2.0 / (shape[0] + shape[1]) as f64).sqrt();
+                    let deviation = super::layer_config::glorot_deviation(shape[0], shape[1]);
                     Param::from_tensor(random::normal(shape, deviation, &mut generator, &layer.weight.device()))
                 })
             });

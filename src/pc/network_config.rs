@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, Memory, Output};
+use super::{Activation, DirectFeedback, KppcLayerConfig, KppcNetwork, MemoryUse, Output};
 use crate::{
     Error, Result,
     error::{MEMORY_LIMIT, check_positive, check_size},
@@ -78,8 +78,8 @@ impl KppcNetworkConfig {
     }
 
     /// The bytes that training on batches of `batch_size` will hold. Nothing is allocated.
-    pub fn memory<B: Backend>(&self, batch_size: usize) -> Memory {
-        Memory::new::<B>(self, batch_size)
+    pub fn memory<B: Backend>(&self, batch_size: usize) -> MemoryUse {
+        MemoryUse::new::<B>(self, batch_size)
     }
 
     /// A network with W as its layers say, Ψ from `N(0, 2 / (rows + columns))`, and zero biases.

@@ -6,8 +6,10 @@ use burn::{module::ParamId, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DirectFeedback, InferenceConfig, KppcNetwork, KppcNetworkConfig, LearningConfig, Trainer, fit::Position,
-    stack::Stack, state_dict::layout,
+    DirectFeedback, InferenceConfig, KppcNetwork, KppcNetworkConfig, LearningConfig, Trainer,
+    fit::Position,
+    stack::{Identity, Stack, identity},
+    state_dict::layout,
 };
 use crate::{
     Result,
@@ -46,9 +48,18 @@ struct Run {
     rate_scale: f64,
     stacking: Option<bool>,
     steps_taken: u64,
+    nudges: u64,
     /// For each parameter, the updates that its moments have seen.
     updates: BTreeMap<String, u64>,
     fit: Option<Position>,
+}
+
+/// Parameters keep their ids and whether they are frozen. Only a Ψ that is new takes a new identity.
+fn merge(loaded: &[Identity], own: &[Identity]) -> Vec<Identity> {
+    let pick = |(loaded, own): (&Identity, &Identity)| {
+        [0, 1, 2].map(|part| if own[part].0 == ParamId::from(0) { loaded[part] } else { own[part] })
+    };
+    loaded.iter().zip(own).map(pick).collect()
 }
 
 impl<B: Backend> Trainer<B> {
@@ -73,6 +84,7 @@ impl<B: Backend> Trainer<B> {
                 rate_scale: self.rate_scale,
                 stacking: self.stacking,
                 steps_taken: self.steps_taken,
+                nudges: self.nudges,
                 updates,
                 fit: self.position.clone(),
             })
@@ -89,7 +101,8 @@ impl<B: Backend> Trainer<B> {
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
         let (loaded, data) =
             Stored::load(path.as_ref(), &[RUN], |stored| Self::from_stored(stored, Some(&self.config), &self.device))?;
-        *self = Self { cluster: self.cluster.clone(), ..loaded };
+        *self =
+            Self { cluster: self.cluster.clone(), identities: merge(&loaded.identities, &self.identities), ..loaded };
         Ok(data)
     }
 
@@ -113,6 +126,7 @@ impl<B: Backend> Trainer<B> {
         trainer.set_inference(run.inference)?;
         trainer.set_rate_scale(run.rate_scale)?;
         (trainer.stacking, trainer.steps_taken, trainer.position) = (run.stacking, run.steps_taken, run.fit);
+        trainer.nudges = run.nudges;
         Ok((trainer, run.model.data))
     }
 
@@ -173,7 +187,8 @@ impl<B: Backend> KppcNetwork<B> {
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
         let read = |stored| Trainer::from_stored(stored, Some(&self.config), &self.device());
         let (trainer, data) = Stored::load(path.as_ref(), &[MODEL, RUN], read)?;
-        *self = trainer.network();
+        let identities = merge(&trainer.identities, &self.layers.iter().map(identity).collect::<Vec<_>>());
+        *self = Trainer { identities, ..trainer }.network();
         Ok(data)
     }
 }

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{DirectFeedback, KppcNetworkConfig, OptimizerConfig, OptimizerKind, Output};
+use super::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig, LayerKind, OptimizerConfig, OptimizerKind, Output};
 use crate::{Result, error::check_rate};
 
 /// How one layer learns.
@@ -26,9 +26,15 @@ impl LearningConfig {
     pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
         let adam_w = |rate: f64| OptimizerConfig { rate, ..OptimizerConfig::recommended(OptimizerKind::AdamW) };
         let is_readout = layer > 0 && layer + 1 == network.layers.len();
+        let convolves = |layer: &KppcLayerConfig| matches!(layer.kind, LayerKind::Convolution(_));
         let skips = network.layers.iter().filter(|layer| layer.skip.is_some()).count();
         let has_skip = network.layers.get(layer).is_some_and(|layer| layer.skip.is_some());
         let (weights, feedback, inference_rate) = match (network.direct, network.output) {
+            // A kernel's weights act at every place of the image, so small steps go far.
+            (DirectFeedback::Gated, Output::CrossEntropy) if network.layers.iter().any(convolves) => {
+                let hidden = if network.layers.get(layer).is_some_and(convolves) { 1e-3 } else { 1.5e-3 };
+                (if is_readout { adam_w(2e-2).with_beta_1(0.5) } else { adam_w(hidden) }, adam_w(3e-2), 0.03)
+            }
             // Residual layers all push the same sum, so together they outrun the last layer as well.
             (DirectFeedback::Gated, Output::CrossEntropy) if is_readout && skips > 0 => {
                 (adam_w(3e-2).with_beta_1(0.5), adam_w(1e-2), 0.03)

@@ -51,13 +51,14 @@ impl<B: Backend> Trainer<B> {
         observe(self)?;
         let mut energy = config.tolerance.map(|_| self.energy(..)).transpose()?;
         for step in 1..=config.steps {
-            if step > 1 {
-                if updates == WeightUpdates::EveryStep {
-                    self.update_weights(..)?;
-                }
-                self.update_multipliers(..)?;
-                self.compute_errors(..)?;
+            if step > 1 && updates == WeightUpdates::EveryStep {
+                self.update_weights(..)?;
             }
+            if self.activity.owes_multipliers {
+                self.update_multipliers(..)?;
+            }
+            self.compute_errors(..)?;
+            self.activity.owes_multipliers = config.lagrangian.is_some();
             let may_be_last = step == config.steps || config.tolerance.is_some();
             match config.order {
                 Order::Parallel => self.update_states(..)?,
@@ -69,7 +70,7 @@ impl<B: Backend> Trainer<B> {
             observe(self)?;
             if let Some((tolerance, energy)) = config.tolerance.zip(energy.as_mut()) {
                 let now = self.energy(..)?;
-                if (now - std::mem::replace(energy, now)).abs() < tolerance {
+                if (now - std::mem::replace(energy, now)).abs() < tolerance * self.activity.beta().powi(2) {
                     return Ok(step);
                 }
             }

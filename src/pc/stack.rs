@@ -32,7 +32,9 @@ pub(super) type Identity = [(ParamId, bool); 3];
 
 pub(super) fn identity<B: Backend>(layer: &KppcLayer<B>) -> Identity {
     fn of<B: Backend, const D: usize>(parameter: Option<&Param<Tensor<B, D>>>) -> (ParamId, bool) {
-        parameter.map_or((ParamId::from(0), false), |parameter| (parameter.id, parameter.is_require_grad()))
+        parameter.map_or((ParamId::from(0), false), |parameter| {
+            (parameter.id, parameter.is_require_grad() || !B::ad_enabled(&parameter.device()))
+        })
     }
     [of(Some(&layer.weight)), of(layer.bias.as_ref()), of(layer.feedback.as_ref())]
 }
@@ -56,7 +58,17 @@ impl<B: Backend> Stack<B> {
             (id, tracked): (ParamId, bool),
             value: Tensor<B, D>,
         ) -> Param<Tensor<B, D>> {
-            Param::initialized(id, value.set_require_grad(tracked))
+            // Only a lazy parameter remembers, on a backend without autodiff, that `from_inner` is to track it.
+            let (device, shape) = (value.device(), value.shape());
+            let parameter = Param::uninitialized(
+                id,
+                move |_, tracked| value.clone().set_require_grad(tracked),
+                device,
+                tracked,
+                shape,
+            );
+            parameter.val();
+            parameter
         }
         let matrix = |parameter: &Parameter<B>| lower(member(parameter.value.get(), index - self.layers.start));
         let vector = |row: Tensor<B, 2>| host::reshape(row.clone(), [row.dims()[1]]);

@@ -38,7 +38,8 @@ impl<B: Backend> Trainer<B> {
         self.compute_errors(..)?;
 
         let prediction = self.activity.errors[self.stacks.len() - 1].prediction.get();
-        if !self.seems_finite(prediction) {
+        // One rank must not stop alone. The cluster notices together, at `fit`'s next check.
+        if self.cluster.size() == 1 && !self.seems_finite(prediction) {
             return Err(self.diverged("the prediction is not finite".into()));
         }
         self.kernels().copy(&mut self.first_prediction, prediction);

@@ -143,6 +143,9 @@ impl<B: Backend> Tracker<B> {
         )?;
         check_shape("the mask", &[steps, rows], &mask.as_ref().map_or([steps, rows], Tensor::dims))?;
 
+        let seen: Vec<bool> = mask.iter().flat_map(|mask| mask.to_data().iter().collect::<Vec<bool>>()).collect();
+        let is_empty: Vec<bool> = seen.chunks(rows.max(1)).map(|frame| !frame.contains(&true)).collect();
+
         self.0.run(|trainer| {
             let zeros = |state: usize| Sequence::zeros([steps, rows, sizes[state]], &trainer.device);
             let mut track = Track { states: zeros(HIDDEN)?, predictions: zeros(OBSERVED)? };
@@ -160,13 +163,16 @@ impl<B: Backend> Tracker<B> {
                     observed = prediction.clone().mask_where(is_seen, observed);
                 }
                 trainer.clamp_target(observed)?;
-                on_frame(trainer)?;
+                // Adam would coast through a frame that holds nothing.
+                if is_empty.get(step) != Some(&true) {
+                    on_frame(trainer)?;
+                }
 
                 track.predictions.set_value(step, prediction)?;
                 track.states.set_value(step, trainer.state(HIDDEN)?)?;
                 carried = lower(trainer.activity.states[HIDDEN].activation().clone());
             }
-            (steps > 0).then(|| trainer.energy(..)).transpose()?;
+            (steps > 0).then(|| trainer.compute_errors(..).and_then(|()| trainer.energy(..))).transpose()?;
             Ok(track)
         })
     }

@@ -55,6 +55,8 @@ pub struct Trainer<B: Backend> {
     pub(super) rate_scale: f64,
     pub(super) stacking: Option<bool>,
     pub(super) steps_taken: u64,
+    /// The nudges so far, by which each draws its sign.
+    pub(super) nudges: u64,
     /// How far the last fit has come.
     pub(super) position: Option<Position>,
     /// The output before the last step learned from it.
@@ -80,6 +82,7 @@ impl<B: Backend> Trainer<B> {
             rate_scale: 1.0,
             stacking: None,
             steps_taken: 0,
+            nudges: 0,
             position: None,
             first_prediction: Buffer::default(),
             cluster: Cluster::alone(),
@@ -158,7 +161,7 @@ impl<B: Backend> Trainer<B> {
 
     /// Changes how the states settle.
     pub fn set_inference(&mut self, inference: InferenceConfig) -> Result<()> {
-        inference.check()?;
+        inference.check(self.config.direct)?;
         self.inference = inference;
         Ok(())
     }

@@ -23,17 +23,28 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrappedModule {
     name: String,
-    widths: [usize; 2],
-    /// The trainable values in its matrices, and in its vectors.
-    counts: [usize; 2],
+    #[serde(flatten)]
+    outline: Outline,
     #[serde(skip)]
     code: Option<Arc<Code>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Outline {
+    d_input: usize,
+    d_output: usize,
+    /// The trainable values in its matrices.
+    weight_count: usize,
+    /// Those in its vectors.
+    bias_count: usize,
+    /// Frozen parameters are not saved, so a restored module must bring the same ones.
+    frozen_checksum: u32,
 }
 
 /// The name is left out, since a type can move or be renamed between a save and a load.
 impl PartialEq for WrappedModule {
     fn eq(&self, other: &Self) -> bool {
-        (self.widths, self.counts) == (other.widths, other.counts)
+        self.outline == other.outline
     }
 }
 
@@ -87,15 +98,18 @@ impl KppcLayerConfig {
         forward: impl Fn(&M, Tensor<A, I>) -> Tensor<A, O> + Send + Sync + 'static,
     ) -> Result<Self> {
         check_shape("the list of a sample's sides", &[I.saturating_sub(1)], &[input_shape.len()])?;
-        let d_input = input_shape.iter().fold(1usize, |width, &side| width.saturating_mul(side));
+        let d_input = crate::error::size_of_shape(input_shape);
         check_positive("the size of a sample", d_input)?;
         check_size("a sample", (d_input as u64).saturating_mul(16), MEMORY_LIMIT)?;
 
         let (genes, values) = genes(module);
         let device = values.first().map(Tensor::device).unwrap_or_default();
-        let mut first_values = [Vec::new(), Vec::new()];
+        let (mut first_values, mut frozen) = ([Vec::new(), Vec::new()], crc32fast::Hasher::new());
         for (gene, value) in genes.iter().zip(&values) {
-            slot(gene).into_iter().for_each(|slot| first_values[slot].extend(kernel::to_f64s(value.clone())));
+            match slot(gene) {
+                Some(slot) => first_values[slot].extend(kernel::to_f64s(value.clone())),
+                None => frozen.update(value.to_data().convert::<f32>().as_bytes()),
+            }
         }
         let build = builder(module, genes, values);
         let (shape, rebuild) = (input_shape.to_vec(), build.clone());
@@ -107,12 +121,17 @@ impl KppcLayerConfig {
         });
         let mut wrapped = WrappedModule {
             name: std::any::type_name::<M>().into(),
-            widths: [d_input, 0],
-            counts: first_values.each_ref().map(Vec::len),
+            outline: Outline {
+                d_input,
+                d_output: 0,
+                weight_count: first_values[0].len(),
+                bias_count: first_values[1].len(),
+                frozen_checksum: frozen.finalize(),
+            },
             code: Some(Arc::new(Code { first_values, parts: [outer, inner, Box::new(build)] })),
         };
-        wrapped.widths[1] = wrapped.probe::<A::InnerBackend>(&device)?;
-        Ok(Self::new(d_input, wrapped.widths[1]).with_kind(LayerKind::Module(wrapped)))
+        wrapped.outline.d_output = wrapped.probe::<A::InnerBackend>(&device)?;
+        Ok(Self::new(d_input, wrapped.outline.d_output).with_kind(LayerKind::Module(wrapped)))
     }
 }
 
@@ -145,7 +164,7 @@ fn passes<A: AutodiffBackend>(
     let backward: Arc<Pull<A::InnerBackend>> = Arc::new(move |arguments, error| {
         graph::exclusive(|| {
             let leaves = convert(arguments, |value| Matrices::<A>::from_inner(value).require_grad());
-            let found = (tracked(leaves.clone()) * Tensor::from_inner(error)).sum().backward();
+            let found = graph::backward_from(tracked(leaves.clone()), error);
             convert(leaves, |leaf| leaf.grad(&found).unwrap_or_else(|| leaf.inner().zeros_like()))
         })
     });
@@ -172,16 +191,16 @@ impl WrappedModule {
     }
 
     pub(super) fn widths(&self) -> [usize; 2] {
-        self.widths
+        [self.outline.d_input, self.outline.d_output]
     }
 
     /// A module without matrices gets one unused weight, as backends dislike empty tensors.
     pub(super) fn weight_shape(&self) -> [usize; 2] {
-        [1, self.counts[0].max(1)]
+        [1, self.outline.weight_count.max(1)]
     }
 
     pub(super) fn bias_width(&self) -> Option<usize> {
-        Some(self.counts[1]).filter(|&count| count > 0)
+        Some(self.outline.bias_count).filter(|&count| count > 0)
     }
 
     fn part<T: 'static>(&self) -> Option<&T> {
@@ -215,9 +234,14 @@ impl WrappedModule {
         let (weight, bias) = (weight.unsqueeze(), bias.map(Tensor::unsqueeze));
         let mut generator = random::generator(0, Purpose::Probe, 0);
         let [kept, one, other] = [(64, 1.0), (4, 1.0), (4, 5.0)].map(|(rows, spread)| {
-            random::normal([1, rows.min(4 + 4096 / self.widths[0]), self.widths[0]], spread, &mut generator, device)
+            random::normal(
+                [1, rows.min(4 + 4096 / self.outline.d_input), self.outline.d_input],
+                spread,
+                &mut generator,
+                device,
+            )
         });
-        let run = |company: Matrices<B>| {
+        let run = |company: Matrices<B>| -> Result<(usize, Vec<f64>)> {
             let input = Tensor::cat(vec![kept.clone(), company], 1);
             let (rows, output) = (input.dims()[1], (self.passes().forward)((input, weight.clone(), bias.clone())));
             check_shape("the module's list of output rows", &[rows], &output.dims()[1..2])?;

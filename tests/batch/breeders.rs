@@ -110,7 +110,7 @@ fn breeders_work_in_burns_data_loader() {
 #[test]
 fn images_keep_their_axes_and_classes_are_one_hot() {
     let images = |shape: &[usize]| {
-        Examples::labelled(Samples::new((0..24u8).collect(), shape).unwrap(), vec![2, 0], ["a", "b", "c"]).unwrap()
+        Examples::labeled(Samples::new((0..24u8).collect(), shape).unwrap(), vec![2, 0], ["a", "b", "c"]).unwrap()
     };
     let breed = |shape: &[usize]| ImageBreeder::new(2).unwrap().breed::<B, _>(&images(shape), &Default::default());
     let batch = breed(&[2, 3, 2]).unwrap().remove(0);
@@ -121,8 +121,8 @@ fn images_keep_their_axes_and_classes_are_one_hot() {
 }
 
 #[test]
-fn unlabelled_items_have_targets_without_columns() {
-    let examples = Examples::unlabelled(Samples::new(vec![1.0, 2.0], &[1]).unwrap());
+fn unlabeled_items_have_targets_without_columns() {
+    let examples = Examples::unlabeled(Samples::new(vec![1.0, 2.0], &[1]).unwrap());
     assert_eq!(
         DenseBreeder::new(5).unwrap().breed::<B, _>(&examples, &Default::default()).unwrap()[0].targets.dims(),
         [2, 0]

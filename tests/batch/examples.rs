@@ -13,8 +13,8 @@ fn bad_samples_and_targets_are_located() {
     assert_refused(Samples::new(vec![0u8; 5], &[2]), &["sample 2", "[1]", "[2]"]);
     assert_refused(Samples::new(Vec::<u8>::new(), &[2]), &["number of samples is 0"]);
     assert_refused(Samples::new(vec![0.0, 0.0, 0.0, f32::NAN], &[2]), &["value 1 of sample 1 is NaN"]);
-    assert_refused(Examples::labelled(three(), vec![0, 0], ["a"]), &["targets is 2", "3", "index 2"]);
-    assert_refused(Examples::labelled(three(), vec![0, 1, 0], ["a"]), &["label of sample 1 is 1"]);
+    assert_refused(Examples::labeled(three(), vec![0, 0], ["a"]), &["targets is 2", "3", "index 2"]);
+    assert_refused(Examples::labeled(three(), vec![0, 1, 0], ["a"]), &["label of sample 1 is 1"]);
     assert_refused(three().select(&[3]), &["no sample 3"]);
 }
 
@@ -25,7 +25,7 @@ fn standardising_survives_constant_columns_and_large_offsets() {
     assert_eq!((standardizer.mean(), standardizer.deviation()), (&[0.1, 1e12][..], &[1.0, 2.0][..]));
     let mut standardized = rows(&samples.clone().standardized(&standardizer).unwrap());
     assert_eq!(standardized, [0.0, -1.0, 0.0, 1.0]);
-    standardizer.restore(&mut standardized);
+    standardizer.unstandardize(&mut standardized);
     assert_eq!(standardized, rows(&samples));
     assert_refused(Samples::new(vec![0u8; 3], &[3]).unwrap().standardized(&standardizer), &["[3]", "[2]"]);
 
@@ -36,7 +36,7 @@ fn standardising_survives_constant_columns_and_large_offsets() {
 #[test]
 fn a_held_out_share_is_stratified_seeded_and_disjoint() {
     let labels: Vec<usize> = (0..101).map(|index| if index == 100 { 2 } else { usize::from(index >= 80) }).collect();
-    let examples = Examples::labelled(Samples::new((0..101u8).collect(), &[1]).unwrap(), labels, 0..3).unwrap();
+    let examples = Examples::labeled(Samples::new((0..101u8).collect(), &[1]).unwrap(), labels, 0..3).unwrap();
     let (kept, held) = examples.hold_out(0.2, 1).unwrap();
     let counts =
         |examples: &Examples| [0, 1, 2].map(|class| examples.labels().iter().filter(|&&label| label == class).count());

@@ -7,14 +7,16 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 pub type B = backburn::DefaultBackend;
 
-pub const ON_CPU: bool = !cfg!(feature = "gpu");
+pub const ON_CPU: bool = !cfg!(feature = "_gpu");
 
 /// Runs a test function that is generic over the backend on each one that is compiled in.
 #[macro_export]
 macro_rules! on_each_backend {
     ($test:ident $(, $argument:expr)*) => {{
-        #[cfg(all(feature = "ndarray", feature = "flex"))]
+        #[cfg(all(feature = "ndarray", any(feature = "flex", feature = "_gpu")))]
         $test::<burn::backend::NdArray>($($argument),*);
+        #[cfg(all(feature = "flex", feature = "_gpu"))]
+        $test::<burn::backend::Flex>($($argument),*);
         $test::<backburn::DefaultBackend>($($argument),*);
     }};
 }

@@ -1,7 +1,7 @@
 use backburn::{
     batch::{Examples, Samples},
     checkpoint::DataInfo,
-    gan::{Evolution, EvolutionConfig, Member, Mutation, Population, flatten},
+    gan::{Evolution, EvolutionConfig, Member, Mutation, Population, Progress, flatten},
 };
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 };
 
 fn real() -> Examples {
-    Examples::unlabelled(Samples::new(values(uniform::<I, 1>([60], 0)), &[2]).unwrap())
+    Examples::unlabeled(Samples::new(values(uniform::<I, 1>([60], 0)), &[2]).unwrap())
 }
 
 fn config() -> EvolutionConfig {
@@ -20,6 +20,7 @@ fn config() -> EvolutionConfig {
         .with_mixture(true)
         .with_crossover(true)
         .with_instance_noise(0.3)
+        .with_noise_centers(5)
         .with_seed(2)
 }
 
@@ -43,30 +44,33 @@ fn outcome(evolution: &Evolution<B, 2>) -> (Vec<usize>, [Vec<f64>; 3]) {
 fn a_resumed_evolution_is_bit_identical_to_one_that_never_stopped() {
     let (folder, info) = (tempfile::tempdir().unwrap(), DataInfo::new(&real(), &["x".into(), "=y".into()]));
     let path = folder.path().join("run");
-    let save_and_stop = |evolution: &Evolution<B, 2>, _: &_| evolution.save(&path, &info).map(|()| false);
+    let save_and_stop = |progress: &mut Progress<'_, B, 2>| {
+        progress.stop();
+        progress.evolution.save(&path, &info)
+    };
     // Fresh founders have other weights, which the file must replace.
     let kinds: [fn() -> Evolution<B, 2>; 2] = [perceptrons, || mixed(normed(2, 2), normed(2, 1))];
     for fresh in kinds {
         let mut whole = fresh();
         whole.clone().fit(&real(), 5, save_and_stop).unwrap();
-        whole.fit(&real(), 5, |_, _| Ok(true)).unwrap();
+        whole.fit(&real(), 5, |_| Ok(())).unwrap();
         let mut resumed = fresh();
         for done in 1..=5 {
             resumed = fresh();
-            assert_eq!((resumed.restore(&path).unwrap(), resumed.fit_progress()), (info.clone(), Some((done, 5))));
+            assert_eq!((resumed.restore(&path).unwrap(), resumed.generations()), (info.clone(), done));
             resumed.resume(&real(), save_and_stop).unwrap();
         }
         assert_eq!(outcome(&resumed), outcome(&whole));
     }
     assert_refused(Evolution::<B, 2>::load(&path, &Default::default()), &["your own", "restore"]);
-    assert_refused(perceptrons().resume(&real(), |_, _| Ok(true)), &["call `fit`"]);
+    assert_refused(perceptrons().resume(&real(), |_| Ok(())), &["call `fit`"]);
 }
 
 #[test]
 fn perceptrons_load_alone_from_a_run_or_from_a_smaller_export() {
     let (folder, mut evolution) = (tempfile::tempdir().unwrap(), perceptrons());
     let [run, export] = ["run", "export"].map(|name| folder.path().join(name));
-    evolution.fit(&real(), 3, |_, _| Ok(true)).unwrap();
+    evolution.fit(&real(), 3, |_| Ok(())).unwrap();
     evolution.save(&run, &DataInfo::default()).and_then(|()| evolution.export(&export, &DataInfo::default())).unwrap();
     for path in [&run, &export] {
         assert_eq!(outcome(&Evolution::load(path, &Default::default()).unwrap().0), outcome(&evolution));
@@ -80,12 +84,12 @@ fn perceptrons_load_alone_from_a_run_or_from_a_smaller_export() {
 fn a_file_that_does_not_fit_is_refused_and_changes_nothing() {
     let (folder, mut saved) = (tempfile::tempdir().unwrap(), perceptrons());
     let path = folder.path().join("run");
-    saved.fit(&real(), 2, |_, _| Ok(true)).and_then(|()| saved.save(&path, &DataInfo::default())).unwrap();
+    saved.fit(&real(), 2, |_| Ok(())).and_then(|()| saved.save(&path, &DataInfo::default())).unwrap();
     assert_refused(mixed(normed(2, 2), normed(2, 1)).restore(&path), &["evolution.discriminator"]);
     assert_refused(perceptrons().with_mutations(vec![Mutation::minimax()]).unwrap().restore(&path), &["mutations"]);
     assert_refused(
         perceptrons().with_generator_optimizer(burn::optim::AdamWConfig::new().build()).restore(&path),
-        &["optimiser"],
+        &["custom.generator_optimizer"],
     );
     assert_refused(backburn::pc::Trainer::<I>::load(&path, &Default::default()), &["gan-run", "pc-run"]);
 

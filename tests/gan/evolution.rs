@@ -1,7 +1,7 @@
 use backburn::{
     OptimizerConfig, OptimizerKind,
     batch::{Examples, Samples},
-    gan::{Diversity, Evolution, EvolutionConfig, Member, Mlp, Mutation, Population, Selection, flatten, restore},
+    gan::{Diversity, Evolution, EvolutionConfig, Member, Mlp, Mutation, Population, Selection, flatten, load_flat},
 };
 use burn::{
     module::AutodiffModule,
@@ -37,8 +37,11 @@ fn genome<const D: usize>(evolution: &Evolution<B, D>) -> Vec<f64> {
 /// A perceptron of one layer whose output is always `value`.
 fn constant(d_input: usize, value: &[f32]) -> Mlp<B> {
     let mut mlp = mlp(&[d_input, value.len()], 0);
-    restore(&mut mlp, Tensor::from_data(&[&vec![0.0; d_input * value.len()], value].concat()[..], &Default::default()))
-        .unwrap();
+    load_flat(
+        &mut mlp,
+        Tensor::from_data(&[&vec![0.0; d_input * value.len()], value].concat()[..], &Default::default()),
+    )
+    .unwrap();
     mlp
 }
 
@@ -172,7 +175,7 @@ fn scoring_runs_generators_as_sampling_does_and_moves_no_statistics() {
 #[test]
 fn crossover_steps_towards_the_parent_that_scores_higher() {
     let mut judge = mlp(&[1, 1], 0);
-    restore(&mut judge, Tensor::from_data([1.0, 0.0], &Default::default())).unwrap();
+    load_flat(&mut judge, Tensor::from_data([1.0, 0.0], &Default::default())).unwrap();
     let members = [1.0, 3.0].map(|value| Member::new(constant(1, &[value])).unwrap());
     let settings =
         config().with_crossover(true).with_generator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, 0.1));
@@ -203,12 +206,12 @@ fn mixture_weights_find_the_shares_of_the_real_modes() {
 #[test]
 fn fit_learns_a_distribution_and_a_seed_repeats_it() {
     let points = values(uniform::<I, 1>([400], 0) * 0.5 + 1.5);
-    let examples = Examples::unlabelled(Samples::new(points, &[2]).unwrap());
+    let examples = Examples::unlabeled(Samples::new(points, &[2]).unwrap());
     let run = |seed: u64| {
         let adam = OptimizerConfig::new(OptimizerKind::Adam, 0.01).with_beta_1(0.5);
         let settings = config().with_batch_size(32).with_generator_optimizer(adam).with_discriminator_optimizer(adam);
-        let mut evolution = small(settings.with_instance_noise(0.3).with_noise_clusters(50).with_seed(seed), 2);
-        evolution.fit(&examples, 400, |evolution, _| evolution.sample(1, 0).map(|_| true)).unwrap();
+        let mut evolution = small(settings.with_instance_noise(0.3).with_noise_centers(50).with_seed(seed), 2);
+        evolution.fit(&examples, 400, |progress| progress.evolution.sample(1, 0).map(drop)).unwrap();
         values(evolution.sample(200, 0).unwrap())
     };
     let samples = run(1);
@@ -220,8 +223,14 @@ fn fit_learns_a_distribution_and_a_seed_repeats_it() {
 fn images_evolve_under_a_packed_discriminator() {
     let population = Population::new(vec![Member::new(Pictorial { inner: mlp(&[3, 4], 0) }).unwrap()]).unwrap();
     let mut evolution = config().with_packing(2).init(population, Pictorial { inner: mlp(&[8, 1], 1) }).unwrap();
-    let (before, images) = (genome(&evolution), Examples::unlabelled(Samples::new(vec![1u8; 20], &[1, 2, 2]).unwrap()));
-    evolution.fit(&images, 5, |evolution, _| Ok(evolution.generations() < 3)).unwrap();
+    let (before, images) = (genome(&evolution), Examples::unlabeled(Samples::new(vec![1u8; 20], &[1, 2, 2]).unwrap()));
+    let stop_early = |progress: &mut backburn::gan::Progress<'_, B, 4>| {
+        if progress.done == 3 {
+            progress.stop();
+        }
+        Ok(())
+    };
+    evolution.fit(&images, 5, stop_early).unwrap();
     assert_eq!((evolution.sample(3, 0).unwrap().dims(), evolution.generations()), ([3, 1, 2, 2], 3));
     assert_ne!(genome(&evolution), before);
 }
@@ -247,7 +256,7 @@ fn bad_settings_and_data_are_refused_and_change_nothing() {
 #[test]
 fn learning_goes_on_after_a_fit_with_any_optimiser() {
     let mut evolution = small(config(), 2).with_generator_optimizer(burn::optim::MuonConfig::new().build());
-    evolution.fit(&Examples::unlabelled(Samples::new(values(real()), &[2]).unwrap()), 40, |_, _| Ok(true)).unwrap();
+    evolution.fit(&Examples::unlabeled(Samples::new(values(real()), &[2]).unwrap()), 40, |_| Ok(())).unwrap();
     let (parent, child) =
         (genome(&evolution), values(flatten(&evolution.vary(uniform([8, 3], 0)).unwrap()[0].member())));
     assert!(child.iter().zip(parent).any(|(child, parent)| (child - parent).abs() > 1e-4));
@@ -256,13 +265,13 @@ fn learning_goes_on_after_a_fit_with_any_optimiser() {
 
 #[test]
 fn divergence_is_an_error_that_keeps_the_generators() {
-    let examples = Examples::unlabelled(Samples::new(values(real()), &[2]).unwrap());
+    let examples = Examples::unlabeled(Samples::new(values(real()), &[2]).unwrap());
     let broken = vec![Mutation::new("broken", |logits| (logits * f64::NAN).mean())];
     let mut barren = small(config(), 1).with_mutations(broken).unwrap();
-    assert_refused(barren.fit(&examples, 200, |_, _| Ok(true)), &["step 100", "no child has been valid"]);
+    assert_refused(barren.fit(&examples, 200, |_| Ok(())), &["step 100", "no child has been valid"]);
     assert_eq!(genome(&barren), genome(&small(config(), 1)));
 
     let mut wild = small(config().with_discriminator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, 1e30)), 1);
-    assert_refused(wild.fit(&examples, 200, |_, _| Ok(true)), &["discriminator's loss", "lower the rates"]);
+    assert_refused(wild.fit(&examples, 200, |_| Ok(())), &["discriminator's loss", "lower the rates"]);
     assert!(genome(&wild).iter().all(|value| value.is_finite()));
 }

@@ -1,4 +1,5 @@
-use backburn::gan::{Member, Mlp, Population, flatten, offspring, restore, slice_rows, zero_gradients};
+use backburn::batch::slice_rows;
+use backburn::gan::{Member, Mlp, Population, flatten, load_flat, offspring, zero_gradients};
 use burn::{
     module::{AutodiffModule, list_param_ids},
     optim::{AdamConfig, GradientsParams, Optimizer},
@@ -125,11 +126,11 @@ fn restoring_is_all_or_nothing_and_training_goes_on() {
     source.forward(uniform([5, 3], 1));
     let (before, genome) = (values(flatten(&module)), flatten(&source));
     assert_eq!(genome.dims(), [16 + 4 * 4 + 10]);
-    assert_refused(restore(&mut module, genome.clone().narrow(0, 0, 41)), &["[41]", "[42]"]);
-    assert_refused(restore(&mut module, uniform([43], 0)), &["[43]", "[42]"]);
+    assert_refused(load_flat(&mut module, genome.clone().narrow(0, 0, 41)), &["[41]", "[42]"]);
+    assert_refused(load_flat(&mut module, uniform([43], 0)), &["[43]", "[42]"]);
     assert_eq!(values(flatten(&module)), before);
 
-    restore(&mut module, genome).unwrap();
+    load_flat(&mut module, genome).unwrap();
     assert_eq!(
         (module.running_mean(), values(module.first.weight.val())),
         (source.running_mean(), values(source.first.weight.val()))

@@ -20,6 +20,8 @@ fn masked_elements_keep_their_values_and_the_others_move_as_if_all_were_free() {
         let (mut trainer, (input, target)) = (trainer::<B>(&config), batch::<B>(&config, 3, 0));
         trainer.set_stacking(Some(true));
         trainer.step(input, target).unwrap();
+        let lagrangian = Some(backburn::pc::LagrangianConfig::new());
+        trainer.set_inference(InferenceConfig::new().with_momentum(0.5).with_lagrangian(lagrangian)).unwrap();
         let value = uniform::<B, 2>([3, config.sizes()[state]], 5);
         let mask = uniform::<B, 2>(value.dims(), 6).greater_elem(0.0);
         trainer.clamp_where(state, value.clone(), mask.clone()).unwrap();
@@ -73,6 +75,10 @@ fn one_network_generates_or_classifies_by_which_end_is_clamped() {
 fn a_memory_recalls_what_it_stored_and_nothing_else() {
     let [stored, others] = [0, 1].map(|seed| uniform::<B, 2>([10, 100], seed) * 0.5 + 0.5);
     let memory = AssociativeMemoryConfig::new().store(stored.clone()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    memory.trainer().save(folder.path().join("memory"), &Default::default()).unwrap();
+    let (loaded, _) = backburn::pc::Trainer::load(folder.path().join("memory"), &Default::default()).unwrap();
+    let memory = backburn::pc::AssociativeMemory::from_trainer(loaded).unwrap();
     let known = uniform::<B, 2>([10, 100], 2).greater_elem(0.0);
     let errors = |recalled: Tensor<B, 2>, truth: &Tensor<B, 2>| values((recalled - truth.clone()).square().mean_dim(1));
     let half = stored.clone().mask_fill(known.clone().bool_not(), f32::NAN);
@@ -134,4 +140,32 @@ fn padding_teaches_a_tracker_nothing() {
     assert!(masked == learned(f32::NAN, Some(mask)).1 && masked != learned(0.0, None).1);
     let (outcome, kept) = learned(f32::NAN, None);
     assert!(outcome.is_err() && kept == linear_tracker().trainer().network().state_dict() && kept != masked);
+}
+
+#[test]
+fn a_tracker_learns_by_its_two_errors_and_not_from_empty_frames() {
+    let (mut tracker, sgd) = (linear_tracker(), backburn::OptimizerConfig::new(backburn::OptimizerKind::Sgd, 0.5));
+    tracker.trainer_mut().configure(.., |layer| layer.weights = sgd).unwrap();
+    let (y, u, before) = (uniform::<B, 3>([3, 1, 3], 0), uniform::<B, 3>([3, 1, 1], 1), tracker.trainer().network());
+    let first = |frames: &Tensor<B, 3>| Sequence::from_values(frames.clone().narrow(0, 0, 1));
+    let x = tracker.learn(&first(&y), Some(&first(&u)), None).unwrap().states.step(0).unwrap().value();
+    let input = Tensor::cat(vec![matrix([[0.0; 2]]), first(&u).step(0).unwrap().value()], 1);
+    for (layer, (below, above)) in [(input, x.clone()), (x, first(&y).step(0).unwrap().value())].into_iter().enumerate()
+    {
+        let weight = before.layers()[layer].weight();
+        let expected = weight.clone() + below.clone().transpose().matmul(above - below.matmul(weight)) * 0.5;
+        assert_close(
+            &values(tracker.trainer().network().layers()[layer].weight()),
+            &values(expected),
+            1e-5,
+            "a weight",
+        );
+    }
+
+    let (mut short, mut padded) =
+        (linear_tracker(), Tracker::from_trainer(linear_tracker().trainer().clone()).unwrap());
+    short.learn(&first(&y), Some(&first(&u)), None).unwrap();
+    let mask = matrix([[1.0], [0.0], [0.0]]).greater_elem(0.5);
+    padded.learn(&Sequence::from_values(y), Some(&Sequence::from_values(u)), Some(mask)).unwrap();
+    assert!(short.trainer().network().state_dict() == padded.trainer().network().state_dict());
 }

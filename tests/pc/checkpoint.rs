@@ -15,7 +15,7 @@ use crate::{RULES, batch, common::*, trainer};
 
 fn examples(count: usize) -> Examples {
     let samples = Samples::new(values(uniform::<B, 1>([count * 4], 0)), &[4]).unwrap();
-    Examples::labelled(samples, (0..count).map(|index| index % 3).collect(), ["a", "\"b\"", "ç"]).unwrap()
+    Examples::labeled(samples, (0..count).map(|index| index % 3).collect(), ["a", "\"b\"", "ç"]).unwrap()
 }
 
 fn config() -> KppcNetworkConfig {

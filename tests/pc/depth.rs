@@ -53,11 +53,11 @@ fn every_schedule_reaches_the_equilibrium_of_a_linear_network() {
 
     let parallel = InferenceConfig::new();
     let steps = [parallel, sweep(), parallel.with_momentum(0.5), sweep().with_momentum(0.5)].map(|inference| {
-        let mut trainer = bare(&config, inference.with_steps(300).with_tolerance(Some(1e-6)), 0.1);
+        let mut trainer = bare(&config, inference.with_steps(400).with_tolerance(Some(1e-5)), 0.15);
         present(&mut trainer, 1);
         let steps = trainer.settle().unwrap();
         assert_close(&[trainer.energy(..).unwrap()], &[0.5 * last * last * spread], 1e-3, "the energy at the stop");
-        trainer.set_inference(inference.with_steps(100)).and_then(|()| trainer.settle()).unwrap();
+        trainer.set_inference(inference.with_steps(500)).and_then(|()| trainer.settle()).unwrap();
         assert_close(&[trainer.energy(..).unwrap()], &[0.5 * last * last * spread], 1e-5, "the energy");
         for (layer, map) in maps.iter().enumerate() {
             let expected: Vec<f64> = map.iter().map(|value| value * last).collect();
@@ -65,7 +65,7 @@ fn every_schedule_reaches_the_equilibrium_of_a_linear_network() {
         }
         steps
     });
-    assert!(steps[0] < 300 && steps[2] < steps[0], "{steps:?}");
+    assert!(steps[0] < 400 && steps[2] < steps[0], "{steps:?}");
 }
 
 #[test]
@@ -221,15 +221,17 @@ fn all_options_give_the_same_stacked_and_single() {
     let inference = InferenceConfig::new()
         .with_steps(3)
         .with_momentum(0.5)
-        .with_updates(WeightUpdates::EveryStep)
-        .with_nudging(Some(Nudging::Centered(0.5)))
         .with_lagrangian(Some(LagrangianConfig::new().with_penalty(0.8)));
     for direct in RULES {
         let config = KppcNetworkConfig::residual(3, 4, 6, 2).unwrap().with_direct(direct);
         let [single, stacked] = [false, true].map(|stacking| {
             let mut trainer = trainer::<B>(&config);
             trainer.set_stacking(Some(stacking));
-            trainer.set_inference(inference).unwrap();
+            let last = match direct {
+                DirectFeedback::None => inference.with_nudging(Some(Nudging::Centered(0.5))),
+                _ => inference.with_updates(WeightUpdates::EveryStep),
+            };
+            trainer.set_inference(last).unwrap();
             for (input, target) in [batch(&config, 5, 0), batch(&config, 3, 1)] {
                 trainer.step(input, target).unwrap();
             }
@@ -266,6 +268,23 @@ fn diagnostics_show_the_error_descend_one_layer_in_a_step_unless_it_is_fed_direc
 }
 
 #[test]
+fn phases_called_by_hand_do_what_steps_do() {
+    let [x, y] = [0.5, 3.0].map(|value| Tensor::<B, 2>::from_data([[value]], &Default::default()));
+    let inference = InferenceConfig::new()
+        .with_nudging(Some(Nudging::Centered(0.25)))
+        .with_lagrangian(Some(LagrangianConfig::new()));
+    let (mut whole, mut by_hand) = (chain(inference.with_steps(3)), chain(inference));
+    by_hand.clamp_input(x.clone()).and_then(|()| by_hand.clamp_target(y.clone())).unwrap();
+    for _ in 0..6 {
+        whole.step(x.clone(), y.clone()).unwrap();
+        by_hand.initialize(..).and_then(|()| by_hand.nudge()).unwrap();
+        (0..3).for_each(|_| assert_eq!(by_hand.settle().unwrap(), 1));
+        by_hand.update_weights(..).unwrap();
+    }
+    assert_same_parameters(&by_hand.network().state_dict(), &whole.network().state_dict(), 1e-6);
+}
+
+#[test]
 fn bad_options_are_refused_with_their_reason() {
     let (mut trainer, usual) = (chain(InferenceConfig::new()), InferenceConfig::new());
     assert_refused(trainer.set_inference(usual.with_momentum(1.0)), &["momentum", "1"]);
@@ -276,6 +295,9 @@ fn bad_options_are_refused_with_their_reason() {
         trainer.set_inference(usual.with_lagrangian(Some(LagrangianConfig::new().with_rate(-1.0)))),
         &["Lagrangian"],
     );
+    let nudged = usual.with_nudging(Some(Nudging::Positive(0.1)));
+    assert_refused(trainer.set_inference(nudged.with_updates(WeightUpdates::EveryStep)), &["nudging", "EveryStep"]);
+    assert_refused(crate::trainer::<B>(&mixed()).set_inference(nudged), &["nudging", "gated"]);
     assert_eq!(trainer.inference(), usual);
     assert_refused(KppcNetworkConfig::residual(4, 64, usize::MAX, 2), &["bytes"]);
 }

@@ -42,6 +42,8 @@ fn a_network_is_a_field_like_any_other() {
         assert_close(&values(other.head.forward(uniform([2, 4], 0))), &expected, 1e-6, "the output");
     }
     assert_close(&values(original.valid().head.forward(uniform([2, 4], 0))), &expected, 1e-5, "without autodiff");
+    let head = KppcNetwork::from_inner(backburn::pc::Trainer::new(original.head.valid()).unwrap().network());
+    let original = Model { head, ..original };
     let gradients = original.head.forward(original.encoder.forward(uniform([2, 2], 0))).sum().backward();
     assert!(
         original.encoder.weight.grad(&gradients).is_some()

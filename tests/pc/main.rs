@@ -17,6 +17,7 @@ mod layers;
 mod network;
 mod phases;
 mod settings;
+mod stored;
 
 use backburn::{
     Activation, OptimizerConfig, OptimizerKind,

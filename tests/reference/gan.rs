@@ -1,6 +1,6 @@
 use backburn::{
     Activation, OptimizerConfig, OptimizerKind,
-    gan::{Discriminator, EvolutionConfig, Generator, Member, Mlp, MlpConfig, Population, flatten, restore},
+    gan::{Discriminator, EvolutionConfig, Generator, Member, Mlp, MlpConfig, Population, flatten, load_flat},
 };
 use burn::{backend::Autodiff, module::AutodiffModule, prelude::*};
 use serde_json::Value;
@@ -44,7 +44,7 @@ fn mlp(parameters: &Value) -> Mlp<B> {
     let shapes: Vec<_> = parameters.as_array().unwrap().iter().step_by(2).map(|weight| data(weight).shape).collect();
     let sizes = [shapes[0][0]].into_iter().chain(shapes.iter().map(|shape| shape[1])).collect();
     let mut mlp = MlpConfig::new(sizes).with_activation(Activation::Tanh).init(&Default::default()).unwrap();
-    restore(&mut mlp, Tensor::from_data(&flat(parameters)[..], &Default::default())).unwrap();
+    load_flat(&mut mlp, Tensor::from_data(&flat(parameters)[..], &Default::default())).unwrap();
     mlp
 }
 

@@ -1,6 +1,8 @@
 //! CubeCL kernels for f32 on the GPU backends, under Burn's fusion wrapper.
 //!
-//! Only what Burn's fusion makes more than one launch of is here. The kernels take one number for all
+//! The product saves a launch. Burn's fusion makes one launch of each other kernel's definition too, but
+//! from a dozen or more queued operations, which cost the host more than the launch. Short chains, such as
+//! the errors and the state's step, are left to it. The kernels take one number for all
 //! layers of a stack, and leave layers with rates of their own to the portable forms.
 
 mod elementwise;
@@ -54,7 +56,8 @@ impl<B: Backend> Kernels<B> for Gpu {
     }
 
     fn resident_bytes(&self, device: &B::Device) -> u64 {
-        fusion::largest_buffer::<B>(device).min(RESIDENT_BYTES)
+        // CUDA pads rows, to at most twice their length.
+        (fusion::largest_buffer::<B>(device) / 2).min(RESIDENT_BYTES)
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
@@ -63,6 +66,11 @@ impl<B: Backend> Kernels<B> for Gpu {
         assert_eq!(depth, right_depth, "the factors of a product must agree");
         let dims = [left_layers.max(right_layers), rows, columns];
         let fits = rows.max(columns) <= LONGEST_SIDE && dims[0] <= 65_535;
+        if let (None, Onto::Itself) = (uniform(product.scale), &product.onto) {
+            let (mut term, scale) = (Buffer::default(), product.scale);
+            self.product(&mut term, Product::new(product.left, product.right));
+            return self.blend(out, 1.0, scale, term.get());
+        }
         let Some(scale) = uniform(product.scale).filter(|_| fits) else { return Portable.product(out, product) };
         let onto = match product.onto {
             Onto::Zero => None,

@@ -1,0 +1,189 @@
+//! A short run of each part of the crate on the GPU backend, against the same run on the CPU.
+#![cfg(all(feature = "_gpu", feature = "ndarray"))]
+
+mod common;
+#[path = "../benches/common/counter.rs"]
+mod counter;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use backburn::{
+    Activation, OptimizerConfig, OptimizerKind,
+    autograd::Variable,
+    batch::{Examples, ImageBreeder, Samples, Sequence, Series, SeriesBreeder},
+    checkpoint::DataInfo,
+    gan::{Evolution, EvolutionConfig, Member, MlpConfig, Population, flatten},
+    pc::{
+        AssociativeMemoryConfig, Convolution, DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig,
+        KppcNetworkConfig, LagrangianConfig, Nudging, Order, TrackerConfig, Trainer, WeightUpdates,
+    },
+};
+use burn::{
+    backend::{Autodiff, NdArray},
+    data::dataset::InMemDataset,
+    prelude::*,
+};
+use common::{B as Gpu, assert_close, assert_same_parameters, numbers, one_hot, uniform, values};
+
+/// Launches are counted for the whole process, so the tests take turns.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    backburn::default_device().unwrap();
+    turn
+}
+
+macro_rules! assert_as_on_the_cpu {
+    ($run:ident $(, $argument:expr)*) => {
+        assert_close(&$run::<Gpu>($($argument),*), &$run::<NdArray>($($argument),*), 2e-4, stringify!($run))
+    };
+}
+
+fn images(count: usize) -> Examples {
+    let samples = Samples::new(values(uniform::<NdArray, 1>([count * 30], 0)), &[6, 5]).unwrap();
+    Examples::labeled(samples, (0..count).map(|index| index % 3).collect(), 0..3).unwrap()
+}
+
+/// An epsilon that keeps Adam from magnifying rounding.
+fn adam() -> OptimizerConfig {
+    OptimizerConfig::new(OptimizerKind::AdamW, 0.02).with_decay(0.1).with_epsilon(1e-2)
+}
+
+fn trainer<B: Backend>(config: &KppcNetworkConfig) -> Trainer<B> {
+    let mut trainer = Trainer::new(config.init(&Default::default()).unwrap()).unwrap();
+    trainer.configure(.., |layer| (layer.weights, layer.feedback, layer.direct_rate) = (adam(), adam(), 0.05)).unwrap();
+    trainer
+}
+
+fn fitted<B: Backend>(config: &KppcNetworkConfig, inference: InferenceConfig) -> Vec<f64> {
+    let (mut trainer, fit) = (trainer::<B>(config), FitConfig::new().with_epochs(2).with_batch_size(8));
+    trainer.set_inference(inference).unwrap();
+    let last = trainer.fit(&images(12), Some(&images(4)), &fit, |_| Ok(())).unwrap().epochs.remove(1);
+    let report = [last.train.loss, last.train.accuracy.unwrap(), last.held_out.unwrap().loss];
+    trainer.network().state_dict().values().flat_map(numbers).chain(report).chain(last.energies).collect()
+}
+
+#[test]
+fn fits_of_every_kind_of_layer_and_schedule_are_those_of_the_cpu() {
+    let (_turn, usual) = (turn(), InferenceConfig::new());
+    let residual = KppcNetworkConfig::residual(30, 4, 5, 3).unwrap();
+    let all = usual.with_steps(2).with_momentum(0.5).with_nudging(Some(Nudging::Centered(0.5)));
+    assert_as_on_the_cpu!(
+        fitted,
+        &residual.clone().with_direct(DirectFeedback::None),
+        all.with_lagrangian(Some(LagrangianConfig::new()))
+    );
+    assert_as_on_the_cpu!(fitted, &residual, usual.with_order(Order::Sweep).with_updates(WeightUpdates::InSweep));
+    assert_as_on_the_cpu!(
+        fitted,
+        &KppcNetworkConfig::from_sizes(&[30, 20, 20, 20, 3]).with_direct(DirectFeedback::Plain),
+        usual
+    );
+
+    assert_as_on_the_cpu!(fitted, &residual, usual);
+
+    let first = Convolution::new([1, 6, 5], 2, 3).with_padding(1).with_max_pool(2);
+    let second = Convolution::new(first.output(), 3, 2).with_padding(1).with_stride(2).with_average_pool(2);
+    let layers = [first, second].map(KppcLayerConfig::convolution).into_iter().chain([KppcLayerConfig::new(3, 3)]);
+    let config = KppcNetworkConfig::new(layers.collect()).with_activation(Activation::Tanh);
+    assert_as_on_the_cpu!(fitted, &config, usual);
+}
+
+#[test]
+fn checkpoints_cross_between_backends_and_resume_bit_for_bit() {
+    let (_turn, folder, info) = (turn(), tempfile::tempdir().unwrap(), DataInfo::default());
+    let (path, config) = (folder.path().join("run"), KppcNetworkConfig::from_sizes(&[30, 4, 4, 4, 3]));
+    let (mut whole, fit) =
+        (trainer::<Gpu>(&config), FitConfig::new().with_epochs(1).with_batch_size(4).with_check_interval(2));
+    let save_midway = |progress: &mut backburn::pc::Progress<'_, Gpu>| {
+        if progress.finished.is_none() { progress.trainer.save(&path, &info) } else { Ok(()) }
+    };
+    whole.fit(&images(12), None, &fit, save_midway).unwrap();
+    Trainer::<NdArray>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
+    let (mut resumed, _) = Trainer::<Gpu>::load(&path, &Default::default()).unwrap();
+    resumed.resume(&images(12), None, |_| Ok(())).unwrap();
+    assert_same_parameters(&resumed.network().state_dict(), &whole.network().state_dict(), 0.0);
+}
+
+fn evolved<B: Backend>() -> Vec<f64> {
+    let mlp = |sizes: &[usize], seed: u64| {
+        MlpConfig::new(sizes.to_vec()).with_seed(seed).init::<Autodiff<B>>(&Default::default()).unwrap()
+    };
+    let members = [mlp(&[3, 4, 30], 0), mlp(&[2, 4, 30], 1)].map(|generator| Member::new(generator).unwrap());
+    let config = EvolutionConfig::new().with_batch_size(6).with_crossover(true).with_mixture(true);
+    let config = config.with_generator_optimizer(adam()).with_discriminator_optimizer(adam());
+    let mut evolution = config.init(Population::new(members.into()).unwrap(), mlp(&[30, 4, 1], 2)).unwrap();
+    evolution.fit(&images(12), 3, |_| Ok(())).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    evolution.save(folder.path().join("run"), &DataInfo::default()).unwrap();
+    let (evolution, _) = Evolution::<Autodiff<B>, 2>::load(folder.path().join("run"), &Default::default()).unwrap();
+
+    let mut population = evolution.population();
+    let noise = [0, 1].map(|member| uniform([2, population.member(member).unwrap().d_noise()], 0));
+    let gradients = population.pool::<2>(&noise).unwrap().backward(uniform([4, 30], 1), &[2, 2]).unwrap();
+    let gradient = values(population.member(1).unwrap().gradient(&gradients));
+    [values(flatten(&population)), values(evolution.sample_mixture(3, 0).unwrap()), gradient].concat()
+}
+
+#[test]
+fn an_evolution_is_that_of_the_cpu() {
+    let _turn = turn();
+    assert_as_on_the_cpu!(evolved);
+}
+
+fn bred_and_differentiated<B: Backend>() -> Vec<f64> {
+    let device = Default::default();
+    let batch = ImageBreeder::new(4).unwrap().with_shuffle(1).breed::<B, _>(&images(6), &device).unwrap().remove(1);
+    let series =
+        InMemDataset::new([4, 8].map(|length| Series::new((0..length).map(f64::from).collect(), 2).unwrap()).into());
+    let mut padded = SeriesBreeder::new(2).unwrap().breed::<B, _>(&series, 0, &device).unwrap().remove(0);
+
+    let weight = Variable::new(uniform::<B, 2>([2, 2], 0)).require_grad();
+    let output = Variable::new(padded.sequence.step(1).unwrap().value()).matmul(&weight).unwrap();
+    (output.tanh() * &weight).sum().backward().unwrap();
+    padded.sequence.add_gradient(2, weight.grad().unwrap().tensor().unwrap()).unwrap();
+    [values(batch.inputs), values(padded.mask), values(padded.sequence.buffer())].concat()
+}
+
+fn recalled_and_tracked<B: Backend>() -> Vec<f64> {
+    let (patterns, known) = (uniform::<B, 2>([3, 8], 0), uniform::<B, 2>([3, 8], 1).greater_elem(0.0));
+    let memory = AssociativeMemoryConfig::new().with_epochs(4).with_steps(3).store(patterns.clone()).unwrap();
+    let mut tracker = TrackerConfig::new(3, 2).init::<B>(&Default::default()).unwrap();
+    tracker.trainer_mut().set_inference(InferenceConfig::new()).unwrap();
+    let track = tracker.learn(&Sequence::from_values(uniform([3, 8, 2], 2)), None, Some(known.clone())).unwrap();
+    [values(memory.complete(patterns, known).unwrap()), values(track.states.values())].concat()
+}
+
+#[test]
+fn breeders_sequences_variables_memories_and_trackers_are_those_of_the_cpu() {
+    let _turn = turn();
+    assert_as_on_the_cpu!(bred_and_differentiated);
+    assert_as_on_the_cpu!(recalled_and_tracked);
+}
+
+#[test]
+#[cfg_attr(any(feature = "cuda", feature = "rocm"), ignore = "the counts come from wgpu's log")]
+fn launches_do_not_grow_with_depth_and_steps_read_nothing() {
+    use counter::count;
+    let _turn = turn();
+    let deep =
+        |depth: usize| trainer::<Gpu>(&KppcNetworkConfig::from_sizes(&[&[30], &vec![8; depth][..], &[3]].concat()));
+    assert_eq!(count::<Gpu, _>(|| values(uniform::<Gpu, 2>([2, 2], 0).exp())), [1, 1], "the counter hears wgpu");
+    let [shallow, deeper] = [4, 24].map(|depth| {
+        let (mut trainer, batch) = (deep(depth), || (uniform([8, 30], 0), one_hot([8, 3])));
+        for _ in 0..3 {
+            assert_eq!(count::<Gpu, _>(|| trainer.step(batch().0, batch().1).unwrap())[1], 0);
+        }
+        trainer.reset(..).unwrap();
+        trainer.clamp_input(batch().0).and_then(|()| trainer.clamp_target(batch().1)).unwrap();
+        trainer.initialize(..).unwrap();
+        count::<Gpu, _>(|| trainer.learn().unwrap())
+    });
+    assert_eq!(shallow, deeper);
+
+    let [few, many] = [40, 8].map(|batch_size| {
+        let config = FitConfig::new().with_epochs(1).with_batch_size(batch_size);
+        count::<Gpu, _>(|| deep(2).fit(&images(80), None, &config, |_| Ok(())).unwrap())[1]
+    });
+    assert_eq!(few, many, "a fit reads at its checks alone");
+}
