@@ -157,6 +157,7 @@ impl<B: Backend> Trainer<B> {
         }
         self.config.check_memory::<B>(config.batch_size.min(train.len()))?;
 
+        self.fit_rows = Some(config.batch_size.min(samples));
         self.start_batch();
         // Ranks that hold different runs would silently average them.
         self.cluster.check_same(|| {
@@ -182,6 +183,7 @@ impl<B: Backend> Trainer<B> {
         if let Err(Error::Diverged { .. }) = outcome {
             run.fallback.restore(self);
         }
+        self.fit_rows = None;
         outcome.map(|()| run.report)
     }
 }

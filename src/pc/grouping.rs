@@ -10,9 +10,13 @@ use burn::prelude::*;
 use super::{LayerKind, Order, Span, Trainer, activity::Activity, stack::Stack};
 use crate::Result;
 
+/// On a CPU, stacks win up to about this many values in a state. Beyond it, their copies cost more
+/// than the calls that they save.
+const NARROW: usize = 256;
+
 impl<B: Backend> Trainer<B> {
     /// Whether [`step`](Self::step) runs equal dense hidden layers as one batched product. `None`, the
-    /// default, leaves it to the backend. Results differ only by rounding.
+    /// default, stacks on a GPU, and in a CPU's `fit` if the states are tiny. Results differ only by rounding.
     pub fn set_stacking(&mut self, stacking: Option<bool>) {
         self.stacking = stacking;
     }
@@ -20,7 +24,8 @@ impl<B: Backend> Trainer<B> {
     /// Forgets the batch, and groups the layers for the next one.
     pub(super) fn start_batch(&mut self) {
         self.activity.forget(0..self.activity.states.len());
-        let runs = self.runs(self.stacking.unwrap_or(self.kernels().prefers_stacks()) && self.can_stack());
+        let runs =
+            self.runs(self.stacking.unwrap_or(self.kernels().prefers_stacks() || self.is_narrow()) && self.can_stack());
         if !runs.iter().eq(self.stacks.iter().map(|stack| &stack.layers)) {
             self.unstack();
             let kernels = self.kernels();
@@ -29,6 +34,13 @@ impl<B: Backend> Trainer<B> {
                 runs.into_iter().map(|run| Stack::join(kernels, singles.by_ref().take(run.len()).collect())).collect();
             self.activity = Activity::new(&self.stacks);
         }
+    }
+
+    /// Only a fit knows its batch size ahead, and regrouping for each batch would cost more than it gains.
+    fn is_narrow(&self) -> bool {
+        let fits =
+            |rows: usize| self.config.layers[1..].iter().all(|layer| layer.d_input.saturating_mul(rows) <= NARROW);
+        self.fit_rows.is_some_and(fits) && self.kernels().on_host()
     }
 
     /// A sweep takes the layers in turn, and a long skip would start in the middle of a stack.

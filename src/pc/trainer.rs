@@ -54,6 +54,8 @@ pub struct Trainer<B: Backend> {
     pub(super) inference: InferenceConfig,
     pub(super) rate_scale: f64,
     pub(super) stacking: Option<bool>,
+    /// The batch size, while a fit runs.
+    pub(super) fit_rows: Option<usize>,
     pub(super) steps_taken: u64,
     /// The nudges so far, by which each draws its sign.
     pub(super) nudges: u64,
@@ -81,6 +83,7 @@ impl<B: Backend> Trainer<B> {
             inference: InferenceConfig::new(),
             rate_scale: 1.0,
             stacking: None,
+            fit_rows: None,
             steps_taken: 0,
             nudges: 0,
             position: None,
