@@ -95,6 +95,10 @@ impl Tensors {
 }
 
 fn check_finite(name: &str, data: &TensorData) -> Result<()> {
+    // Burn's iterator converts value by value, which is many times slower.
+    if data.as_slice::<f32>().is_ok_and(|values| values.iter().fold(true, |all, value| all & value.is_finite())) {
+        return Ok(());
+    }
     let bad = data.iter::<f64>().find(|value| !value.is_finite());
     bad.map_or(Ok(()), |value| Err(Error::invalid(format!("a value of the tensor `{name}`"), value, "finite")))
 }

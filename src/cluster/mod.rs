@@ -105,8 +105,16 @@ impl Cluster {
 
     /// This rank's part of so many rows. The lowest ranks get the odd ones, and the highest may get none.
     pub(crate) fn shard(&self, rows: usize) -> Range<usize> {
-        let start = |rank: usize| rank * (rows / self.size) + rank.min(rows % self.size);
-        start(self.rank)..start(self.rank + 1)
+        self.start(self.rank, rows)..self.start(self.rank + 1, rows)
+    }
+
+    /// The rank whose shard of so many rows holds `row`.
+    pub(crate) fn owner(&self, row: usize, rows: usize) -> usize {
+        (1..self.size).take_while(|&rank| self.start(rank, rows) <= row).count()
+    }
+
+    fn start(&self, rank: usize, rows: usize) -> usize {
+        rank * (rows / self.size) + rank.min(rows % self.size)
     }
 
     /// Replaces each value by its sum over the ranks.

@@ -21,14 +21,15 @@ type Brood = (Vec<Lineage>, Vec<Score>, Vec<Option<usize>>);
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Varies, scores and selects.
     pub(super) fn breed(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<Brood> {
-        let (rank, size) = (self.cluster.rank(), self.cluster.size());
+        // Siblings share passes, so a rank takes neighbours.
+        let (count, size) = (self.parents.len() * self.ways_to_vary().len(), self.cluster.size());
+        let own = self.cluster.shard(count);
         let noise = self.noise(self.config.batch_size)?;
-        let mut children = self.vary_some(noise, &|child| child % size == rank)?;
+        let mut children = self.vary_some(noise, &|child| own.contains(&child))?;
         let mut scores = Vec::new();
         if self.config.selection != Selection::None {
-            let own: Vec<Child<B>> = children.iter().skip(rank).step_by(size).cloned().collect();
             let noise = self.noise(real.dims()[0])?;
-            scores = self.score(&own, noise, real)?;
+            scores = self.score(&children[own], noise, real)?;
         }
         if size > 1 {
             scores = self.pool_scores(&mut children, &scores);
@@ -37,7 +38,8 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         let survivors = self.select(children, &scores)?;
         for (member, child) in survivors.iter().enumerate().filter(|_| size > 1) {
             let Some(child) = child else { continue };
-            self.parents[member].individual = self.fetch(&self.parents[member].individual, child % size, false)?;
+            self.parents[member].individual =
+                self.fetch(&self.parents[member].individual, self.cluster.owner(*child, count), false)?;
         }
         Ok((lineages, scores, survivors))
     }
@@ -45,7 +47,8 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Fills in the other ranks' losses, and returns all scores.
     fn pool_scores(&self, children: &mut [Child<B>], own: &[Score]) -> Vec<Score> {
         let mut numbers = vec![[0.0; NUMBERS]; children.len()];
-        let mine = children.iter().zip(&mut numbers).skip(self.cluster.rank()).step_by(self.cluster.size());
+        let shard = self.cluster.shard(children.len());
+        let mine = children[shard.clone()].iter().zip(&mut numbers[shard]);
         for (index, (child, numbers)) in mine.enumerate() {
             *numbers = match own.get(index) {
                 Some(score) => [child.lineage.loss, score.quality, score.diversity, score.fitness],

@@ -80,6 +80,13 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         self.vary_some(noise, &|_| true)
     }
 
+    /// How each of a parent's children is made. `None` is crossover.
+    pub(super) fn ways_to_vary(&self) -> Vec<Option<&Mutation<B>>> {
+        let evolving = self.config.selection != Selection::None;
+        let mutations = &self.mutations[..if evolving { self.mutations.len() } else { 1 }];
+        mutations.iter().map(Some).chain((self.config.crossover && evolving).then_some(None)).collect()
+    }
+
     /// A child that is not `wanted` is only a stand-in: a copy of its parent.
     pub(super) fn vary_some(
         &mut self,
@@ -88,11 +95,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     ) -> Result<Vec<Child<B>>> {
         let noise = self.admit_noise(noise)?;
         let (blur, threads) = (self.blur(noise.dims()[1]), self.threads());
-        let evolving = self.config.selection != Selection::None;
-        let mutations = &self.mutations[..if evolving { self.mutations.len() } else { 1 }];
-
-        let crossover = (self.config.crossover && evolving).then_some(None);
-        let kinds: Vec<Option<&Mutation<B>>> = mutations.iter().map(Some).chain(crossover).collect();
+        let kinds = self.ways_to_vary();
 
         let families = kernel::map(threads, 0..self.parents.len(), &|parent| {
             let (individual, numbers) =
