@@ -63,6 +63,7 @@ fn try_device() -> Result<()> {
     if trial.is_ok_and(|data| data.iter::<f32>().eq([2.0; 2])) {
         return Ok(());
     }
-    let cause = first.get().and_then(|message| message.lines().next()).unwrap_or("its first result was wrong");
-    Err(Error::Device { backend: chosen::FEATURE, cause: cause.chars().take(240).collect() })
+    // What follows a brace is a dump of the backend's own state.
+    let cause = first.get().and_then(|message| message.split(['\n', '{']).next()).unwrap_or("its first result was wrong");
+    Err(Error::Device { backend: chosen::FEATURE, cause: cause.trim().chars().take(240).collect() })
 }
