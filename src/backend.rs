@@ -64,6 +64,7 @@ fn try_device() -> Result<()> {
         return Ok(());
     }
     // What follows a brace is a dump of the backend's own state.
-    let cause = first.get().and_then(|message| message.split(['\n', '{']).next()).unwrap_or("its first result was wrong");
+    let cause =
+        first.get().and_then(|message| message.split(['\n', '{']).next()).unwrap_or("its first result was wrong");
     Err(Error::Device { backend: chosen::FEATURE, cause: cause.trim().chars().take(240).collect() })
 }

@@ -336,22 +336,4 @@ fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
         (name, launches)
     });
     assert_eq!(counts, [("product", [1, 2]), ("activate", [1, 1]), ("advance", [1, 1]), ("descend", [1, 1])]);
-    //TEMP
-    for (name, call) in calls {
-        for round in 0..3 {
-            for kernels in [select::<B>(DType::F32), &Portable] {
-                let (buffers, x): ([Buffer<B>; 4], _) =
-                    ([0, 1, 2, 3].map(|index| case.tensor(index, case.dims).into()), case.tensor(4, case.dims));
-                let t = std::time::Instant::now();
-                for _ in 0..50 {
-                    let r = call(kernels, buffers.clone(), &x);
-                    B::sync(&Default::default()).unwrap();
-                    drop(r);
-                }
-                print!("{name} {round} {:?}; ", t.elapsed() / 50);
-            }
-        }
-        println!();
-    }
-    //END
 }
