@@ -33,8 +33,8 @@ pub fn report(outcome: Outcome) -> ExitCode {
             cluster.cloned().into_iter().for_each(Cluster::finish);
             return ExitCode::SUCCESS;
         }
-        (Err(error), Some(cluster)) => eprintln!("error on {cluster:?}: {error}"),
-        (Err(error), None) => eprintln!("error: {error}"),
+        (Err(error), Some(cluster)) => say(format_args!("error on {cluster:?}: {error}")),
+        (Err(error), None) => say(format_args!("error: {error}")),
     }
     ExitCode::FAILURE
 }
@@ -53,8 +53,14 @@ pub fn leads() -> bool {
 /// A line on standard error.
 pub fn note(line: impl Display) {
     if leads() {
-        eprintln!("{line}");
+        say(line);
     }
+}
+
+/// Writes a line in one piece, so that those of several ranks do not mix.
+fn say(line: impl Display) {
+    let line = line.to_string() + "\n";
+    eprint!("{line}");
 }
 
 /// The default device of the backend that the Cargo features choose.

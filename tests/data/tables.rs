@@ -143,3 +143,16 @@ fn rows_to_predict_from_may_come_with_or_without_labels() {
     }
     assert_refused(read("1,2,3,4\n"), &["4 values", "takes 2"]);
 }
+
+#[test]
+fn features_are_found_in_any_case_unless_case_tells_them_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |text: &str, names: [&str; 2]| {
+        std::fs::write(folder.path().join("new.csv"), text).unwrap();
+        let samples = backburn::data::Loader::new().samples(folder.path().join("new.csv"), 2, &names.map(String::from));
+        samples.ok().map(|samples| samples.get(0).unwrap().to_vec())
+    };
+    assert_eq!(read("WIDTH,Area\n1,2\n", ["area", "width"]), Some(vec![2.0, 1.0]));
+    assert_eq!(read("t,T\n1,2\n", ["T", "t"]), Some(vec![2.0, 1.0]));
+    assert_eq!(read("t,x\n1,2\n", ["T", "t"]), None);
+}

@@ -107,11 +107,15 @@ fn feature_columns(layout: &Layout, label: Option<usize>, features: &[String]) -
     if features.is_empty() || layout.names.is_empty() || all.iter().map(|&column| &layout.names[column]).eq(features) {
         return Ok(all);
     }
-    let find = |name: &String| match all.iter().filter(|&&column| layout.names[column] == *name).collect::<Vec<_>>()[..]
-    {
-        [&column] => Ok(column),
-        ref found => {
-            Err(format!("it has {} feature columns named {name:?}, where the training data has one", found.len()))
+    let find = |name: &String| {
+        let alike = all.iter().copied().filter(|&column| layout.names[column].to_lowercase() == name.to_lowercase());
+        // Case counts only where the training data itself tells two columns apart by it.
+        let has_twin = features.iter().any(|other| other != name && other.to_lowercase() == name.to_lowercase());
+        match alike.filter(|&column| !has_twin || layout.names[column] == *name).collect::<Vec<_>>()[..] {
+            [column] => Ok(column),
+            ref found => {
+                Err(format!("it has {} feature columns named {name:?}, where the training data has one", found.len()))
+            }
         }
     };
     features.iter().map(find).collect()
