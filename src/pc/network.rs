@@ -6,7 +6,7 @@ use burn::{
     tensor::DType,
 };
 
-use super::{DirectFeedback, KppcLayer, KppcLayerConfig, KppcNetworkConfig, LayerKind, Output, connection::Connection};
+use super::{DirectFeedback, KppcLayer, KppcNetworkConfig, LayerKind, Output, connection::Connection};
 use crate::{
     Result,
     error::check_shape,
@@ -120,7 +120,7 @@ fn chain<B: Backend>(
     input: Tensor<B, 2>,
     lift: fn(Tensor<B, 2>) -> Matrices<B>,
 ) -> Matrices<B> {
-    let kernels = kernels_for::<B>(layers.iter().map(|layer| &layer.config), input.dtype());
+    let kernels = kernels_for::<B>(has_modules(layers), input.dtype());
     let reach = layers.iter().filter_map(|layer| layer.config.skip).max().unwrap_or(1);
     kernel::on_workers(kernels, || {
         // The latest state first, and only as many as a skip can need.
@@ -136,15 +136,13 @@ fn chain<B: Backend>(
     })
 }
 
+pub(super) fn has_modules<B: Backend>(layers: &[KppcLayer<B>]) -> bool {
+    layers.iter().any(|layer| matches!(layer.config.kind, LayerKind::Module(_)))
+}
+
 /// Wrapped modules call Burn's autodiff, so their networks run one layer at a time.
-pub(super) fn kernels_for<'a, B: Backend>(
-    mut layers: impl Iterator<Item = &'a KppcLayerConfig>,
-    dtype: DType,
-) -> &'static dyn Kernels<B> {
-    match layers.any(|layer| matches!(layer.kind, LayerKind::Module(_))) {
-        true => kernel::select_in_turn(dtype),
-        false => kernel::select(dtype),
-    }
+pub(super) fn kernels_for<B: Backend>(has_modules: bool, dtype: DType) -> &'static dyn Kernels<B> {
+    if has_modules { kernel::select_in_turn(dtype) } else { kernel::select(dtype) }
 }
 
 impl<B: Backend> ModuleDisplay for KppcNetwork<B> {

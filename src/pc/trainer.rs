@@ -68,6 +68,8 @@ pub struct Trainer<B: Backend> {
     pub(super) is_idle: bool,
     pub(super) device: B::Device,
     pub(super) dtype: DType,
+    /// Kept because every layer of every phase asks for the kernels, and the layers never change.
+    pub(super) has_modules: bool,
 }
 
 impl<B: Backend> Trainer<B> {
@@ -90,6 +92,7 @@ impl<B: Backend> Trainer<B> {
             first_prediction: Buffer::default(),
             cluster: Cluster::alone(),
             is_idle: false,
+            has_modules: super::network::has_modules(&network.layers),
             device: network.device(),
             dtype: network.layers[0].weight.dtype(),
             stacks,
@@ -191,7 +194,7 @@ impl<B: Backend> Trainer<B> {
     }
 
     pub(super) fn kernels(&self) -> &'static dyn Kernels<B> {
-        super::network::kernels_for(self.config.layers.iter(), self.dtype)
+        super::network::kernels_for(self.has_modules, self.dtype)
     }
 
     /// The number of layers.
