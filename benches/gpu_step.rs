@@ -2,39 +2,45 @@
 
 mod common;
 
-use backburn::{DefaultBackend as B, with_portable_kernels};
+use backburn::{DefaultBackend as B, pc::DirectFeedback};
 use common::{counter::count, peer::torch_variants, race, training::Job};
 
-/// The launches of the forward initialisation and of the rest, and the reads of a whole step.
-fn counts(job: &Job, stacking: bool) -> [usize; 3] {
+/// The launches and the reads of a whole step.
+fn counts(job: &Job) -> [usize; 2] {
     let (mut trainer, (input, target)) = (job.trainer(), job.batch());
-    trainer.set_stacking(Some(stacking));
     // Burn's fusion settles on its plans in the first steps.
     (0..3).for_each(|_| drop(trainer.step(input.clone(), target.clone()).unwrap()));
-    let [_, reads] = count::<B, _>(|| trainer.step(input.clone(), target.clone()).unwrap());
-    let [forward, _] = count::<B, _>(|| {
-        trainer
-            .reset(..)
-            .and_then(|()| trainer.clamp_input(input))
-            .and_then(|()| trainer.clamp_target(target))
-            .unwrap();
-        trainer.initialize(..).unwrap();
-    });
-    [forward, count::<B, _>(|| trainer.learn().unwrap())[0], reads]
+    count::<B, _>(|| trainer.step(input, target).unwrap())
 }
 
 fn launches() {
     if !cfg!(feature = "wgpu") || cfg!(any(feature = "cuda", feature = "rocm")) {
         return println!("\nlaunches are counted on wgpu alone");
     }
-    println!("\ngated, layers of 32, batch 32, T = 1: launches in the initialisation + in the rest, and reads");
-    for depth in [4, 32, 128] {
-        let job = Job { batch: 32, ..Job::gated(&vec![32; depth]) };
-        let portable = [false, true].map(|stacking| with_portable_kernels(|| counts(&job, stacking)));
-        let [single, stacked, tuned] = [portable[0], portable[1], counts(&job, true)]
-            .map(|[forward, rest, reads]| format!("{forward} + {rest}, {reads}"));
-        println!("  {depth:>3} hidden layers   portable {single:<18} portable, stacked {stacked:<16} tuned {tuned}");
+    println!("\nlaunches and reads in a whole step at T = 1, with 64 inputs and batch 32");
+    let mut most = 0;
+    for (direct, depth) in [DirectFeedback::Primed, DirectFeedback::Gated]
+        .into_iter()
+        .flat_map(|direct| [4, 32, 128].map(|depth| (direct, depth)))
+    {
+        let job = |hidden: Vec<usize>, residual: bool| Job {
+            sizes: [&[64], &hidden[..], &[10]].concat(),
+            direct,
+            residual,
+            batch: 32,
+            ..Job::gated(&[])
+        };
+        let unequal = [256, 24, 100, 57].into_iter().cycle().take(depth).collect();
+        let found =
+            [job(vec![32; depth], false), job(vec![32; depth], true), job(unequal, false)].map(|job| counts(&job));
+        most = found.iter().fold(most, |most, [launches, _]| most.max(*launches));
+        let [equal, residual, unequal] = found.map(|[launches, reads]| format!("{launches}, {reads}"));
+        println!(
+            "  {:<7}{depth:>4} hidden layers   of 32: {equal:<8} with skips: {residual:<8} of 24 to 256: {unequal}",
+            direct.to_string()
+        );
     }
+    println!("most launches: {most}");
 }
 
 fn speed() {

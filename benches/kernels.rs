@@ -77,14 +77,17 @@ fn products() {
     let mut contenders: Vec<Contender> =
         shapes.into_iter().flat_map(|shape| [by_forward(shape), by_gemm(shape)]).collect();
     let mut multiplications: Vec<usize> = shapes.iter().flat_map(|shape| [shape.iter().product(); 2]).collect();
-    // Only the full-size products count: two for the plain rule, and for the gated one four in the
-    // first layer and six in each other hidden one.
+    // Only the full-size products count: two for the plain rule; for the gated one four in the first
+    // layer and six in each other hidden one; and half of that for the primed one.
     contenders.extend([
         Job::plain().ours("a plain step, 784-512-10"),
         Job::gated(&[512; 2]).ours("a gated step, 784-512-512-10"),
         Job::gated(&[128; 8]).ours("a gated step, 8 layers of 128"),
+        Job::primed(&[512; 2]).ours("a primed step, 784-512-512-10"),
+        Job::primed(&[128; 8]).ours("a primed step, 8 layers of 128"),
     ]);
     multiplications.extend([2 * 250 * 784 * 512, 128 * 512 * (4 * 784 + 6 * 512), 128 * 128 * (4 * 784 + 7 * 6 * 128)]);
+    multiplications.extend([128 * 512 * (2 * 784 + 3 * 512), 128 * 128 * (2 * 784 + 7 * 3 * 128)]);
 
     let names: Vec<String> = contenders.iter().map(|contender| contender.name.clone()).collect();
     let rates: Vec<f64> = race("matrix products", contenders)

@@ -32,6 +32,26 @@ fn gated() {
     }
 }
 
+fn primed() {
+    for (title, hidden) in [("784-512-512-10", &[512; 2][..]), ("8 hidden layers of 128", &[128; 8])] {
+        let job = Job::primed(hidden);
+        let mut contenders = vec![job.ours("backburn")];
+        contenders.extend(torch_variants("PyTorch backprop", &job.json(), "torch_backprop"));
+        race(&format!("primed, {title}, batch 128, T = 1"), contenders);
+    }
+}
+
+fn phases() {
+    for (title, job) in [
+        ("primed, 784-512-512-10", Job::primed(&[512; 2])),
+        ("primed, 8 hidden layers of 128", Job::primed(&[128; 8])),
+        ("gated, 8 hidden layers of 128", Job::gated(&[128; 8])),
+        ("gated, 32 hidden layers of 32, batch 32", Job { batch: 32, ..Job::gated(&[32; 32]) }),
+    ] {
+        race(title, vec![job.ours("step"), job.by_hand("its phases, called by hand")]);
+    }
+}
+
 fn none() {
     let job = Job { direct: DirectFeedback::None, steps: 8, ..Job::gated(&[128; 3]) };
     let pcx = |name: &str, environment: &[(&str, &str)]| peer(name, &job.json(), json!({"peer": "pcx"}), environment);
@@ -54,5 +74,12 @@ fn convolution() {
 }
 
 fn main() {
-    common::run(&[("plain", plain), ("gated", gated), ("none", none), ("convolution", convolution)]);
+    common::run(&[
+        ("plain", plain),
+        ("gated", gated),
+        ("primed", primed),
+        ("phases", phases),
+        ("none", none),
+        ("convolution", convolution),
+    ]);
 }

@@ -1,4 +1,4 @@
-//! Trains two convolutions and two dense layers on images, by DKP-PC with one inference step.
+//! Trains two convolutions and two dense layers on images, by local rules with one inference step.
 
 mod common;
 
@@ -15,8 +15,8 @@ struct Flags {
     /// Passes over the training set
     #[arg(long, value_name = "N", default_value_t = 5)]
     epochs: usize,
-    /// The direct feedback
-    #[arg(long, value_name = "gated|plain|none", default_value = "gated")]
+    /// The rule
+    #[arg(long, value_name = "primed|gated|plain|none", default_value_t = common::rates::BEST_RULE)]
     direct: DirectFeedback,
     #[command(flatten)]
     run: RunFlags,
@@ -42,6 +42,7 @@ fn run(flags: &Flags) -> Outcome {
     let network = KppcNetworkConfig::new(layers).with_activation(backburn::Activation::Gelu);
     let mut trainer = Trainer::new(network.with_direct(flags.direct).with_seed(flags.run.seed).init::<B>(&device)?)?;
     flags.rates.configure(&mut trainer)?;
+    common::rates::announce(&trainer);
 
     let config = FitConfig::new().with_epochs(flags.epochs).with_seed(flags.run.seed);
     flags.run.conclude(&flags.run.fit(&mut trainer, &data, &config)?, &data, &config)

@@ -1,4 +1,4 @@
-//! Regression: predicts each digit's lower half from its upper half, by DKP-PC and by backprop.
+//! Regression: predicts each digit's lower half from its upper half, by local rules and by backprop.
 
 mod common;
 
@@ -10,11 +10,11 @@ use backburn::{
 use clap::Parser;
 use common::Outcome;
 
-/// Predicts each digit's lower half from its upper half, by DKP-PC and by backprop.
+/// Predicts each digit's lower half from its upper half, by local rules and by backprop.
 #[derive(Parser)]
 struct Flags {
-    /// The direct feedback
-    #[arg(long, value_name = "gated|plain|none", default_value = "gated")]
+    /// The rule
+    #[arg(long, value_name = "primed|gated|plain|none", default_value_t = common::rates::BEST_RULE)]
     direct: DirectFeedback,
     /// Decides the first weights and the order of the samples
     #[arg(long, default_value_t = 0)]
@@ -44,7 +44,9 @@ fn run(flags: &Flags) -> Outcome {
     let config = FitConfig::new().with_seed(flags.seed);
 
     let mut trainer = Trainer::new(network.clone())?;
-    trainer.fit(&train, None, &config, |_| Ok(()))?;
+    common::rates::announce(&trainer);
+    let report = trainer.fit(&train, None, &config, |_| Ok(()))?;
+    report.warning.iter().for_each(|warning| common::note(format_args!("warning: {warning}")));
     let adam_w = OptimizerConfig::recommended(OptimizerKind::AdamW);
     let by_backprop = common::backprop::fit(network, &train, &config, adam_w, |_, _| Ok(()))?;
 

@@ -1,6 +1,6 @@
 //! The crate's one error type, and the checks that most modules share.
 
-use std::path::PathBuf;
+use std::{ops::Deref, panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
 
 /// The most that one request may allocate, where nothing else is set: 16 GiB.
 pub(crate) const MEMORY_LIMIT: u64 = 16 << 30;
@@ -91,6 +91,8 @@ pub enum Error {
     Other {
         /// Its message.
         cause: String,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
     /// A file could not be read, understood or written.
     #[error("{}: {cause}", path.display())]
@@ -100,7 +102,30 @@ pub enum Error {
         path: PathBuf,
         /// What is wrong with it.
         cause: String,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
+}
+
+/// Any error, as `?` makes one from another library's or from a message.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// What [`std::error::Error::source`] gives. It is shared, so that an [`Error`] can be cloned.
+#[derive(Clone)]
+pub struct Source(Arc<AssertUnwindSafe<Cause>>);
+
+impl Deref for Source {
+    type Target = dyn std::error::Error + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0.0
+    }
+}
+
+impl From<Cause> for Source {
+    fn from(cause: Cause) -> Self {
+        Self(Arc::new(AssertUnwindSafe(cause)))
+    }
 }
 
 /// The message itself, so that `main` and `unwrap` print something readable.
@@ -112,14 +137,19 @@ impl std::fmt::Debug for Error {
 
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Self {
-        Self::other(cause)
+        Self::from_source(cause)
     }
 }
 
 impl Error {
     /// An error of your own, to return from a callback.
     pub fn other(cause: impl std::fmt::Display) -> Self {
-        Self::Other { cause: cause.to_string() }
+        Self::Other { cause: cause.to_string(), source: None }
+    }
+
+    /// [`other`](Self::other), which keeps your error as its [`source`](std::error::Error::source).
+    pub fn from_source(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Other { cause: source.to_string(), source: Some(Cause::from(source).into()) }
     }
 
     pub(crate) fn shape(what: impl ToString, expected: &[usize], found: &[usize]) -> Self {
@@ -131,7 +161,13 @@ impl Error {
     }
 
     pub(crate) fn file(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
-        Self::File { path: path.into(), cause: cause.to_string() }
+        Self::File { path: path.into(), cause: cause.to_string(), source: None }
+    }
+
+    /// A file's fault that another error describes, after these words.
+    pub(crate) fn in_file(path: impl Into<PathBuf>, preface: &str, source: impl Into<Cause>) -> Self {
+        let source = source.into();
+        Self::File { path: path.into(), cause: format!("{preface}{source}"), source: Some(source.into()) }
     }
 }
 

@@ -27,6 +27,7 @@ mod backend;
 pub mod batch;
 pub mod checkpoint;
 pub mod cluster;
+mod config;
 pub mod data;
 mod error;
 pub mod gan;
@@ -37,6 +38,8 @@ mod kernel;
 mod names;
 mod optimizer;
 pub mod pc;
+#[cfg(any(feature = "ndarray", feature = "flex", feature = "_gpu"))]
+mod precompiled;
 mod random;
 mod schedule;
 #[cfg(feature = "train")]

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
+    config::config,
     error::{check_fraction, check_rate},
-    kernel::{Adam, Buffer, Descent, Kernels, Moments},
+    kernel::{Adam, Buffer, Descent, Kernels, Matrices, Moments},
 };
 
 /// How a gradient becomes an update.
@@ -24,26 +25,24 @@ pub enum OptimizerKind {
 
 crate::names::by_name!(OptimizerKind, "the optimiser");
 
-/// An optimiser's settings. Biases never decay.
-#[derive(Config, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct OptimizerConfig {
-    /// The update rule.
-    pub kind: OptimizerKind,
-    /// The learning rate.
-    pub rate: f64,
-    /// The weight decay.
-    #[config(default = 0.0)]
-    pub decay: f64,
-    /// How slowly Adam's mean gradient forgets.
-    #[config(default = 0.9)]
-    pub beta_1: f64,
-    /// How slowly Adam's mean squared gradient forgets.
-    #[config(default = 0.999)]
-    pub beta_2: f64,
-    /// Added to Adam's denominator. It is small because errors deep in a network are.
-    #[config(default = 1e-8)]
-    pub epsilon: f64,
+config! {
+    /// An optimiser's settings. Biases never decay.
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct OptimizerConfig {
+        /// The update rule.
+        pub kind: OptimizerKind,
+        /// The learning rate.
+        pub rate: f64,
+    } defaults {
+        /// The weight decay.
+        pub decay: f64 = 0.0,
+        /// How slowly Adam's mean gradient forgets.
+        pub beta_1: f64 = 0.9,
+        /// How slowly Adam's mean squared gradient forgets.
+        pub beta_2: f64 = 0.999,
+        /// Added to Adam's denominator. It is small because errors deep in a network are.
+        pub epsilon: f64 = 1e-8,
+    }
 }
 
 impl OptimizerConfig {
@@ -71,63 +70,42 @@ impl OptimizerConfig {
         Ok(())
     }
 
-    /// Whether one kernel can run both: only their rates and decays may differ.
-    pub(crate) fn stacks_with(&self, other: &Self) -> bool {
-        Self { rate: other.rate, decay: other.decay, ..*self } == *other
+    pub(crate) fn has_moments(&self) -> bool {
+        self.kind != OptimizerKind::Sgd
+    }
+
+    /// The next update, at `scale` times the rate. It adds one to `updates`, which counts those that the moments have seen.
+    pub(crate) fn descent(&self, scale: f64, updates: &mut u64) -> Descent {
+        let Self { rate, decay, beta_1, beta_2, epsilon, .. } = *self;
+        *updates += u64::from(self.has_moments());
+        let unbias = |beta: f64| if self.has_moments() { 1.0 / (1.0 - beta.powf(*updates as f64)) } else { 1.0 };
+        let decoupled = self.kind == OptimizerKind::AdamW;
+        Descent {
+            rate: scale * rate * unbias(beta_1),
+            penalty: if decoupled { 0.0 } else { decay },
+            keep: if decoupled { 1.0 - scale * rate * decay } else { 1.0 },
+            adam: self.has_moments().then(|| Adam { beta_1, beta_2, epsilon, root_correction: unbias(beta_2).sqrt() }),
+        }
     }
 }
 
-/// A parameter of every layer in a stack, with its optimiser's state.
+/// A parameter with its optimiser's state.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Parameter<B: Backend> {
     pub value: Buffer<B>,
-    pub gradient: Buffer<B>,
     pub moments: Moments<B>,
     /// The updates that the moments have seen.
     pub updates: u64,
 }
 
 impl<B: Backend> Parameter<B> {
-    /// Steps down `self.gradient`, with one configuration for each layer and all rates times `scale`.
-    pub fn descend(&mut self, kernels: &dyn Kernels<B>, configs: &[OptimizerConfig], scale: f64) {
-        let shared = configs[0];
-        let mut correction = 1.0;
-        let adam = (shared.kind != OptimizerKind::Sgd).then(|| {
-            self.start_moments(kernels);
-            self.updates += 1;
-            let unbias = |beta: f64| 1.0 / (1.0 - beta.powf(self.updates as f64));
-            correction = unbias(shared.beta_1);
-            let OptimizerConfig { beta_1, beta_2, epsilon, .. } = shared;
-            Adam { beta_1, beta_2, epsilon, root_correction: unbias(beta_2).sqrt() }
-        });
-        let decoupled = shared.kind == OptimizerKind::AdamW;
-        let per_layer = |number: &dyn Fn(&OptimizerConfig) -> f64| configs.iter().map(number).collect();
-        let descent = Descent {
-            rate: per_layer(&|config| scale * config.rate * correction),
-            penalty: per_layer(&|config| if decoupled { 0.0 } else { config.decay }),
-            keep: per_layer(&|config| if decoupled { 1.0 - scale * config.rate * config.decay } else { 1.0 }),
-            adam,
-        };
-        kernels.descend(&mut self.value, &mut self.moments, self.gradient.get(), &descent);
-    }
-
-    pub fn reserve(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig) {
-        kernels.zero(&mut self.gradient, self.value.get());
-        if config.kind != OptimizerKind::Sgd {
-            self.start_moments(kernels);
-        }
-    }
-
-    pub fn start_moments(&mut self, kernels: &dyn Kernels<B>) {
+    /// Steps down a gradient, with the rate times `scale`.
+    pub fn descend(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig, scale: f64, gradient: &Matrices<B>) {
         for moment in [&mut self.moments.first, &mut self.moments.second] {
-            if moment.peek().is_none() {
+            if config.has_moments() && moment.peek().is_none() {
                 kernels.zero(moment, self.value.get());
             }
         }
-    }
-
-    /// What lasts from one step to the next.
-    pub fn lasting(&mut self) -> [&mut Buffer<B>; 3] {
-        [&mut self.value, &mut self.moments.first, &mut self.moments.second]
+        kernels.descend(&mut self.value, &mut self.moments, gradient, &config.descent(scale, &mut self.updates));
     }
 }

@@ -1,9 +1,8 @@
 //! Factors on the learning rates over the course of a run.
 
-use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, error::check_fraction};
+use crate::{Error, Result, config::config, error::check_fraction};
 
 /// How the rates fall after the warm-up.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,23 +17,22 @@ pub enum Annealing {
     Exponential(f64),
 }
 
-/// A linear warm-up, then annealing.
-///
-/// ```
-/// use backburn::{Annealing, Schedule};
-///
-/// let schedule = Schedule::new().with_warm_up(0.0).with_annealing(Annealing::Exponential(0.01));
-/// assert!((schedule.factor(50, 100) - 0.1).abs() < 1e-12);
-/// ```
-#[derive(Config, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Schedule {
-    /// The share of all steps over which the factor rises to 1.
-    #[config(default = 0.03)]
-    pub warm_up: f64,
-    /// How it falls over the rest.
-    #[config(default = "Annealing::Cosine")]
-    pub annealing: Annealing,
+config! {
+    /// A linear warm-up, then annealing.
+    ///
+    /// ```
+    /// use backburn::{Annealing, Schedule};
+    ///
+    /// let schedule = Schedule::new().with_warm_up(0.0).with_annealing(Annealing::Exponential(0.01));
+    /// assert!((schedule.factor(50, 100) - 0.1).abs() < 1e-12);
+    /// ```
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct Schedule {} defaults {
+        /// The share of all steps over which the factor rises to 1.
+        pub warm_up: f64 = 0.03,
+        /// How it falls over the rest.
+        pub annealing: Annealing = Annealing::Cosine,
+    }
 }
 
 impl Schedule {

@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use backburn::pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, Trainer};
+use backburn::pc::{Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Trainer};
 use burn::prelude::*;
 use common::{one_hot, uniform};
 
@@ -35,8 +35,14 @@ unsafe impl GlobalAlloc for Watch {
 static ALLOCATOR: Watch = Watch;
 
 fn check<B: Backend>() {
-    for direct in [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None] {
-        let config = KppcNetworkConfig::from_sizes(&[300, 200, 250, 20]).with_direct(direct);
+    let first = Convolution::new([3, 10, 10], 16, 3).with_padding(1).with_max_pool(2);
+    let images = [first, Convolution::new(first.output(), 24, 3)].map(KppcLayerConfig::convolution);
+    let convolving = KppcNetworkConfig::new(images.into_iter().chain([KppcLayerConfig::new(216, 20)]).collect());
+    let networks =
+        [KppcNetworkConfig::from_sizes(&[300, 200, 250, 20]), convolving.with_activation(backburn::Activation::Gelu)];
+    let rules = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None, DirectFeedback::Primed];
+    for (network, direct) in networks.iter().flat_map(|network| rules.map(|direct| (network, direct))) {
+        let config = network.clone().with_direct(direct);
         let before = HELD.load(Relaxed);
         let batch = |rows: usize| (uniform::<B, 2>([rows, 300], 0), one_hot::<B>([rows, 20]));
         let full = batch(128);
@@ -58,10 +64,7 @@ fn check<B: Backend>() {
 
 #[test]
 fn steps_allocate_no_tensor_and_hold_what_was_promised() {
-    // Each thread allocates its packing space in its first product.
-    rayon::broadcast(|_| {
-        let layer = backburn::pc::KppcLayerConfig::new(2, 2).init_seeded::<common::B>(0, &Default::default()).unwrap();
-        layer.forward(uniform([2, 2], 0));
-    });
+    // The threads of the pool hold a little themselves.
+    rayon::broadcast(|_| {});
     on_each_backend!(check);
 }

@@ -26,7 +26,8 @@ use common::{assert_close, assert_refused, assert_same_parameters, one_hot, unif
 /// A software GPU would make many ranks slow.
 type B = NdArray;
 
-const RULES: [DirectFeedback; 3] = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None];
+const RULES: [DirectFeedback; 4] =
+    [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None, DirectFeedback::Primed];
 
 /// Runs `job` on so many ranks. `mpirun` itself ends a job that hangs, with the code 110.
 fn launch(ranks: usize, job: &str, folder: &Path) -> Output {
@@ -81,7 +82,6 @@ fn fits_agree(cluster: &Cluster) {
     for ((config, inference), direct) in cases.iter().flat_map(|case| RULES.map(|direct| (case, direct))) {
         let [together, alone] = [cluster, &Cluster::alone()].map(|cluster| {
             let mut trainer = trainer(&config.clone().with_direct(direct), cluster);
-            trainer.set_stacking(Some(direct == DirectFeedback::Plain));
             trainer.set_inference(*inference).unwrap();
             let last = trainer.fit(&examples(), None, &fit_config(), |_| Ok(())).unwrap().epochs.remove(2);
             (
@@ -99,12 +99,36 @@ fn a_step_sends_one_pack_for_each_phase(cluster: &Cluster) {
     // Each pack also has the count of its rows.
     let learning = hidden + last + biases + 1;
     let factors = (16 + 20 + 20) * 3;
-    for (direct, expected) in
-        RULES.into_iter().zip([hidden + 1 + learning + feedback, factors + 1 + learning + feedback, learning])
-    {
+    for (direct, expected) in RULES.into_iter().zip([
+        hidden + 1 + learning + feedback,
+        factors + 1 + learning + feedback,
+        learning,
+        learning + feedback,
+    ]) {
         let (rows, before) = (1 + 2 * cluster.rank(), cluster.bytes_sent());
         trainer(&dense().with_direct(direct), cluster).step(uniform([rows, 16], 0), one_hot([rows, 3])).unwrap();
         assert_eq!(cluster.bytes_sent() - before, 4 * expected, "{direct}");
+    }
+}
+
+fn no_rank_is_left_waiting(cluster: &Cluster) {
+    for direct in RULES {
+        let config = dense().with_direct(direct);
+        let (mut together, mut alone) = (trainer(&config, cluster), trainer(&config, &Cluster::alone()));
+        let batch = |rows: usize| (uniform::<B, 2>([rows, 16], 0), one_hot::<B>([rows, 3]));
+        let (input, target) = batch(4);
+        let spoiled = if cluster.rank() == 1 { input.clone() * f32::NAN } else { input.clone() };
+        assert_refused(
+            together.step(spoiled, target.clone()),
+            &[if cluster.rank() == 1 { "NaN" } else { "another rank" }],
+        );
+        assert_refused(together.step(batch(0).0, batch(0).1), &["0 on all ranks"]);
+
+        let rows = if cluster.rank() == 1 { 4 } else { 0 };
+        assert_eq!(together.step(batch(rows).0, batch(rows).1).unwrap().dims(), [rows, 3]);
+        alone.step(input, target).unwrap();
+        assert_same_parameters(&together.network().state_dict(), &alone.network().state_dict(), 2e-5);
+        assert_eq!(together.steps_taken(), 1);
     }
 }
 
@@ -159,6 +183,7 @@ fn one_rank() {
     if job == "agree" {
         fits_agree(&cluster);
         a_step_sends_one_pack_for_each_phase(&cluster);
+        no_rank_is_left_waiting(&cluster);
         evolutions_agree(&cluster);
         let mut odd = trainer(&dense().with_seed(u64::from(cluster.rank() == 1)), &cluster);
         assert_refused(odd.fit(&examples(), None, &fit_config(), |_| Ok(())), &["rank 1", "same settings"]);

@@ -81,12 +81,23 @@ fn fits_of_every_kind_of_layer_and_schedule_are_those_of_the_cpu() {
     );
 
     assert_as_on_the_cpu!(fitted, &residual, usual);
+    assert_as_on_the_cpu!(fitted, &residual.with_direct(DirectFeedback::Primed), usual);
 
     let first = Convolution::new([1, 6, 5], 2, 3).with_padding(1).with_max_pool(2);
     let second = Convolution::new(first.output(), 3, 2).with_padding(1).with_stride(2).with_average_pool(2);
     let layers = [first, second].map(KppcLayerConfig::convolution).into_iter().chain([KppcLayerConfig::new(3, 3)]);
     let config = KppcNetworkConfig::new(layers.collect()).with_activation(Activation::Tanh);
     assert_as_on_the_cpu!(fitted, &config, usual);
+    let image = KppcLayerConfig::convolution(Convolution::new([1, 6, 5], 2, 3).with_padding(1));
+    let config = KppcNetworkConfig::new(vec![image, KppcLayerConfig::new(60, 3)]).with_activation(Activation::Gelu);
+    assert_as_on_the_cpu!(fitted, &config.with_direct(DirectFeedback::Primed), usual);
+}
+
+/// Enough tiles for the stage kernel's larger ones, and edges that fill none.
+#[test]
+fn a_wide_fit_is_that_of_the_cpu() {
+    let _turn = turn();
+    assert_as_on_the_cpu!(fitted, &KppcNetworkConfig::from_sizes(&[30, 700, 750, 3]), InferenceConfig::new());
 }
 
 #[test]
@@ -100,6 +111,8 @@ fn checkpoints_cross_between_backends_and_resume_bit_for_bit() {
     };
     whole.fit(&images(12), None, &fit, save_midway).unwrap();
     Trainer::<NdArray>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
+    #[cfg(feature = "flex")]
+    Trainer::<burn::backend::Flex>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
     let (mut resumed, _) = Trainer::<Gpu>::load(&path, &Default::default()).unwrap();
     resumed.resume(&images(12), None, |_| Ok(())).unwrap();
     assert_same_parameters(&resumed.network().state_dict(), &whole.network().state_dict(), 0.0);
@@ -169,17 +182,18 @@ fn launches_do_not_grow_with_depth_and_steps_read_nothing() {
     let deep =
         |depth: usize| trainer::<Gpu>(&KppcNetworkConfig::from_sizes(&[&[30], &vec![8; depth][..], &[3]].concat()));
     assert_eq!(count::<Gpu, _>(|| values(uniform::<Gpu, 2>([2, 2], 0).exp())), [1, 1], "the counter hears wgpu");
-    let [shallow, deeper] = [4, 24].map(|depth| {
-        let (mut trainer, batch) = (deep(depth), || (uniform([8, 30], 0), one_hot([8, 3])));
-        for _ in 0..3 {
-            assert_eq!(count::<Gpu, _>(|| trainer.step(batch().0, batch().1).unwrap())[1], 0);
-        }
-        trainer.reset(..).unwrap();
-        trainer.clamp_input(batch().0).and_then(|()| trainer.clamp_target(batch().1)).unwrap();
-        trainer.initialize(..).unwrap();
-        count::<Gpu, _>(|| trainer.learn().unwrap())
-    });
-    assert_eq!(shallow, deeper);
+    for direct in [DirectFeedback::Primed, DirectFeedback::Gated] {
+        let [shallow, deeper] = [4, 24].map(|depth| {
+            let hidden = [8, 20, 5].into_iter().cycle().take(depth);
+            let sizes: Vec<usize> = [30].into_iter().chain(hidden).chain([3]).collect();
+            let mut trainer = trainer::<Gpu>(&KppcNetworkConfig::from_sizes(&sizes).with_direct(direct));
+            let (input, target) = (uniform([8, 30], 0), one_hot([8, 3]));
+            let mut step = || count::<Gpu, _>(|| trainer.step(input.clone(), target.clone()).unwrap());
+            assert_eq!([step()[1], step()[1]], [0, 0]);
+            step()[0]
+        });
+        assert!(shallow == deeper && shallow <= 12, "{direct}: {shallow} and {deeper} launches in a whole step");
+    }
 
     let [few, many] = [40, 8].map(|batch_size| {
         let config = FitConfig::new().with_epochs(1).with_batch_size(batch_size);

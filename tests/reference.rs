@@ -16,18 +16,18 @@ use serde_json::Value;
 
 const TOLERANCE: f64 = 1e-4;
 
-/// The cases in the subfolder `kind`, or in the folder itself if it has that name.
-fn load<T: DeserializeOwned>(kind: &str) -> Vec<(String, T)> {
+/// The cases in those of these subfolders that there are, or in the folder itself if it has one of their names.
+fn load<T: DeserializeOwned>(kinds: &[&str]) -> Vec<(String, T)> {
     let root = std::env::var_os("BACKBURN_CASES")
         .map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"), PathBuf::from);
-    let folder = if root.ends_with(kind) { root } else { root.join(kind) };
-    let entries =
-        std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("no cases in {}: {error}", folder.display()));
-    let mut paths: Vec<PathBuf> = entries
+    let folders = kinds.iter().map(|kind| if root.ends_with(kind) { root.clone() } else { root.join(kind) });
+    let mut paths: Vec<PathBuf> = folders
+        .filter(|folder| folder.is_dir())
+        .flat_map(|folder| std::fs::read_dir(folder).unwrap())
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
         .collect();
-    assert!(!paths.is_empty(), "no cases in {}", folder.display());
+    assert!(!paths.is_empty(), "no cases of {kinds:?} in {}", root.display());
     paths.sort();
     let parse = |path: &Path| {
         serde_json::from_slice(&std::fs::read(path).unwrap())

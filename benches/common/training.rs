@@ -25,7 +25,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// The defaults of `classify`, at batch 128, between 784 inputs and 10 classes.
+    /// GELU and AdamW at batch 128, between 784 inputs and 10 classes.
     pub fn gated(hidden: &[usize]) -> Self {
         Self {
             sizes: [&[784], hidden, &[10]].concat(),
@@ -39,6 +39,10 @@ impl Job {
             image: [1, 28, 28],
             residual: false,
         }
+    }
+
+    pub fn primed(hidden: &[usize]) -> Self {
+        Self { direct: DirectFeedback::Primed, ..Self::gated(hidden) }
     }
 
     /// Deepity's own network.
@@ -114,6 +118,28 @@ impl Job {
             B::sync(&Default::default()).unwrap();
             started.elapsed().as_secs_f64()
         })
+    }
+
+    /// The same step from the public phases.
+    pub fn by_hand(&self, name: &str) -> Contender {
+        let (mut trainer, steps) = (self.trainer(), self.steps);
+        let mut batches = (0..8).map(|_| self.batch()).collect::<Vec<_>>().into_iter().cycle();
+        let mut step = move || -> backburn::Result<()> {
+            let (input, target) = batches.next().expect("they go round");
+            trainer.reset(..)?;
+            trainer.clamp_input(input)?;
+            trainer.clamp_target(target)?;
+            trainer.initialize(..)?;
+            trainer.compute_errors(..)?;
+            trainer.direct_feedback(..)?;
+            trainer.compute_errors(..)?;
+            for _ in 0..steps {
+                trainer.update_states(..)?;
+                trainer.compute_errors(..)?;
+            }
+            trainer.update_weights(..)
+        };
+        Contender::new(name, move || step().unwrap())
     }
 
     pub fn ours(&self, name: &str) -> Contender {

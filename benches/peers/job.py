@@ -40,7 +40,9 @@ class Job:
     residual: bool = False
 
     def __post_init__(self) -> None:
-        self.require("direct", "gated", "plain", "none")
+        self.require("direct", "gated", "plain", "none", "primed")
+        if self.direct == "primed":
+            self.require("peer", "torch_backprop")
         self.require("optimizer", "adam", "adamw")
         self.require("output", "cross_entropy", "squared")
         if len(self.sizes) < 2 or min(self.sizes) < 1:

@@ -19,9 +19,10 @@ pub struct Flags {
     /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh
     #[arg(long, value_name = "NAME", default_value = "gelu")]
     pub activation: Activation,
-    /// The direct feedback: gated learns at depth, plain is fastest, none is standard predictive coding
-    #[arg(long, value_name = "gated|plain|none", default_value = "gated")]
-    pub direct: DirectFeedback,
+    /// The rule: primed holds at any depth, gated and plain are DKP-PC, none is standard predictive coding
+    /// [default: the best for the network, or that of a resumed run]
+    #[arg(long, value_name = "primed|gated|plain|none")]
+    pub direct: Option<DirectFeedback>,
     /// The output loss
     #[arg(long, value_name = "cross_entropy|squared", default_value = "cross_entropy")]
     pub output: Output,
@@ -43,6 +44,9 @@ pub struct Flags {
     /// Go on from the checkpoint, if there is one yet
     #[arg(long, requires = "checkpoint")]
     pub resume: bool,
+    /// Print the stages of a training step, and stop
+    #[arg(long, conflicts_with = "backprop")]
+    pub show_plan: bool,
     /// Draw the accuracy and each layer's energy
     #[arg(long, value_name = "FILE.svg")]
     pub plot: Option<PathBuf>,

@@ -1,11 +1,11 @@
-//! Trains a DKP-PC classifier: `cargo run --release --example classify -- --help`.
+//! Trains a predictive-coding classifier: `cargo run --release --example classify -- --help`.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod flags;
 mod saving;
 
-use std::{path::Path, process::ExitCode};
+use std::{io::Write, path::Path, process::ExitCode};
 
 use backburn::{
     DefaultBackend as B,
@@ -37,7 +37,7 @@ fn run(flags: &Flags) -> Outcome {
     let sizes = [&[data.train.d_input()], &flags.hidden[..], &[data.train.d_target()]].concat();
     let network = KppcNetworkConfig::from_sizes(&sizes)
         .with_activation(flags.activation)
-        .with_direct(flags.direct)
+        .with_direct(flags.direct.unwrap_or(common::rates::BEST_RULE))
         .with_output(flags.output)
         .with_seed(flags.run.seed)
         .init::<B>(&device)?;
@@ -45,12 +45,24 @@ fn run(flags: &Flags) -> Outcome {
     trainer.set_cluster(cluster.clone());
     trainer.set_inference(InferenceConfig::new().with_steps(flags.steps))?;
     common::note(format_args!("sizes {sizes:?}, classes: {}", class_counts(&data.train)));
-    flags.rates.configure(&mut trainer)?;
-
     let config = FitConfig::new().with_epochs(flags.epochs).with_batch_size(flags.batch).with_seed(flags.run.seed);
+    let resumed = flags.checkpoint.as_deref().filter(|path| flags.resume && path.exists());
+    match resumed {
+        Some(path) => saving::restore(flags, path, &mut trainer, &data, &config)?,
+        None => flags.rates.configure(&mut trainer)?,
+    }
+    if flags.show_plan {
+        let plan = if common::leads() { trainer.plan() } else { String::new() };
+        return Ok(std::io::stdout().write_all(plan.as_bytes())?);
+    }
+    if !flags.backprop {
+        common::rates::announce(&trainer);
+    }
     let epochs = match &flags.checkpoint {
-        Some(path) => saving::fit(flags, path, trainer, &data, &config)?,
-        None if flags.backprop => flags.run.fit_by_backprop(&trainer, &data, &config)?,
+        Some(path) => saving::fit(flags, path, trainer, resumed.is_some(), &data, &config)?,
+        None if flags.backprop => {
+            flags.run.fit_by_backprop(&trainer, flags.rates.for_backprop(3e-3), &data, &config)?
+        }
         None => flags.run.fit(&mut trainer, &data, &config)?,
     };
     if cluster.size() > 1 {

@@ -19,6 +19,7 @@ pub fn fit(
     flags: &Flags,
     path: &Path,
     mut trainer: Trainer<B>,
+    resumes: bool,
     data: &Split,
     config: &FitConfig,
 ) -> Outcome<Vec<Epoch>> {
@@ -32,8 +33,7 @@ pub fn fit(
         if progress.finished.is_some() { save(progress.trainer) } else { Ok(()) }
     };
     common::catch_interrupts()?;
-    let report = if flags.resume && path.exists() {
-        restore(path, &mut trainer, config, &info)?;
+    let report = if resumes {
         trainer.resume(&data.train, Some(&data.test), on_progress)?
     } else {
         common::keep_previous(path)?;
@@ -46,12 +46,15 @@ pub fn fit(
     Ok(Epoch::all(&report))
 }
 
-/// Takes over the saved run, if the flags and the data describe that very run.
-fn restore(path: &Path, trainer: &mut Trainer<B>, config: &FitConfig, data: &DataInfo) -> Result<()> {
-    let fresh = trainer.clone();
-    check_same("data", &trainer.restore(path)?, data)?;
-    check_same("network", trainer.network_config(), fresh.network_config())?;
-    check_same("learning", &trainer.learning(), &fresh.learning())?;
-    check_same("inference", &trainer.inference(), &fresh.inference())?;
+/// Takes over the saved run, if the flags and the data describe that very run. It keeps its own rule and rates.
+pub fn restore(flags: &Flags, path: &Path, trainer: &mut Trainer<B>, data: &Split, config: &FitConfig) -> Result<()> {
+    let (network, inference) = (trainer.network_config().clone(), trainer.inference());
+    check_same("data", &trainer.restore(path)?, &DataInfo::new(&data.train, &data.feature_names))?;
+    let direct = flags.direct.unwrap_or(trainer.network_config().direct);
+    check_same("network", trainer.network_config(), &network.with_direct(direct))?;
+    let mut flagged = trainer.clone();
+    flags.rates.configure(&mut flagged)?;
+    check_same("learning", &trainer.learning(), &flagged.learning())?;
+    check_same("inference", &trainer.inference(), &inference)?;
     check_same("fit", &trainer.fit_config(), &Some(config))
 }

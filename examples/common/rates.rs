@@ -2,8 +2,11 @@
 
 use backburn::{
     DefaultBackend as B, OptimizerConfig, OptimizerKind, Result,
-    pc::{LearningConfig, Trainer},
+    pc::{DirectFeedback, LearningConfig, Trainer},
 };
+
+/// What the examples train by, unless they are told otherwise. docs/predictive-coding.md compares the rules.
+pub const BEST_RULE: DirectFeedback = DirectFeedback::Primed;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rates (the defaults depend on the rule; the run prints them)")]
@@ -35,29 +38,53 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// Applies the flags to every layer, and prints the first layer's rates.
+    /// Applies the flags to every layer.
     pub fn configure(&self, trainer: &mut Trainer<B>) -> Result<()> {
-        trainer.configure(.., |layer| self.apply(layer))?;
-        let LearningConfig { weights, feedback, inference_rate, direct_rate, .. } = trainer.learning()[0];
-        super::note(format_args!(
-            "W by {} at {} (decay {}), Ψ by {} at {}, inference rate {inference_rate}, direct rate {direct_rate}",
-            weights.kind, weights.rate, weights.decay, feedback.kind, feedback.rate,
-        ));
-        Ok(())
+        trainer.configure(.., |layer| {
+            layer.weights = self.weights(layer.weights);
+            layer.feedback = adjust(layer.feedback, self.feedback_optimizer, self.feedback_rate, self.feedback_decay);
+            layer.inference_rate = self.inference_rate.unwrap_or(layer.inference_rate);
+            layer.direct_rate = self.direct_rate.unwrap_or(layer.direct_rate);
+        })
     }
 
-    fn apply(&self, layer: &mut LearningConfig) {
-        let adjust = |usual: OptimizerConfig, kind: Option<OptimizerKind>, rate: Option<f64>, decay: Option<f64>| {
-            let mut config = kind.filter(|&kind| kind != usual.kind).map_or(usual, OptimizerConfig::recommended);
-            if config.kind == OptimizerKind::Adam {
-                (config.rate, config.beta_1) = (usual.rate, usual.beta_1);
-            }
-            (config.rate, config.decay) = (rate.unwrap_or(config.rate), decay.unwrap_or(config.decay));
-            config
-        };
-        layer.weights = adjust(layer.weights, self.optimizer, self.learning_rate, self.decay);
-        layer.feedback = adjust(layer.feedback, self.feedback_optimizer, self.feedback_rate, self.feedback_decay);
-        layer.inference_rate = self.inference_rate.unwrap_or(layer.inference_rate);
-        layer.direct_rate = self.direct_rate.unwrap_or(layer.direct_rate);
+    /// Backprop's optimiser: AdamW at this rate, but for the flags.
+    pub fn for_backprop(&self, rate: f64) -> OptimizerConfig {
+        let optimizer = self.weights(OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1));
+        super::note(format_args!("backprop by {} at {} (decay {})", optimizer.kind, optimizer.rate, optimizer.decay));
+        optimizer
     }
+
+    fn weights(&self, usual: OptimizerConfig) -> OptimizerConfig {
+        adjust(usual, self.optimizer, self.learning_rate, self.decay)
+    }
+}
+
+fn adjust(
+    usual: OptimizerConfig,
+    kind: Option<OptimizerKind>,
+    rate: Option<f64>,
+    decay: Option<f64>,
+) -> OptimizerConfig {
+    let mut config = match kind.filter(|&kind| kind != usual.kind) {
+        Some(OptimizerKind::Adam) => usual.with_decay(0.0),
+        other => other.map_or(usual, OptimizerConfig::recommended),
+    };
+    (config.kind, config.rate, config.decay) =
+        (kind.unwrap_or(config.kind), rate.unwrap_or(config.rate), decay.unwrap_or(config.decay));
+    config
+}
+
+/// Prints the rule, and the first layer's rates.
+pub fn announce(trainer: &Trainer<B>) {
+    let LearningConfig { weights, feedback, inference_rate, direct_rate, .. } = trainer.learning()[0];
+    super::note(format_args!(
+        "rule {}: W by {} at {} (decay {}), Ψ by {} at {}, inference rate {inference_rate}, direct rate {direct_rate}",
+        trainer.network_config().direct,
+        weights.kind,
+        weights.rate,
+        weights.decay,
+        feedback.kind,
+        feedback.rate,
+    ));
 }

@@ -1,9 +1,9 @@
 //! Training a classifier, and reporting its accuracy as lines and as JSON.
 
 use backburn::{
-    DefaultBackend as B,
+    DefaultBackend as B, OptimizerConfig,
     data::Split,
-    pc::{FitConfig, Metrics, Progress, Report, Trainer},
+    pc::{FitConfig, Metrics, Progress, Report, Trainer, Warning},
 };
 use serde_json::{Value, json};
 
@@ -37,7 +37,9 @@ impl Epoch {
         Some(Self { held_out: epoch.held_out?, seconds: epoch.train_seconds, energies: epoch.energies.clone() })
     }
 
+    /// It also prints the report's warning.
     pub fn all(report: &Report) -> Vec<Self> {
+        report.warning.iter().for_each(|warning| super::note(format_args!("warning: {warning}")));
         report.epochs.iter().filter_map(Self::new).collect()
     }
 
@@ -85,20 +87,24 @@ impl RunFlags {
         Ok(Epoch::all(&report))
     }
 
-    /// Trains the trainer's network by Burn's autodiff, with the optimiser of its first layer.
-    pub fn fit_by_backprop(&self, trainer: &Trainer<B>, data: &Split, config: &FitConfig) -> Outcome<Vec<Epoch>> {
+    /// Trains the trainer's network by Burn's autodiff.
+    pub fn fit_by_backprop(
+        &self,
+        trainer: &Trainer<B>,
+        optimizer: OptimizerConfig,
+        data: &Split,
+        config: &FitConfig,
+    ) -> Outcome<Vec<Epoch>> {
         let (bar, mut epochs) = (Bar::new(), Vec::new());
-        super::backprop::fit(
-            trainer.network(),
-            &data.train,
-            config,
-            trainer.learning()[0].weights,
-            |network, seconds| {
-                epochs.push(Epoch { held_out: network.evaluate(&data.test)?, seconds, energies: Vec::new() });
-                self.announce(&bar, epochs.len(), &epochs[epochs.len() - 1]);
-                Ok(())
-            },
-        )?;
+        super::backprop::fit(trainer.network(), &data.train, config, optimizer, |network, seconds| {
+            epochs.push(Epoch { held_out: network.evaluate(&data.test)?, seconds, energies: Vec::new() });
+            self.announce(&bar, epochs.len(), &epochs[epochs.len() - 1]);
+            Ok(())
+        })?;
+        let results: Vec<Metrics> = epochs.iter().map(|epoch| epoch.held_out).collect();
+        if let Some(warning) = Warning::judge(trainer.network_config(), &data.test, &results)? {
+            super::note(format_args!("warning: {}", warning.symptom));
+        }
         Ok(epochs)
     }
 

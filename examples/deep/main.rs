@@ -1,4 +1,4 @@
-//! Trains a deep residual network by one of five methods: `cargo run --release --example deep -- --help`.
+//! Trains a deep residual network by one of six methods: `cargo run --release --example deep -- --help`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -23,6 +23,8 @@ enum Method {
     Pc,
     /// Direct feedback, and one step
     Dkp,
+    /// Errors that start at each state's own readout, and one step
+    Primed,
     /// One top-down sweep, which gives backprop's gradient by local steps
     Sweep,
     /// The augmented Lagrangian, with two steps for each layer
@@ -39,7 +41,7 @@ struct Flags {
     #[arg(long, value_name = "N", default_value_t = 64)]
     width: usize,
     /// How the error reaches the layers
-    #[arg(long, default_value = "dkp")]
+    #[arg(long, default_value = "primed")]
     method: Method,
     /// Passes over the training set
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -62,16 +64,22 @@ struct Flags {
 fn trainer(flags: &Flags, network: KppcNetworkConfig, device: &burn::tensor::Device<B>) -> Result<Trainer<B>> {
     let usual = InferenceConfig::new();
     let (inference, inference_rate) = match flags.method {
-        Method::Backprop | Method::Dkp => (usual, 0.03),
-        Method::Pc => (usual.with_steps(flags.depth), 0.25),
-        Method::Sweep => (usual.with_order(Order::Sweep).with_updates(WeightUpdates::InSweep), 1.0),
-        Method::Lagrangian => (usual.with_steps(2 * flags.depth).with_lagrangian(Some(LagrangianConfig::new())), 0.25),
+        Method::Backprop | Method::Dkp | Method::Primed => (usual, None),
+        Method::Pc => (usual.with_steps(flags.depth), Some(0.25)),
+        Method::Sweep => (usual.with_order(Order::Sweep).with_updates(WeightUpdates::InSweep), Some(1.0)),
+        Method::Lagrangian => {
+            (usual.with_steps(2 * flags.depth).with_lagrangian(Some(LagrangianConfig::new())), Some(0.25))
+        }
     };
-    let direct = if flags.method == Method::Dkp { DirectFeedback::Gated } else { DirectFeedback::None };
+    let direct = match flags.method {
+        Method::Dkp => DirectFeedback::Gated,
+        Method::Primed => DirectFeedback::Primed,
+        _ => DirectFeedback::None,
+    };
     let network = network.with_direct(direct).with_seed(flags.run.seed);
     let mut trainer = Trainer::new(network.init(device)?)?;
     trainer.set_inference(inference.with_steps(flags.steps.unwrap_or(inference.steps)))?;
-    trainer.configure(.., |layer| layer.inference_rate = inference_rate)?;
+    trainer.configure(.., |layer| layer.inference_rate = inference_rate.unwrap_or(layer.inference_rate))?;
     flags.rates.configure(&mut trainer).map(|()| trainer)
 }
 
@@ -84,8 +92,11 @@ fn run(flags: &Flags) -> Outcome {
     let config = FitConfig::new().with_epochs(flags.epochs).with_batch_size(flags.batch).with_seed(flags.run.seed);
     let epochs = match flags.method {
         Method::Backprop if flags.plot.is_some() => return Err("--plot needs a local method".into()),
-        Method::Backprop => flags.run.fit_by_backprop(&trainer, &data, &config)?,
-        _ => flags.run.fit(&mut trainer, &data, &config)?,
+        Method::Backprop => flags.run.fit_by_backprop(&trainer, flags.rates.for_backprop(2e-3), &data, &config)?,
+        _ => {
+            common::rates::announce(&trainer);
+            flags.run.fit(&mut trainer, &data, &config)?
+        }
     };
     flags.run.conclude(&epochs, &data, &config)?;
     flags.plot.as_deref().map_or(Ok(()), |path| picture::draw(path, &trainer, &data.test, &device))

@@ -1,6 +1,6 @@
 //! The batches of a fit: this rank's shard of each, cut on the device if the data set fits there.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Range};
 
 use burn::{data::dataset::Dataset, prelude::*};
 
@@ -48,17 +48,28 @@ impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
             let batches = Epoch::<B, I, _, 2>::new(self.dataset, own, spans, 0, &self.device)?;
             return Ok(Box::new(batches.zip(empty).map(|(batch, empty)| Ok((batch?, empty)))));
         };
-        let indices = TensorData::new(own.iter().map(|&index| index as i64).collect(), [own.len()]);
-        let order = Tensor::<B, 1, Int>::from_data(indices, &self.device);
-        Ok(Box::new(spans.into_iter().zip(empty).map(move |(span, empty)| {
-            let rows = order.clone().slice(span.clone());
-            let pick = |all: &Tensor<B, 2>| match all.dims()[1] {
-                0 => Tensor::empty([span.len(), 0], &all.device()),
-                _ => all.clone().select(0, rows.clone()),
-            };
-            Ok((Minibatch { inputs: pick(&resident.inputs), targets: pick(&resident.targets) }, empty))
-        })))
+        Ok(cut(resident, &own, spans, empty))
     }
+}
+
+/// The batches that are these spans of `order`, from samples that lie on the device.
+#[inline(never)]
+fn cut<'a, B: Backend>(
+    all: &'a Minibatch<B, 2>,
+    order: &[usize],
+    spans: Vec<Range<usize>>,
+    empty: Vec<bool>,
+) -> Batches<'a, B> {
+    let indices = TensorData::new(order.iter().map(|&index| index as i64).collect(), [order.len()]);
+    let order = Tensor::<B, 1, Int>::from_data(indices, &all.inputs.device());
+    Box::new(spans.into_iter().zip(empty).map(move |(span, empty)| {
+        let rows = order.clone().slice(span.clone());
+        let pick = |all: &Tensor<B, 2>| match all.dims()[1] {
+            0 => Tensor::empty([span.len(), 0], &all.device()),
+            _ => all.clone().select(0, rows.clone()),
+        };
+        Ok((Minibatch { inputs: pick(&all.inputs), targets: pick(&all.targets) }, empty))
+    }))
 }
 
 /// A data set that augments its samples gives other ones each time, and must be asked in every epoch.

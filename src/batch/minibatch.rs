@@ -106,6 +106,7 @@ pub(super) fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[
 }
 
 /// Equally wide entries as the rows of one tensor.
+#[inline(never)]
 pub(super) fn tensor<B: Backend, const D: usize>(
     entries: &[Entry<'_>],
     dims: [usize; D],

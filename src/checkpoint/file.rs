@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Tensors, atomic};
 use crate::{
     Error, Result,
-    error::{MEMORY_LIMIT, check_size},
+    error::{Cause, MEMORY_LIMIT, check_size},
 };
 
 const VERSION: u32 = 1;
@@ -27,10 +27,10 @@ pub(crate) fn save<S: Serialize + DeserializeOwned>(
     kind: &str,
     collect: impl FnOnce(&mut Tensors) -> Result<S>,
 ) -> Result<()> {
-    let unsaved = |cause: String| Error::file(path, format!("it was not saved, and stays as it was: {cause}"));
-    let bytes = encode(kind, collect).map_err(|cause| unsaved(cause.to_string()))?;
-    check_size("it", bytes.len() as u64, MEMORY_LIMIT).map_err(|cause| unsaved(cause.to_string()))?;
-    atomic::write(path, &bytes).map_err(|cause| unsaved(cause.to_string()))
+    let unsaved = |cause: Cause| Error::in_file(path, "it was not saved, and stays as it was: ", cause);
+    let bytes = encode(kind, collect).map_err(|cause| unsaved(cause.into()))?;
+    check_size("it", bytes.len() as u64, MEMORY_LIMIT).map_err(|cause| unsaved(cause.into()))?;
+    atomic::write(path, &bytes).map_err(|cause| unsaved(cause.into()))
 }
 
 /// The bytes of such a file.
@@ -40,7 +40,7 @@ pub(crate) fn encode<S: Serialize + DeserializeOwned>(
 ) -> Result<Vec<u8>> {
     let mut tensors = Tensors::default();
     let state = collect(&mut tensors)?;
-    let encode = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    let encode = || -> Result<Vec<u8>, Cause> {
         let state = serde_json::to_string(&state)?;
         // JSON turns NaN into null. Such a file would not load, and must not replace one that does.
         serde_json::from_str::<S>(&state)?;
@@ -74,14 +74,14 @@ pub(crate) struct Stored {
 impl Stored {
     /// Reads a file of one of these kinds, and hands it to `build`. Every error names the file.
     pub fn load<T>(path: &Path, kinds: &[&str], build: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        let stored = Self::read(path).map_err(|cause| Error::file(path, cause))?;
+        let stored = Self::read(path).map_err(|cause| Error::in_file(path, "", cause))?;
         if !kinds.contains(&stored.kind.as_str()) {
             return Err(Error::file(
                 path,
                 format!("it is of kind {:?}, where {} is needed", stored.kind, kinds.join(" or ")),
             ));
         }
-        build(stored).map_err(|cause| Error::file(path, cause))
+        build(stored).map_err(|cause| Error::in_file(path, "", cause))
     }
 
     pub fn state<S: DeserializeOwned>(&self) -> Result<S> {
@@ -90,7 +90,7 @@ impl Stored {
         })
     }
 
-    fn read(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+    fn read(path: &Path) -> Result<Self, Cause> {
         check_size("it", std::fs::metadata(path)?.len(), MEMORY_LIMIT)?;
         Self::parse(&std::fs::read(path)?)
     }
@@ -100,7 +100,7 @@ impl Stored {
         Self::parse(bytes).map_err(|cause| Error::invalid("a message", format!("unreadable ({cause})"), "whole"))
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
+    fn parse(bytes: &[u8]) -> Result<Self, Cause> {
         let mut metadata = header(bytes)?;
         let mut field = |key: &str| {
             metadata.remove(key).ok_or_else(|| format!("it is no backburn checkpoint: its metadata lacks `{key}`"))

@@ -7,7 +7,7 @@ use burn::{prelude::*, tensor::DType};
 use crate::{
     Error, Result,
     error::check_shape,
-    kernel::{Buffer, Matrices, host},
+    kernel::{self, Buffer, Matrices},
     optimizer::Parameter,
 };
 
@@ -18,12 +18,9 @@ pub(crate) struct Tensors(pub BTreeMap<String, TensorData>);
 
 impl Tensors {
     /// Stores f64 as it is and every other type as f32, which holds the smaller ones exactly.
+    #[inline(never)]
     pub fn put<B: Backend>(&mut self, name: String, tensor: &Matrices<B>, shape: &[usize]) -> Result<()> {
-        // burn-ndarray copies a shared tensor value by value.
-        let mut data = match host::holds::<B>(tensor.dtype()) {
-            true => TensorData::new(host::read(tensor).to_vec(), tensor.dims()),
-            false => tensor.to_data(),
-        };
+        let mut data = kernel::to_data(tensor.clone());
         data.shape = shape.to_vec().into();
         let data = if data.dtype == DType::F64 { data } else { data.convert::<f32>() };
         check_finite(&name, &data)?;

@@ -34,6 +34,8 @@ use std::{
     },
 };
 
+pub(crate) use packing::Shard;
+
 use crate::{Error, Result};
 
 /// What launchers set to the number of ranks: Open MPI's, MPICH's and Slurm's.

@@ -1,6 +1,6 @@
 //! An n-dimensional array, as the binary formats hold it.
 
-use super::{Cause, part::label_of};
+use super::Cause;
 use crate::batch::Samples;
 
 pub(super) struct Array {
@@ -118,4 +118,9 @@ impl Array {
         };
         numbers.chunks(width).enumerate().map(label).collect()
     }
+}
+
+/// One spelling for each number, so that `1`, `1.0` and `1e0` are one class.
+pub(super) fn label_of(number: f64) -> String {
+    (number + 0.0).to_string()
 }

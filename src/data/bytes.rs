@@ -5,12 +5,17 @@ use std::{fs::File, io::Read, path::Path};
 use flate2::read::MultiGzDecoder;
 
 use super::Cause;
+use crate::Error;
 
 /// Reads a file, and unpacks it if its content is gzip, whatever its name says.
-pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Cause> {
-    let file = File::open(path).map_err(|error| error.to_string())?;
-    check_limit("it holds", file.metadata().map_or(0, |metadata| metadata.len()), limit)?;
-    unpack(read_within(file, limit).map_err(|cause| format!("it cannot be read: {cause}"))?, limit)
+pub(super) fn read(path: &Path, limit: u64) -> crate::Result<Vec<u8>> {
+    let file = File::open(path).map_err(|error| Error::in_file(path, "", error))?;
+    let fault = |cause: Cause| Error::file(path, cause);
+    check_limit("it holds", file.metadata().map_or(0, |metadata| metadata.len()), limit).map_err(fault)?;
+    let mut bytes = Vec::new();
+    let outcome = file.take(limit.saturating_add(1)).read_to_end(&mut bytes);
+    outcome.map_err(|error| Error::in_file(path, "it cannot be read: ", error))?;
+    check_limit("it holds at least", bytes.len() as u64, limit).and_then(|()| unpack(bytes, limit)).map_err(fault)
 }
 
 pub(super) fn unpack(mut bytes: Vec<u8>, limit: u64) -> Result<Vec<u8>, Cause> {

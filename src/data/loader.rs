@@ -145,7 +145,7 @@ impl Loader {
     }
 
     fn file(&self, path: &Path, like: &Header) -> Result<(Part, Option<Part>)> {
-        let bytes = bytes::read(path, self.max_bytes).map_err(in_file(path))?;
+        let bytes = bytes::read(path, self.max_bytes)?;
         if npy::recognizes_archive(&bytes) {
             self.archive(bytes).map_err(in_file(path))
         } else if npy::recognizes(&bytes) || idx::recognizes(&bytes) {
@@ -156,7 +156,7 @@ impl Loader {
     }
 
     fn array(&self, path: &Path) -> Result<Array> {
-        bytes::read(path, self.max_bytes).and_then(parse_array).map_err(in_file(path))
+        parse_array(bytes::read(path, self.max_bytes)?).map_err(in_file(path))
     }
 
     /// An array's labels are in the file beside it. A matrix without one is read as a table.
@@ -204,6 +204,6 @@ fn parse_array(bytes: Vec<u8>) -> Result<Array, Cause> {
     if npy::recognizes(&bytes) { npy::parse(bytes) } else { idx::parse(bytes) }
 }
 
-fn in_file<C: ToString>(path: &Path) -> impl Fn(C) -> Error {
-    move |cause| Error::file(path, cause)
+fn in_file<C: Into<crate::error::Cause>>(path: &Path) -> impl Fn(C) -> Error {
+    move |cause| Error::in_file(path, "", cause)
 }

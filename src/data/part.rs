@@ -18,11 +18,6 @@ pub(super) struct Header {
     pub label: Option<String>,
 }
 
-/// One spelling for each number, so that `1`, `1.0` and `1e0` are one class.
-pub(super) fn label_of(number: f64) -> String {
-    (number + 0.0).to_string()
-}
-
 impl Part {
     pub fn from_arrays(samples: Array, labels: Option<Array>) -> Result<Self, Cause> {
         let (samples, labels) = (samples.into_samples()?, labels.map(Array::into_labels).transpose()?);

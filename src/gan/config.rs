@@ -1,10 +1,10 @@
 //! The settings of an evolution.
 
-use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, OptimizerConfig, OptimizerKind, Result, Schedule,
+    config::config,
     error::{check_positive, check_rate},
 };
 
@@ -42,61 +42,46 @@ fn adam(rate: f64) -> OptimizerConfig {
     OptimizerConfig::new(OptimizerKind::Adam, rate).with_beta_1(0.5).with_beta_2(0.99)
 }
 
-/// Configuration of an [`Evolution`](super::Evolution).
-#[derive(Config, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct EvolutionConfig {
-    /// Rows in each batch of noise and of real samples.
-    #[config(default = 128)]
-    pub batch_size: usize,
-    /// The generators' optimiser.
-    #[config(default = "adam(1e-3)")]
-    pub generator_optimizer: OptimizerConfig,
-    /// The discriminator's optimiser.
-    #[config(default = "adam(3e-3)")]
-    pub discriminator_optimizer: OptimizerConfig,
-    /// The discriminator's steps in each generation of `fit`.
-    #[config(default = 1)]
-    pub discriminator_steps: usize,
-    /// The factor on both rates over a `fit`.
-    #[config(default = "Schedule::new()")]
-    pub schedule: Schedule,
-    /// The diversity score.
-    #[config(default = "Diversity::Gradient")]
-    pub diversity: Diversity,
-    /// γ, in `fitness = quality + γ · diversity`.
-    #[config(default = 0.05)]
-    pub diversity_weight: f64,
-    /// The selection.
-    #[config(default = "Selection::Overall")]
-    pub selection: Selection,
-    /// Whether each parent has one more child, which imitates the better of it and the next parent.
-    #[config(default = false)]
-    pub crossover: bool,
-    /// Whether the members' shares of the mixture evolve. Otherwise they stay equal.
-    #[config(default = false)]
-    pub mixture: bool,
-    /// The samples that the discriminator sees at once, side by side along axis 1.
-    #[config(default = 1)]
-    pub packing: usize,
-    /// The deviation of noise on all that the discriminator sees, at the start of a `fit`. It falls
-    /// to `last_instance_noise` by half-way, so that modes get their shares before they get their shape.
-    #[config(default = 0.0)]
-    pub instance_noise: f64,
-    /// Its deviation from then on. Data that lies on a thin manifold, as images do, needs some.
-    #[config(default = 0.0)]
-    pub last_instance_noise: f64,
-    /// With none, noise is `N(0, 1)`. Otherwise it lies around this many fixed random points, which
-    /// lets a continuous generator leave the gaps between modes empty.
-    #[config(default = 0)]
-    pub noise_centers: usize,
-    /// The deviation of noise around its point.
-    #[config(default = 0.02)]
-    pub noise_deviation: f64,
-    /// Decides all noise and the order of the real samples. With modules of your own, each generation also
-    /// seeds Burn's generator from it, for their dropout.
-    #[config(default = 0)]
-    pub seed: u64,
+config! {
+    /// Configuration of an [`Evolution`](super::Evolution).
+    #[derive(Debug, PartialEq)]
+    pub struct EvolutionConfig {} defaults {
+        /// Rows in each batch of noise and of real samples.
+        pub batch_size: usize = 128,
+        /// The generators' optimiser.
+        pub generator_optimizer: OptimizerConfig = adam(1e-3),
+        /// The discriminator's optimiser.
+        pub discriminator_optimizer: OptimizerConfig = adam(3e-3),
+        /// The discriminator's steps in each generation of `fit`.
+        pub discriminator_steps: usize = 1,
+        /// The factor on both rates over a `fit`.
+        pub schedule: Schedule = Schedule::new(),
+        /// The diversity score.
+        pub diversity: Diversity = Diversity::Gradient,
+        /// γ, in `fitness = quality + γ · diversity`.
+        pub diversity_weight: f64 = 0.05,
+        /// The selection.
+        pub selection: Selection = Selection::Overall,
+        /// Whether each parent has one more child, which imitates the better of it and the next parent.
+        pub crossover: bool = false,
+        /// Whether the members' shares of the mixture evolve. Otherwise they stay equal.
+        pub mixture: bool = false,
+        /// The samples that the discriminator sees at once, side by side along axis 1.
+        pub packing: usize = 1,
+        /// The deviation of noise on all that the discriminator sees, at the start of a `fit`. It falls
+        /// to `last_instance_noise` by half-way, so that modes get their shares before they get their shape.
+        pub instance_noise: f64 = 0.0,
+        /// Its deviation from then on. Data that lies on a thin manifold, as images do, needs some.
+        pub last_instance_noise: f64 = 0.0,
+        /// With none, noise is `N(0, 1)`. Otherwise it lies around this many fixed random points, which
+        /// lets a continuous generator leave the gaps between modes empty.
+        pub noise_centers: usize = 0,
+        /// The deviation of noise around its point.
+        pub noise_deviation: f64 = 0.02,
+        /// Decides all noise and the order of the real samples. With modules of your own, each generation also
+        /// seeds Burn's generator from it, for their dropout.
+        pub seed: u64 = 0,
+    }
 }
 
 impl EvolutionConfig {

@@ -9,11 +9,11 @@ use rand::RngExt;
 use super::{
     Candidate, Discriminator, EvolutionConfig, Lineage, Member, Mutation, Population, Score,
     architecture::Architecture,
-    fit::Position,
     individual::{Individual, Rows},
     noise::Noise,
     optimizer::Optimizer,
     population::check_rank,
+    position::Position,
 };
 use crate::{
     Error, Result,

@@ -1,9 +1,8 @@
 //! Many generations on a data set.
 
 use burn::{data::dataset::Dataset, prelude::*, tensor::backend::AutodiffBackend};
-use serde::{Deserialize, Serialize};
 
-use super::{Evolution, Generation, evolution::Inner};
+use super::{Evolution, Generation, evolution::Inner, position::Position};
 use crate::{
     Error, Result,
     batch::{self, DenseBreeder, Feed, Item},
@@ -16,17 +15,6 @@ use crate::{
 const BLURRED_SHARE: f64 = 0.5;
 /// A fit has diverged once no child has been valid for so many generations.
 const PATIENCE: usize = 100;
-
-/// All that it takes to go on with a fit. The order of the samples follows from the seed.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Position {
-    done: usize,
-    total: usize,
-    samples: usize,
-    first_epoch: usize,
-    /// The generations since a child was last valid.
-    barren: usize,
-}
 
 /// What the callback of a fit sees, after each generation.
 #[non_exhaustive]

@@ -105,10 +105,8 @@ impl<B: AutodiffBackend> Individual<B> {
                     .value
                     .update(|value| custom.step(scale * optimizer.config.rate, &gene.shape, value, gradient, state)),
                 (Some(gradient), None) => {
-                    parameter.gradient.set(gradient);
                     let decay = if gene.shape.len() > 1 { optimizer.config.decay } else { 0.0 };
-                    parameter.descend(kernels, &[optimizer.config.with_decay(decay)], scale);
-                    parameter.gradient.take();
+                    parameter.descend(kernels, &optimizer.config.with_decay(decay), scale, &gradient);
                 }
             }
         }
@@ -252,7 +250,7 @@ fn differentiate<B: AutodiffBackend>(
 pub(super) fn accumulate<I: Backend>(kernels: &dyn Kernels<I>, sum: &mut [Buffer<I>], other: &[Buffer<I>]) {
     for (sum, other) in sum.iter_mut().zip(other) {
         match (sum.peek(), other.peek()) {
-            (Some(_), Some(other)) => kernels.blend(sum, 1.0, &[1.0], other),
+            (Some(_), Some(other)) => kernels.add(sum, 1.0, other),
             (None, _) => *sum = other.clone(),
             (_, None) => {}
         }

@@ -5,27 +5,27 @@ use burn::{module::Param, nn::Linear, prelude::*};
 use super::{Discriminator, Generator};
 use crate::{
     Error, Result,
+    config::config,
     error::{MEMORY_LIMIT, check_positive, check_rate, check_size},
     kernel::{Activation, Buffer, Kernels, Portable},
     random::{self, Purpose},
 };
 
-/// Configuration of an [`Mlp`].
-#[derive(Config, Debug)]
-#[non_exhaustive]
-pub struct MlpConfig {
-    /// The widths, from the input to the output.
-    pub sizes: Vec<usize>,
-    /// Between the layers. The output has none.
-    #[config(default = "Activation::LeakyRelu")]
-    pub activation: Activation,
-    /// Scales the first layer's weights, and the spread of its biases. A large value lets a
-    /// discriminator see fine detail in few dimensions from the start.
-    #[config(default = 1.0)]
-    pub input_gain: f64,
-    /// Decides the first parameters.
-    #[config(default = 0)]
-    pub seed: u64,
+config! {
+    /// Configuration of an [`Mlp`].
+    #[derive(Debug)]
+    pub struct MlpConfig {
+        /// The widths, from the input to the output.
+        pub sizes: Vec<usize>,
+    } defaults {
+        /// Between the layers. The output has none.
+        pub activation: Activation = Activation::LeakyRelu,
+        /// Scales the first layer's weights, and the spread of its biases. A large value lets a
+        /// discriminator see fine detail in few dimensions from the start.
+        pub input_gain: f64 = 1.0,
+        /// Decides the first parameters.
+        pub seed: u64 = 0,
+    }
 }
 
 impl MlpConfig {

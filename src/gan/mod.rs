@@ -35,6 +35,7 @@ mod noise;
 mod optimizer;
 mod pool;
 mod population;
+mod position;
 mod sample;
 mod saving;
 mod score;

@@ -6,7 +6,8 @@ use burn::tensor::{DType, TensorData, backend::AutodiffBackend};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Evolution, EvolutionConfig, Member, MlpConfig, Population, evolution::Parent, fit::Position, individual::Individual,
+    Evolution, EvolutionConfig, Member, MlpConfig, Population, evolution::Parent, individual::Individual,
+    position::Position,
 };
 use crate::{
     Activation, Error, Result,

@@ -26,6 +26,10 @@ impl<B: Backend> Buffer<B> {
         self.0.as_ref().expect("a buffer is written before it is read")
     }
 
+    pub fn into_tensor(self) -> Matrices<B> {
+        self.0.expect("a buffer is written before it is read")
+    }
+
     pub fn peek(&self) -> Option<&Matrices<B>> {
         self.0.as_ref()
     }

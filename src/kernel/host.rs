@@ -191,6 +191,7 @@ pub(crate) fn from_vec<B: Backend, const D: usize>(
 }
 
 /// `reshape`, outside any graph and without the copy that burn-ndarray makes.
+#[inline(never)]
 pub(crate) fn reshape<B: Backend, const D: usize, const E: usize>(
     tensor: Tensor<B, D>,
     shape: [usize; E],

@@ -1,23 +1,29 @@
-//! The only backend-specific code: a handful of kernels that know no algorithm.
+//! The only backend-specific code. It knows no algorithm.
 //!
-//! Kernels act on stacks of matrices, `[layers, rows, columns]`. The default methods of [`Kernels`]
-//! are the portable definitions. Tuned forms override them, and [`select`] picks by the backend.
+//! An [`Arena`] runs whole [`Program`]s. [`Kernels`] act at once, on stacks of matrices: their default
+//! methods are the portable definitions, and tuned forms override them.
 
 mod activation;
+mod arena;
 mod buffer;
+mod choice;
 mod convolution;
 mod cpu;
+mod eager;
+mod executor;
 #[cfg(feature = "_gpu")]
 mod gpu;
 pub(crate) mod host;
 mod operands;
 mod patches;
 mod portable;
+mod program;
+mod shrinking;
 #[cfg(test)]
 mod tests;
 mod threads;
 
-use std::{any::Any, cell::Cell};
+use std::any::Any;
 
 use burn::{
     prelude::*,
@@ -25,51 +31,27 @@ use burn::{
 };
 
 pub use activation::Activation;
+pub(crate) use arena::Arena;
 pub(crate) use buffer::Buffer;
+pub(crate) use choice::select;
+pub use choice::with_portable_kernels;
 pub use convolution::{Convolution, Pooling, Window};
-pub(crate) use cpu::wide::{prefetch, widest};
-pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Onto, Operand, Product};
+pub(crate) use cpu::{
+    wide::{prefetch, widest},
+    working_space,
+};
+pub(crate) use executor::{Function, Peers};
+pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Operand, Product};
 pub(crate) use portable::{Kernels, Portable};
-pub(crate) use threads::{each, map, on_workers};
+pub(crate) use program::{
+    Access, Callee, Chain, Convolving, Factor, Frame, Grain, Onto, Operation, Pass, Program, Rows, Scalar, Shape, Slot,
+    Stage, Term,
+};
+pub(crate) use shrinking::Shrinking;
+pub(crate) use threads::{map, on_workers};
 
-/// One matrix for each layer of a stack: `[layers, rows, columns]`.
+/// A stack of matrices: `[count, rows, columns]`.
 pub(crate) type Matrices<B> = Tensor<B, 3>;
-
-thread_local! {
-    static PORTABLE_ONLY: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs `work` on the portable kernels, even where the backend has tuned ones.
-///
-/// The portable kernels are plain Burn tensor operations and define every result. This is for
-/// checking the tuned kernels against them, and for measuring what tuning gains.
-pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            PORTABLE_ONLY.set(self.0);
-        }
-    }
-    let _restore = Restore(PORTABLE_ONLY.replace(true));
-    work()
-}
-
-/// The best kernels for elements of type `dtype` on backend `B`.
-pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
-    match dtype {
-        _ if PORTABLE_ONLY.get() => &Portable,
-        dtype if host::holds::<B>(dtype) => &cpu::Cpu { side_by_side: true },
-        #[cfg(feature = "_gpu")]
-        dtype if gpu::holds::<B>(dtype) => &gpu::Gpu,
-        _ => &Portable,
-    }
-}
-
-/// The same for work that calls Burn's autodiff, whose `backward` can deadlock inside the thread pool.
-/// Each kernel still uses the pool.
-pub(crate) fn select_in_turn<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
-    if select::<B>(dtype).side_by_side() { &cpu::Cpu { side_by_side: false } } else { select(dtype) }
-}
 
 /// Where and in which type new tensors are made.
 ///
@@ -86,7 +68,14 @@ fn unbox<T: 'static>(value: Box<dyn Any>) -> T {
 
 /// Reads a tensor back to the host.
 pub(crate) fn to_f64s<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
-    tensor.into_data().iter::<f64>().collect()
+    to_data(tensor).iter::<f64>().collect()
+}
+
+/// `into_data`, which burn-ndarray does value by value for a tensor that has a clone.
+#[inline(never)]
+pub(crate) fn to_data<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> TensorData {
+    let dims = tensor.dims();
+    if host::holds::<B>(tensor.dtype()) { TensorData::new(host::into_vec(tensor), dims) } else { tensor.into_data() }
 }
 
 /// The same values, outside any autodiff graph.

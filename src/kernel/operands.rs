@@ -1,10 +1,10 @@
-//! What kernels take. A slice of numbers holds one for each layer, or one for all of them.
+//! What kernels take.
 
 use burn::prelude::*;
 
-use super::{Activation, Buffer, Matrices};
+use super::{Activation, Buffer, Matrices, Onto};
 
-/// A factor of a matrix product. A stack of one matrix serves every layer.
+/// A factor of a matrix product. A stack of one matrix serves every matrix of the other.
 pub(crate) struct Operand<'a, B: Backend> {
     pub tensor: &'a Matrices<B>,
     pub transposed: bool,
@@ -19,39 +19,31 @@ impl<'a, B: Backend> Operand<'a, B> {
         Self { tensor, transposed: true }
     }
 
-    /// `[layers, rows, columns]` as the product sees them.
+    /// `[count, rows, columns]` as the product sees them.
     pub fn dims(&self) -> [usize; 3] {
-        let [layers, rows, columns] = self.tensor.dims();
-        if self.transposed { [layers, columns, rows] } else { [layers, rows, columns] }
+        let [count, rows, columns] = self.tensor.dims();
+        if self.transposed { [count, columns, rows] } else { [count, rows, columns] }
     }
-}
-
-/// What a product is added to.
-pub(crate) enum Onto<'a, B: Backend> {
-    Zero,
-    Itself,
-    /// A `[layers, 1, columns]` row, repeated down the output.
-    Row(&'a Matrices<B>),
 }
 
 /// `onto + scale · left × right`
 pub(crate) struct Product<'a, B: Backend> {
     pub left: Operand<'a, B>,
     pub right: Operand<'a, B>,
-    pub scale: &'a [f64],
-    pub onto: Onto<'a, B>,
+    pub scale: f64,
+    pub onto: Onto<&'a Matrices<B>>,
 }
 
 impl<'a, B: Backend> Product<'a, B> {
     pub fn new(left: Operand<'a, B>, right: Operand<'a, B>) -> Self {
-        Self { left, right, scale: &[1.0], onto: Onto::Zero }
+        Self { left, right, scale: 1.0, onto: Onto::Zero }
     }
 
-    pub fn scaled(self, scale: &'a [f64]) -> Self {
+    pub fn scaled(self, scale: f64) -> Self {
         Self { scale, ..self }
     }
 
-    pub fn onto(self, onto: Onto<'a, B>) -> Self {
+    pub fn onto(self, onto: Onto<&'a Matrices<B>>) -> Self {
         Self { onto, ..self }
     }
 }
@@ -88,10 +80,11 @@ pub(crate) struct Moments<B: Backend> {
 /// p ← keep · p − rate · g                                      without `adam`
 /// p ← keep · p − rate · m / (√v · root_correction + epsilon)   with it
 /// ```
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Descent {
-    pub rate: Vec<f64>,
-    pub penalty: Vec<f64>,
-    pub keep: Vec<f64>,
+    pub rate: f64,
+    pub penalty: f64,
+    pub keep: f64,
     pub adam: Option<Adam>,
 }
 
@@ -101,9 +94,4 @@ pub(crate) struct Adam {
     pub beta_2: f64,
     pub epsilon: f64,
     pub root_correction: f64,
-}
-
-/// The number that belongs to `layer`.
-pub(super) fn of_layer(numbers: &[f64], layer: usize) -> f64 {
-    numbers[layer % numbers.len()]
 }

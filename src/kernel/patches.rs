@@ -8,7 +8,7 @@ use burn::{prelude::*, tensor::Slice};
 use super::{Buffer, Convolution, Kernels, Matrices, Operand, Pooling, Product, Window};
 
 /// A GPU's own product keeps a convolution in full f32.
-fn times<B: Backend>(kernels: &(impl Kernels<B> + ?Sized), left: Operand<'_, B>, right: Operand<'_, B>) -> Matrices<B> {
+fn times<B: Backend>(kernels: &dyn Kernels<B>, left: Operand<'_, B>, right: Operand<'_, B>) -> Matrices<B> {
     let mut out = Buffer::default();
     kernels.product(&mut out, Product::new(left, right));
     out.get().clone()
@@ -63,7 +63,7 @@ fn patches<B: Backend>(shape: &Convolution, input: &Matrices<B>) -> Matrices<B> 
 
 /// The pooled convolution, as `[rows, channels, places]`.
 pub(super) fn forward<B: Backend>(
-    kernels: &(impl Kernels<B> + ?Sized),
+    kernels: &dyn Kernels<B>,
     shape: &Convolution,
     switches: &mut Buffer<B>,
     input: &Matrices<B>,
@@ -103,7 +103,7 @@ fn unpool<B: Backend>(shape: &Convolution, switches: Option<&Matrices<B>>, error
 }
 
 pub(super) fn input_gradient<B: Backend>(
-    kernels: &(impl Kernels<B> + ?Sized),
+    kernels: &dyn Kernels<B>,
     shape: &Convolution,
     switches: Option<&Matrices<B>>,
     error: &Matrices<B>,
@@ -116,7 +116,7 @@ pub(super) fn input_gradient<B: Backend>(
 }
 
 pub(super) fn weight_gradient<B: Backend>(
-    kernels: &(impl Kernels<B> + ?Sized),
+    kernels: &dyn Kernels<B>,
     shape: &Convolution,
     switches: Option<&Matrices<B>>,
     input: &Matrices<B>,

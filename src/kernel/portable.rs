@@ -4,12 +4,11 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use burn::{
     prelude::*,
-    tensor::activation::{log_softmax, sigmoid, softmax},
+    tensor::activation::{log_softmax, sigmoid},
 };
 
 use super::{
-    Activated, Activation, Buffer, Convolution, Descent, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
-    activation::LEAK, patches,
+    Activated, Activation, Buffer, Descent, Matrices, Moments, Nonlinearity, Onto, Operand, Product, activation::LEAK,
 };
 
 /// The kernels of any backend that has no tuned ones.
@@ -23,19 +22,9 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         false
     }
 
-    /// Whether independent pieces of work should run on several threads at once.
-    fn side_by_side(&self) -> bool {
-        false
-    }
-
     /// The bytes of the largest data set that is better kept on the device than sent batch by batch.
     fn resident_bytes(&self, _device: &B::Device) -> u64 {
         0
-    }
-
-    /// Whether a kernel costs so much to start that equal layers should share one.
-    fn prefers_stacks(&self) -> bool {
-        false
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
@@ -51,46 +40,6 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         }
     }
 
-    /// `out ← factor · pool(input ∗ weight) + bias`, with flat samples and a `[patch, channels]` weight.
-    /// Max pooling writes the winning cell of each window to `switches`.
-    fn convolve(
-        &self,
-        out: &mut Buffer<B>,
-        switches: &mut Buffer<B>,
-        shape: &Convolution,
-        factor: f64,
-        [input, weight]: [&Matrices<B>; 2],
-        bias: Option<&Matrices<B>>,
-    ) {
-        let pooled = scale(patches::forward(self, shape, switches, input, weight), &[factor]);
-        let biased = bias.into_iter().fold(pooled, |pooled, bias| pooled + bias.clone().transpose());
-        out.set(biased.reshape([1, input.dims()[1], shape.widths()[1]]));
-    }
-
-    /// The gradient that an error at the output of [`convolve`](Self::convolve) gives its input.
-    fn convolve_back(
-        &self,
-        out: &mut Buffer<B>,
-        switches: Option<&Matrices<B>>,
-        shape: &Convolution,
-        factor: f64,
-        [error, weight]: [&Matrices<B>; 2],
-    ) {
-        out.set(scale(patches::input_gradient(self, shape, switches, error, weight), &[factor]));
-    }
-
-    /// The gradient that it gives the weight.
-    fn correlate(
-        &self,
-        out: &mut Buffer<B>,
-        switches: Option<&Matrices<B>>,
-        shape: &Convolution,
-        factor: f64,
-        [input, error]: [&Matrices<B>; 2],
-    ) {
-        out.set(scale(patches::weight_gradient(self, shape, switches, input, error), &[factor]));
-    }
-
     /// `out ← f(z)`
     fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrices<B>) {
         out.set(value(function, z.clone()));
@@ -102,38 +51,9 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         out.slope.set(slope(f.derivative, z.clone()));
     }
 
-    /// `drive ← rate · (slope ⊙ drive − error)`, where a missing slope is 1 and a missing error 0.
-    fn state_step(
-        &self,
-        drive: &mut Buffer<B>,
-        rate: &[f64],
-        slope: Option<&Matrices<B>>,
-        error: Option<&Matrices<B>>,
-    ) {
-        drive.update(|drive| {
-            let gated = slope.into_iter().fold(drive, |drive, slope| drive * slope.clone());
-            scale(error.into_iter().fold(gated, |gated, error| gated - error.clone()), rate)
-        });
-    }
-
-    /// `z ← z + step`; activates `z` again, and writes how far `f(z)` moved to `change`.
-    fn advance(
-        &self,
-        z: &mut Buffer<B>,
-        step: &Matrices<B>,
-        f: Nonlinearity,
-        activated: &mut Activated<B>,
-        change: &mut Buffer<B>,
-    ) {
-        let before = activated.value.get().clone();
-        z.update(|z| z + step.clone());
-        self.activate(activated, f, z.get());
-        change.set(activated.value.get().clone() - before);
-    }
-
-    /// `out ← keep · out + weight · other`
-    fn blend(&self, out: &mut Buffer<B>, keep: f64, weight: &[f64], other: &Matrices<B>) {
-        out.update(|out| scale(out, &[keep]) + scale(other.clone(), weight));
+    /// `out ← out + weight · other`
+    fn add(&self, out: &mut Buffer<B>, weight: f64, other: &Matrices<B>) {
+        out.update(|out| out + scale(other.clone(), weight));
     }
 
     /// `out ← out ⊙ other`
@@ -146,27 +66,17 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         out.set(left.clone() - right.clone());
     }
 
-    /// `out ← source`, in memory that does not stand in the way of updating `source` in place.
-    fn copy(&self, out: &mut Buffer<B>, source: &Matrices<B>) {
-        out.set(source.clone());
-    }
-
     /// `out ← 0`, with the shape of `like`.
     fn zero(&self, out: &mut Buffer<B>, like: &Matrices<B>) {
         out.set(like.zeros_like());
     }
 
-    /// `out ← target − softmax(logits)`, row by row.
-    fn softmax_error(&self, out: &mut Buffer<B>, target: &Matrices<B>, logits: &Matrices<B>) {
-        out.set(target.clone() - softmax(logits.clone(), 2));
-    }
-
-    /// `out ← scale · Σ rows`, as `[layers, 1, columns]`.
+    /// `out ← scale · Σ rows`, as `[count, 1, columns]`.
     fn sum_rows(&self, out: &mut Buffer<B>, factor: f64, source: &Matrices<B>) {
-        out.set(scale(source.clone().sum_dim(1), &[factor]));
+        out.set(scale(source.clone().sum_dim(1), factor));
     }
 
-    /// Each layer's sum of squares, as `[layers, 1, 1]`.
+    /// Each matrix's sum of squares, as `[count, 1, 1]`.
     fn sum_squares(&self, source: &Matrices<B>) -> Matrices<B> {
         source.clone().square().sum_dim(2).sum_dim(1)
     }
@@ -184,8 +94,8 @@ pub(crate) trait Kernels<B: Backend>: Sync {
     /// See [`Descent`]. Adam needs `moments` to hold values.
     fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
         let mut direction = gradient.clone();
-        if descent.penalty.iter().any(|&penalty| penalty != 0.0) {
-            direction = direction + scale(parameter.get().clone(), &descent.penalty);
+        if descent.penalty != 0.0 {
+            direction = direction + scale(parameter.get().clone(), descent.penalty);
         }
         if let Some(adam) = descent.adam {
             let average =
@@ -195,21 +105,12 @@ pub(crate) trait Kernels<B: Backend>: Sync {
             let spread = moments.second.get().clone().sqrt() * adam.root_correction + adam.epsilon;
             direction = moments.first.get().clone() / spread;
         }
-        parameter.update(|parameter| scale(parameter, &descent.keep) - scale(direction, &descent.rate));
+        parameter.update(|parameter| scale(parameter, descent.keep) - scale(direction, descent.rate));
     }
 }
 
-fn scale<B: Backend>(tensor: Matrices<B>, factors: &[f64]) -> Matrices<B> {
-    let first = factors[0];
-    if factors.iter().any(|&factor| factor != first) {
-        let data = TensorData::new(factors.to_vec(), [factors.len(), 1, 1]);
-        let factors = Tensor::from_data(data, (&tensor.device(), tensor.dtype()));
-        tensor * factors
-    } else if first == 1.0 {
-        tensor
-    } else {
-        tensor * first
-    }
+pub(super) fn scale<B: Backend>(tensor: Matrices<B>, factor: f64) -> Matrices<B> {
+    if factor == 1.0 { tensor } else { tensor * factor }
 }
 
 /// A decaying moment would otherwise pass through the subnormal numbers, which are slow on CPUs.

@@ -5,7 +5,6 @@ use proptest::{
     prelude::{ProptestConfig, Strategy, any, prop_oneof, proptest},
     test_runner::RngSeed,
 };
-use rand::RngExt;
 
 use super::*;
 use crate::random::{self, Purpose};
@@ -29,10 +28,6 @@ impl Case {
             2 => draw([layers + 2, rows, columns]).narrow(0, 1, layers),
             _ => draw([layers, rows + 1, columns + 3]).narrow(1, 1, rows).narrow(2, 2, columns),
         }
-    }
-
-    fn per_layer(&self, base: f64) -> Vec<f64> {
-        (0..self.dims[0]).map(|layer| base * (1.0 + (self.seed % 2) as f64 * layer as f64)).collect()
     }
 
     /// Runs `call` on both kinds of kernel, with four buffers and three inputs of the case's shape.
@@ -60,8 +55,7 @@ impl Case {
             assert_eq!(tuned_dims, dims, "{name}");
             let size = portable.iter().fold(1.0, |size: f64, value| size.max(value.abs()));
             // On CUDA, Burn's own product rounds to TF32. `tests/gpu.rs` holds ours to the CPU's instead.
-            let has_product = name == "product" || name.starts_with("Convolution");
-            let tolerance = if cfg!(feature = "cuda") && has_product { 3e-3 } else { 1e-5 };
+            let tolerance = if cfg!(feature = "cuda") && name == "product" { 3e-3 } else { 1e-5 };
             for (tuned, portable) in tuned.into_iter().zip(portable) {
                 assert!((tuned - portable).abs() <= tolerance * size, "{name}: {tuned} is not {portable}");
             }
@@ -80,80 +74,39 @@ impl Case {
             let left =
                 operand(7, if self.seed.is_multiple_of(5) { 1 } else { layers }, [rows, self.depth], variant & 1 > 0);
             let right = operand(8, layers, [self.depth, columns], variant & 2 > 0);
-            let (row, scale) = (self.tensor::<B>(9, [layers, 1, columns]), self.per_layer(-0.5));
+            let (row, scale) = (self.tensor::<B>(9, [layers, 1, columns]), -0.5);
             self.compare::<B>("product", |kernels, [mut out, ..], _| {
                 let [left, right] =
                     [&left, &right].map(|(tensor, transposed)| Operand { tensor, transposed: *transposed });
                 let onto = [Onto::Zero, Onto::Itself, Onto::Row(&row)].into_iter().nth(variant / 4).unwrap();
-                kernels.product(&mut out, Product::new(left, right).scaled(&scale).onto(onto));
+                kernels.product(&mut out, Product::new(left, right).scaled(scale).onto(onto));
                 vec![out]
             });
         }
-    }
-
-    fn convolutions<B: Backend>(&self) {
-        let mut generator = random::generator(self.seed, Purpose::Weights, 99);
-        let mut window = || {
-            let size = [(); 2].map(|()| generator.random_range(1..4));
-            Window::new(
-                size,
-                [(); 2].map(|()| generator.random_range(1..4)),
-                size.map(|size| generator.random_range(0..size)),
-            )
-        };
-        let pooling = [None, Some(Pooling::Max(window())), Some(Pooling::Average(window()))][(self.seed % 3) as usize];
-        let input = [self.dims[0], 9 + self.dims[1] % 5, 9 + self.dims[2] % 5];
-        let shape = Convolution { input, channels: 1 + self.depth % 19, window: window(), pooling };
-        let (rows, [d_input, d_output]) = (1 + self.dims[1] % 11, shape.widths());
-        let (input, error) = (self.tensor::<B>(7, [1, rows, d_input]), self.tensor(8, [1, rows, d_output]));
-        let (weight, bias) =
-            (self.tensor(9, [1, shape.patch(), shape.channels]), self.tensor(10, [1, 1, shape.channels]));
-        self.compare::<B>(&format!("{shape:?}"), |kernels, [mut out, mut back, mut gradient, _], _| {
-            let mut switches = Buffer::default();
-            kernels.convolve(&mut out, &mut switches, &shape, 0.5, [&input, &weight], Some(&bias));
-            kernels.convolve_back(&mut back, switches.peek(), &shape, 0.5, [&error, &weight]);
-            kernels.correlate(&mut gradient, switches.peek(), &shape, -0.5, [&input, &error]);
-            vec![out, back, gradient]
-        });
     }
 
     fn activations<B: Backend>(&self) {
         for (index, &function) in Activation::ALL.iter().enumerate() {
             let substitute = Activation::ALL[(index + (self.seed % 2 * (self.seed % 7)) as usize) % 8];
             let f = Nonlinearity { function, derivative: substitute };
-            self.compare::<B>(&format!("{f:?}"), |kernels, [mut z, value, slope, mut change], [step, other, _]| {
+            self.compare::<B>(&format!("{f:?}"), |kernels, [z, value, slope, _], [other, ..]| {
                 let (mut activated, mut applied) = (Activated { value, slope }, Buffer::default());
                 kernels.apply(&mut applied, function, other);
                 kernels.activate(&mut activated, f, z.get());
-                let before = activated.clone();
-                kernels.advance(&mut z, step, f, &mut activated, &mut change);
-                vec![applied, before.value, before.slope, z, activated.value, activated.slope, change]
+                vec![applied, activated.value, activated.slope]
             });
         }
     }
 
     fn passes<B: Backend>(&self) {
-        self.compare::<B>("state_step", |kernels, mut drives, [slope, error, _]| {
-            for (variant, drive) in drives.iter_mut().enumerate() {
-                kernels.state_step(
-                    drive,
-                    &self.per_layer(0.3),
-                    (variant & 1 > 0).then_some(slope),
-                    (variant & 2 > 0).then_some(error),
-                );
-            }
-            drives.into()
-        });
-        self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, mut d], [x, y, _]| {
-            kernels.blend(&mut a, 0.9, &self.per_layer(-0.3), x);
+        self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, _], [x, y, _]| {
+            kernels.add(&mut a, -0.3, x);
             kernels.multiply(&mut b, x);
             kernels.subtract(&mut c, x, y);
-            kernels.copy(&mut d, y);
-            vec![a, b, c, d]
+            vec![a, b, c]
         });
-        self.compare::<B>("reductions", |kernels, [mut a, mut b, mut c, _], [x, y, _]| {
+        self.compare::<B>("reductions", |kernels, [mut a, mut c, ..], [x, y, _]| {
             kernels.zero(&mut a, x);
-            kernels.softmax_error(&mut b, x, &(y.clone() * 20.0));
             kernels.sum_rows(&mut c, -0.25, x);
             let [x_0, y_0] = [x, y].map(|stack| stack.clone().narrow(0, 0, 1));
             let scores = [
@@ -161,11 +114,10 @@ impl Case {
                 kernels.cross_entropy(&x_0.clone().square(), &y_0),
                 kernels.count_agreements(&x_0, &y_0),
             ];
-            [a, b, c].into_iter().chain(scores.map(Buffer::from)).collect()
+            [a, c].into_iter().chain(scores.map(Buffer::from)).collect()
         });
         for adam in [None, Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 })] {
-            let descent =
-                Descent { rate: self.per_layer(0.1), penalty: self.per_layer(0.05), keep: self.per_layer(0.9), adam };
+            let descent = Descent { rate: 0.1, penalty: 0.05, keep: 0.9, adam };
             self.compare::<B>("descend", |kernels, [mut parameter, first, mut second, _], [gradient, ..]| {
                 second.update(Tensor::square);
                 let mut moments = Moments { first, second };
@@ -202,11 +154,6 @@ proptest! {
     }
 
     #[test]
-    fn convolutions_agree(case in cases()) {
-        on_each_backend!(case.convolutions);
-    }
-
-    #[test]
     fn activations_agree(case in cases()) {
         on_each_backend!(case.activations);
     }
@@ -233,7 +180,7 @@ fn long_passes_and_wide_products_agree() {
 #[test]
 fn the_default_backend_has_tuned_kernels_for_f32_alone() {
     type B = crate::DefaultBackend;
-    let is_tuned = |dtype: DType| select::<B>(dtype).on_host() || select::<B>(dtype).prefers_stacks();
+    let is_tuned = |dtype: DType| choice::kind::<B>(dtype) != choice::Kind::Portable;
     assert!(is_tuned(DType::F32));
     assert!(!is_tuned(DType::F64));
     assert!(!with_portable_kernels(|| is_tuned(DType::F32)));
@@ -284,7 +231,7 @@ mod on_the_cpu {
             let smallest = || Buffer::from(row::<B>(&[f32::MIN_POSITIVE; 40]));
             let (mut parameter, mut moments) = (smallest(), Moments { first: smallest(), second: smallest() });
             let adam = Some(Adam { beta_1: 0.9, beta_2: 0.9, epsilon: 1e-8, root_correction: 1.0 });
-            let descent = Descent { rate: vec![0.0], penalty: vec![0.0], keep: vec![1.0], adam };
+            let descent = Descent { rate: 0.0, penalty: 0.0, keep: 1.0, adam };
             kernels.descend(&mut parameter, &mut moments, &row(&[0.0; 40]), &descent);
             assert_eq!([moments.first, moments.second].map(|moment| to_f64s(moment.get().clone())), [[0.0; 40]; 2]);
         }
@@ -302,10 +249,10 @@ fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
     type B = crate::DefaultBackend;
     type Call = fn(&dyn Kernels<B>, [Buffer<B>; 4], &Matrices<B>) -> Vec<Buffer<B>>;
     const GELU: Nonlinearity = Nonlinearity { function: Activation::Gelu, derivative: Activation::Gelu };
-    let calls: [(&str, Call); 4] = [
+    let calls: [(&str, Call); 3] = [
         ("product", |kernels, [mut out, ..], x| {
             let product = Product::new(Operand::transposed(x), Operand::of(x));
-            kernels.product(&mut out, product.scaled(&[0.5]).onto(Onto::Itself));
+            kernels.product(&mut out, product.scaled(0.5).onto(Onto::Itself));
             vec![out]
         }),
         ("activate", |kernels, _, x| {
@@ -313,15 +260,10 @@ fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
             kernels.activate(&mut out, GELU, x);
             vec![out.value, out.slope]
         }),
-        ("advance", |kernels, [mut z, value, slope, mut change], x| {
-            let mut activated = Activated { value, slope };
-            kernels.advance(&mut z, x, GELU, &mut activated, &mut change);
-            vec![z, activated.value, activated.slope, change]
-        }),
         ("descend", |kernels, [mut parameter, first, second, _], x| {
             let adam = Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 });
             let (descent, mut moments) =
-                (Descent { rate: vec![0.1], penalty: vec![0.0], keep: vec![0.9], adam }, Moments { first, second });
+                (Descent { rate: 0.1, penalty: 0.0, keep: 0.9, adam }, Moments { first, second });
             kernels.descend(&mut parameter, &mut moments, x, &descent);
             vec![parameter, moments.first, moments.second]
         }),
@@ -335,5 +277,5 @@ fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
         });
         (name, launches)
     });
-    assert_eq!(counts, [("product", [1, 2]), ("activate", [1, 1]), ("advance", [1, 1]), ("descend", [1, 1])]);
+    assert_eq!(counts, [("product", [1, 2]), ("activate", [1, 1]), ("descend", [1, 1])]);
 }

@@ -8,7 +8,7 @@ use super::Kernels;
 /// Runs `work` where its kernels start fastest. Handing a kernel to the thread pool from outside
 /// costs two wake-ups, so a whole run of them moves there at once.
 pub(crate) fn on_workers<B: Backend, T: Send>(kernels: &dyn Kernels<B>, work: impl FnOnce() -> T + Send) -> T {
-    if kernels.side_by_side() && rayon::current_num_threads() > 1 { rayon::scope(|_| work()) } else { work() }
+    if kernels.on_host() && rayon::current_num_threads() > 1 { rayon::scope(|_| work()) } else { work() }
 }
 
 /// Runs `work` on items that do not depend on one another, and returns the results in order.
@@ -17,18 +17,9 @@ pub(crate) fn map<B: Backend, T: Send, R: Send>(
     items: impl Iterator<Item = T>,
     work: &(dyn Fn(T) -> R + Sync),
 ) -> Vec<R> {
-    if kernels.side_by_side() && rayon::current_num_threads() > 1 {
+    if kernels.on_host() && rayon::current_num_threads() > 1 {
         items.collect::<Vec<T>>().into_par_iter().with_max_len(1).map(work).collect()
     } else {
         items.map(work).collect()
     }
-}
-
-/// [`map`] without results.
-pub(crate) fn each<B: Backend, T: Send>(
-    kernels: &dyn Kernels<B>,
-    items: impl Iterator<Item = T>,
-    work: &(dyn Fn(T) + Sync),
-) {
-    map(kernels, items, work);
 }

@@ -15,64 +15,22 @@
 //! # Ok::<(), backburn::Error>(())
 //! ```
 
-mod activity;
-mod backprop;
-mod clamp;
-mod connection;
-mod diagnostics;
-mod divergence;
-mod errors;
-mod feedback;
-mod fit;
-mod grouping;
-mod head;
-mod inference;
-mod interop;
-mod lagrangian;
-mod layer;
-mod layer_config;
-mod learn;
-#[cfg(feature = "train")]
-mod learner;
-mod memory;
-mod metrics;
-mod network;
-mod network_config;
-mod nudge;
-mod recall;
+mod apps;
+mod config;
+mod maps;
+mod model;
+mod plan;
 mod rules;
-mod saving;
-mod settings;
-mod settle;
-mod span;
-mod stack;
-mod state_dict;
-mod step;
-mod temporal;
-mod trainer;
-mod wrapped;
+mod train;
 
-pub use diagnostics::Diagnosis;
-pub use fit::{Epoch, FitConfig, Progress, Report};
-pub use head::HeadStep;
-pub use inference::{InferenceConfig, LagrangianConfig, Nudging, Order, WeightUpdates};
-pub use layer::KppcLayer;
-pub use layer_config::{KppcLayerConfig, LayerKind};
+pub use apps::{AssociativeMemory, AssociativeMemoryConfig, Track, Tracker, TrackerConfig};
+pub use config::{
+    DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, LagrangianConfig, LayerKind, LearningConfig,
+    Nudging, Order, Output, Span, WeightUpdates, WrappedModule,
+};
+pub use model::{KppcLayer, KppcNetwork, MemoryUse, Metrics, StateDict};
+pub use train::{Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, Progress, Report, Trainer, Warning};
 #[cfg(feature = "train")]
-pub use learner::{KppcLearner, LearnerModel, LocalRules};
-pub use memory::MemoryUse;
-pub use metrics::Metrics;
-pub use network::KppcNetwork;
-pub use network_config::KppcNetworkConfig;
-pub use recall::{AssociativeMemory, AssociativeMemoryConfig};
-pub use rules::{DirectFeedback, Output};
-pub use settings::LearningConfig;
-pub use span::Span;
-pub use state_dict::StateDict;
-pub use temporal::{Track, Tracker, TrackerConfig};
-pub use trainer::Trainer;
-pub use wrapped::WrappedModule;
+pub use train::{KppcLearner, LearnerModel, LocalRules};
 
 pub use crate::kernel::{Convolution, Pooling, Window};
-
-use crate::{Activation, OptimizerConfig, OptimizerKind, optimizer};

@@ -31,12 +31,8 @@ fn a_resumed_fit_is_bit_identical_to_one_that_never_stopped() {
     let (folder, train) = (tempfile::tempdir().unwrap(), examples(50));
     let (path, info) = (folder.path().join("run"), DataInfo::new(&train, &[]));
     let fit = FitConfig::new().with_epochs(3).with_batch_size(8).with_check_interval(3).with_seed(4);
-    for (direct, stacking) in RULES.into_iter().zip([true, false, true]) {
-        let start = || {
-            let mut trainer = trainer::<B>(&config().with_direct(direct));
-            trainer.set_stacking(Some(stacking));
-            trainer
-        };
+    for direct in RULES {
+        let start = || trainer::<B>(&config().with_direct(direct));
         let mut whole = start();
         let expected = whole.fit(&train, Some(&train), &fit, |_| Ok(())).unwrap();
 
@@ -162,11 +158,18 @@ fn a_kill_at_any_moment_leaves_a_whole_file() {
     }
 }
 
-#[cfg(all(feature = "ndarray", feature = "flex"))]
 #[test]
-fn a_file_of_one_backend_loads_on_another() {
-    let (folder, trainer) = (tempfile::tempdir().unwrap(), trained());
-    trainer.save(folder.path().join("run"), &DataInfo::default()).unwrap();
-    let (other, _) = Trainer::<burn::backend::NdArray>::load(folder.path().join("run"), &Default::default()).unwrap();
-    assert_eq!(other.network().state_dict(), trainer.network().state_dict());
+fn errors_keep_their_sources() {
+    use std::{error::Error, io};
+    let missing = tempfile::tempdir().unwrap().path().join("gone/run");
+    let errors = [
+        load(&missing).unwrap_err(),
+        trained().save(&missing, &DataInfo::default()).unwrap_err(),
+        backburn::data::Loader::new().load(&missing).unwrap_err(),
+        io::Error::from(io::ErrorKind::NotFound).into(),
+    ];
+    for error in errors {
+        let kind = error.clone().source().and_then(|source| source.downcast_ref::<io::Error>()).map(io::Error::kind);
+        assert_eq!(kind, Some(io::ErrorKind::NotFound), "{error}");
+    }
 }

@@ -217,16 +217,13 @@ fn mu_pc_keeps_the_size_of_its_states_at_any_depth() {
 }
 
 #[test]
-fn all_options_give_the_same_stacked_and_single() {
-    let inference = InferenceConfig::new()
-        .with_steps(3)
-        .with_momentum(0.5)
-        .with_lagrangian(Some(LagrangianConfig::new().with_penalty(0.8)));
+fn all_options_give_the_same_on_both_kernels() {
+    let lagrangian = Some(LagrangianConfig::new().with_penalty(0.8));
+    let inference = InferenceConfig::new().with_steps(6).with_momentum(0.5).with_lagrangian(lagrangian);
     for direct in RULES {
         let config = KppcNetworkConfig::residual(3, 4, 6, 2).unwrap().with_direct(direct);
-        let [single, stacked] = [false, true].map(|stacking| {
+        let run = || {
             let mut trainer = trainer::<B>(&config);
-            trainer.set_stacking(Some(stacking));
             let last = match direct {
                 DirectFeedback::None => inference.with_nudging(Some(Nudging::Centered(0.5))),
                 _ => inference.with_updates(WeightUpdates::EveryStep),
@@ -236,8 +233,8 @@ fn all_options_give_the_same_stacked_and_single() {
                 trainer.step(input, target).unwrap();
             }
             trainer.network().state_dict()
-        });
-        assert_same_parameters(&single, &stacked, 1e-4);
+        };
+        assert_same_parameters(&run(), &backburn::with_portable_kernels(run), 1e-4);
     }
 }
 
@@ -261,7 +258,8 @@ fn diagnostics_show_the_error_descend_one_layer_in_a_step_unless_it_is_fed_direc
             assert_eq!(own.angle.is_some(), reached(2));
         }
         let limit = if direct == DirectFeedback::Gated { 0.2 } else { 10.0 };
-        assert!(report[3].direct_angle.map_or(direct == DirectFeedback::None, |angle| angle < limit));
+        let moves_weights = matches!(direct, DirectFeedback::Gated | DirectFeedback::Plain);
+        assert!(report[3].direct_angle.map_or(!moves_weights, |angle| angle < limit));
         trainer.step(input, target).unwrap();
         assert_close(&[report[3].energy], &[trainer.energy(3).unwrap()], 1e-6, "the energy");
     }

@@ -143,3 +143,38 @@ fn data_that_does_not_fit_is_refused_before_training() {
         &["warm-up share is 2"],
     );
 }
+
+#[test]
+fn a_run_that_ends_near_chance_or_far_below_its_best_says_so() {
+    let digits = standardized_digits();
+    let warning = |config: KppcNetworkConfig, change: fn(&mut LearningConfig), fit: FitConfig| {
+        let mut trainer = default_trainer(config);
+        trainer.configure(.., change).unwrap();
+        let report = trainer.fit(&digits.train, Some(&digits.test), &fit, |_| Ok(())).unwrap();
+        report.warning.map(|warning| warning.to_string()).unwrap_or_default()
+    };
+    let (small, short) = (KppcNetworkConfig::from_sizes(&[64, 16, 10]), FitConfig::new().with_epochs(2));
+    assert_eq!(warning(small.clone(), |_| {}, short), "");
+    let idle = warning(small.clone(), |layer| layer.weights.rate = 1e-9, short);
+    assert!(idle.contains("of a constant guess") && idle.contains("raise the learning rate"), "{idle}");
+
+    // The rates rise to the very end, and the decay then wipes out what has been learned.
+    let rising = short.with_epochs(6).with_schedule(backburn::Schedule::new().with_warm_up(1.0));
+    let wiped = warning(small, |layer| layer.weights.decay = 30.0, rising);
+    assert!(wiped.contains("far below the") && wiped.contains("lower the decay"), "{wiped}");
+}
+
+#[test]
+fn the_advice_for_a_network_that_is_too_deep_for_its_rule_works() {
+    let (digits, sizes) = (standardized_digits(), [&[64][..], &[32; 24], &[10]].concat());
+    let [failed, advised] = [DirectFeedback::None, DirectFeedback::Primed].map(|direct| {
+        let mut trainer = default_trainer(KppcNetworkConfig::from_sizes(&sizes).with_direct(direct));
+        trainer.fit(&digits.train, Some(&digits.test), &FitConfig::new().with_epochs(6), |_| Ok(())).unwrap()
+    });
+    assert!(failed.warning.unwrap().advice.contains("`primed`"));
+    assert!(
+        advised.warning.is_none() && advised.epochs[5].held_out.unwrap().accuracy > Some(0.85),
+        "{:?}",
+        advised.epochs[5]
+    );
+}

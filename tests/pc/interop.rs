@@ -57,14 +57,11 @@ fn a_head_hands_down_the_gradient_of_forward_and_learns_as_in_a_step() {
     let input = input.require_grad();
     let logits = head().init::<Autodiff<B>>(&Default::default()).unwrap().forward(input.clone());
     let expected = input.grad(&(-(log_softmax(logits, 1) * target.clone()).sum() / 6.0).backward()).unwrap();
-    for stacking in [false, true] {
-        let (mut as_head, mut alone) = (trainer::<B>(&head()), trainer::<B>(&head()));
-        as_head.set_stacking(Some(stacking));
-        let step = as_head.step_as_head(input.clone().inner(), target.clone().inner()).unwrap();
-        assert_close(&values(step.input_gradient), &values(expected.clone()), 1e-5, "the input's gradient");
-        alone.step(input.clone().inner(), target.clone().inner()).unwrap();
-        assert_same_parameters(&as_head.network().state_dict(), &alone.network().state_dict(), 1e-5);
-    }
+    let (mut as_head, mut alone) = (trainer::<B>(&head()), trainer::<B>(&head()));
+    let step = as_head.step_as_head(input.clone().inner(), target.clone().inner()).unwrap();
+    assert_close(&values(step.input_gradient), &values(expected.clone()), 1e-5, "the input's gradient");
+    alone.step(input.clone().inner(), target.clone().inner()).unwrap();
+    assert_same_parameters(&as_head.network().state_dict(), &alone.network().state_dict(), 1e-5);
 }
 
 #[test]

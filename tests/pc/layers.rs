@@ -206,3 +206,20 @@ fn layers_that_cannot_work_are_refused() {
         assert_refused(config.init::<B>(&device), &["skip of layer 1", reason]);
     }
 }
+
+#[test]
+fn a_skip_between_images_of_one_size_needs_one_shape() {
+    let same = |input: [usize; 3], channels: usize| Convolution::new(input, channels, 3).with_padding(1);
+    let init = |layer: KppcLayerConfig| {
+        let last = KppcLayerConfig::new(layer.d_output, 3);
+        KppcNetworkConfig::new(vec![layer.with_skip(Some(1)), last]).init::<B>(&Default::default())
+    };
+    assert_refused(
+        init(KppcLayerConfig::convolution(same([2, 4, 4], 8).with_max_pool(2))),
+        &["skip of layer 0", "[2, 4, 4]", "[8, 2, 2]"],
+    );
+    let norm = LayerNormConfig::new(4).init::<A>(&Default::default());
+    let turned = KppcLayerConfig::module(&norm, &[3, 4], |norm, rows: Tensor<A, 3>| norm.forward(rows).swap_dims(1, 2));
+    assert_refused(init(turned.unwrap()), &["[3, 4]", "[4, 3]"]);
+    init(KppcLayerConfig::convolution(same([2, 4, 4], 2))).unwrap();
+}

@@ -10,12 +10,17 @@ mod depth;
 #[cfg(feature = "ndarray")]
 mod exact;
 mod fit;
+mod frozen;
 #[cfg(feature = "ndarray")]
 mod gradients;
 mod interop;
 mod layers;
 mod network;
+mod own_rule;
 mod phases;
+mod plans;
+#[cfg(feature = "ndarray")]
+mod primed;
 mod settings;
 mod stored;
 
@@ -25,7 +30,8 @@ use backburn::{
 };
 use burn::prelude::*;
 
-const RULES: [DirectFeedback; 3] = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None];
+const RULES: [DirectFeedback; 4] =
+    [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None, DirectFeedback::Primed];
 
 /// A trainer with large rates, and an epsilon that keeps Adam from magnifying rounding.
 fn trainer<B: Backend>(config: &KppcNetworkConfig) -> Trainer<B> {

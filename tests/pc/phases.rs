@@ -41,39 +41,84 @@ proptest! {
     }
 }
 
+/// Products that span several blocks, threads and levels of depth, and whose edges fill no tile.
 #[test]
-fn stacked_layers_learn_what_single_ones_do() {
+fn wide_and_mixed_networks_are_the_same_on_both_kernels() {
     for direct in RULES {
-        let config = KppcNetworkConfig::from_sizes(&[4, 9, 9, 9, 9, 12, 12, 12, 3]).with_direct(direct);
-        let run = |stacking: bool| {
-            let mut trainer = trainer::<B>(&config);
-            trainer.set_stacking(Some(stacking));
-            trainer
-                .configure(2, |layer| (layer.weights.rate, layer.inference_rate, layer.direct_rate) = (0.01, 0.1, 0.2))
-                .unwrap();
-            trainer.set_inference(InferenceConfig::new().with_steps(3)).unwrap();
-            let (input, target) = batch::<B>(&config, 20, 0);
-            trainer.step(input, target).unwrap();
-            let read = (0..8).flat_map(|layer| {
-                [
-                    values(trainer.error(layer).unwrap()),
-                    values(trainer.prediction(layer).unwrap()),
-                    vec![trainer.energy(layer).unwrap()],
-                ]
-            });
-            let read: Vec<f64> = read.flatten().collect();
-            // A phase on one layer takes the stacks apart, and the next step joins them again.
-            trainer.compute_errors(..).unwrap();
-            trainer.update_states(3).unwrap();
-            trainer.settle().unwrap();
-            trainer.update_weights(..).unwrap();
-            trainer.configure(6, |layer| layer.weights.beta_1 = 0.5).unwrap();
-            (read, train(trainer, &[20, 3]))
-        };
-        let (stacked, single) = (run(true), run(false));
-        assert_close(&stacked.0, &single.0, 1e-5, "errors, predictions and energies");
-        assert_same_parameters(&stacked.1, &single.1, 1e-5);
+        on_each_backend!(tuned_equals_portable, &crate::mixed().with_direct(direct), &[5, 2]);
+        on_each_backend!(
+            tuned_equals_portable,
+            &KppcNetworkConfig::from_sizes(&[1100, 203, 1410, 3]).with_direct(direct),
+            &[37]
+        );
     }
+}
+
+#[test]
+fn a_run_can_change_its_kernels_between_steps() {
+    let (mut mixed, (input, target)) = (trainer::<B>(&small()), batch::<B>(&small(), 6, 0));
+    let mut tuned = mixed.clone();
+    tuned.set_stacking(Some(true));
+    for step in 0..3 {
+        tuned.step(input.clone(), target.clone()).unwrap();
+        let mut take = || mixed.step(input.clone(), target.clone()).unwrap();
+        if step == 1 {
+            backburn::with_portable_kernels(take)
+        } else {
+            take()
+        };
+    }
+    assert_same_parameters(&mixed.network().state_dict(), &tuned.network().state_dict(), 1e-5);
+}
+
+/// The calls are those of the manual's table of phases.
+#[test]
+fn phases_by_hand_are_steps_and_count_as_such() {
+    for config in RULES.map(|direct| small().with_direct(direct)) {
+        let (mut whole, mut by_hand) = (trainer::<B>(&config), trainer::<B>(&config));
+        for (rows, seed) in [(6, 0), (4, 1), (4, 2)] {
+            let (input, target) = batch::<B>(&config, rows, seed);
+            whole.step(input.clone(), target.clone()).unwrap();
+            by_hand
+                .reset(..)
+                .and_then(|()| by_hand.clamp_input(input))
+                .and_then(|()| by_hand.clamp_target(target))
+                .unwrap();
+            by_hand.initialize(..).and_then(|()| by_hand.compute_errors(..)).unwrap();
+            by_hand.direct_feedback(..).and_then(|()| by_hand.compute_errors(..)).unwrap();
+            by_hand.update_states(..).and_then(|()| by_hand.compute_errors(..)).unwrap();
+            (0..4).for_each(|layer| by_hand.update_weights(layer).unwrap());
+        }
+        assert_same_parameters(&by_hand.network().state_dict(), &whole.network().state_dict(), 1e-6);
+        assert_eq!([by_hand.steps_taken(), whole.steps_taken()], [3, 3]);
+    }
+}
+
+#[test]
+fn targets_that_are_no_distributions_are_refused_under_cross_entropy() {
+    let (input, target) = batch::<B>(&small(), 6, 0);
+    let several = target.clone().slice_fill(s![4, ..], 1.0);
+    let negative = target.clone() * 4.0 - 1.0;
+    for (bad, symptom) in
+        [(several, "is 3 in sum"), (target.clone() * 255.0, "is 255 in sum"), (negative, "as low as -1")]
+    {
+        let samples =
+            |rows: &Tensor<B, 2>| backburn::batch::Samples::new(values(rows.clone()), &rows.dims()[1..]).unwrap();
+        let examples = backburn::batch::Examples::new(samples(&input), samples(&bad)).unwrap();
+        let mut trainer = trainer::<B>(&small());
+        assert_refused(
+            trainer.fit(&examples, None, &backburn::pc::FitConfig::new(), |_| Ok(())),
+            &[symptom, "Output::Squared"],
+        );
+        assert_refused(trainer.network().evaluate(&examples), &[symptom]);
+        if ON_CPU {
+            assert_refused(trainer.step(input.clone(), bad.clone()), &[symptom, "of the target", "Output::Squared"]);
+            assert_refused(trainer.clamp_target(bad.clone()), &[symptom]);
+        }
+        assert_eq!(trainer.steps_taken(), 0);
+        crate::trainer::<B>(&small().with_output(Output::Squared)).step(input.clone(), bad).unwrap();
+    }
+    trainer::<B>(&small()).step(input, target * 0.7 + 0.1).unwrap();
 }
 
 #[test]

@@ -36,6 +36,43 @@ fn version_1_of_predictive_coding_resumes_to_its_model() {
 }
 
 #[test]
+fn version_1_resumes_under_every_rule_and_option() {
+    // The last has a skip between images of different shapes, which a new network may not.
+    for name in ["gated", "plain", "nudged", "swept", "reshaped"] {
+        let (mut trainer, _) = Trainer::<B>::load(stored(&format!("pc-{name}-run")), &Default::default()).unwrap();
+        assert_eq!((trainer.steps_taken(), trainer.resume(&examples(), None, |_| Ok(())).unwrap().steps), (2, 6));
+        let (model, _) = KppcNetwork::<B>::load(stored(&format!("pc-{name}-model")), &Default::default()).unwrap();
+        let mut found = trainer.network().state_dict();
+        found.retain(|name, _| !name.ends_with("feedback"));
+        assert_same_parameters(&found, &model.state_dict(), 2e-5);
+    }
+}
+
+#[test]
+fn configs_of_version_1_open_and_missing_fields_take_their_defaults() {
+    use backburn::{gan::*, pc::*};
+    use serde_json::{Value, from_value, json, to_value};
+    fn check<T: burn::config::Config>(stored: &Value) {
+        assert_eq!(&to_value(from_value::<T>(stored.clone()).unwrap()).unwrap(), stored);
+    }
+    let all: Value = serde_json::from_slice(&std::fs::read(stored("configs").with_extension("json")).unwrap()).unwrap();
+    check::<KppcNetworkConfig>(&all["network"]);
+    check::<LearningConfig>(&all["learning"]);
+    check::<InferenceConfig>(&all["inference"]);
+    check::<FitConfig>(&all["fit"]);
+    check::<AssociativeMemoryConfig>(&all["memory"]);
+    check::<TrackerConfig>(&all["tracker"]);
+    check::<EvolutionConfig>(&all["evolution"]);
+    check::<MlpConfig>(&all["mlp"]);
+
+    assert_eq!(from_value::<FitConfig>(json!({"epochs": 3, "schedule": {}})).unwrap(), FitConfig::new().with_epochs(3));
+    assert_eq!(from_value::<EvolutionConfig>(json!({})).unwrap(), EvolutionConfig::new());
+    let network = from_value::<KppcNetworkConfig>(json!({"layers": [{"d_input": 4, "d_output": 2}]}));
+    assert_eq!(network.unwrap(), KppcNetworkConfig::from_sizes(&[4, 2]));
+    assert!(from_value::<KppcLayerConfig>(json!({"d_input": 4})).unwrap_err().to_string().contains("d_output"));
+}
+
+#[test]
 fn version_1_of_an_evolution_resumes_to_its_model() {
     let [mut run, model] = ["gan-run", "gan-model"]
         .map(|name| Evolution::<Autodiff<B>, 2>::load(stored(name), &Default::default()).unwrap().0);

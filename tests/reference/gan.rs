@@ -53,7 +53,7 @@ where
     M: Generator<B, 2> + Discriminator<B, 2> + AutodiffModule<B> + 'static,
     M::InnerModule: Generator<common::B, 2> + Discriminator<common::B, 2> + 'static,
 {
-    for (name, case) in load::<Value>("gan") {
+    for (name, case) in load::<Value>(&["gan"]) {
         let population = Population::new(vec![Member::new(wrap(mlp(&case["generator"]))).unwrap()]).unwrap();
         let mut evolution = EvolutionConfig::new()
             .with_generator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, case["rate"].as_f64().unwrap()))

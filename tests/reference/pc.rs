@@ -93,7 +93,7 @@ fn layer_by_layer<B: Backend>(
 }
 
 fn replay<B: Backend>() {
-    for (name, case) in load::<Case>("pc") {
+    for (name, case) in load::<Case>(&["pc", "primed"]) {
         println!("{name}");
         for step in [Trainer::step as Step<B>, layer_by_layer] {
             let mut trainer = trainer::<B>(&case);

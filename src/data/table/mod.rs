@@ -11,8 +11,8 @@ use unicode_normalization::UnicodeNormalization;
 use self::{layout::Layout, number::Marks, rows::Row};
 use super::{
     Cause, Label, Loader,
-    array::Array,
-    part::{Header, Part, label_of},
+    array::{Array, label_of},
+    part::{Header, Part},
 };
 use crate::batch::Samples;
 

@@ -1,33 +1,31 @@
 //! Convolution as one matrix product for each sample, whose patches never leave the cache.
 
-use std::cell::RefCell;
-
-use rayon::prelude::*;
+use std::ops::Range;
 
 use super::{
-    matmul::{Job, Start},
+    ahead::Ahead,
+    area::Area,
+    blocks::{Memory, Space},
+    matmul::{Job, Packing},
     pack::View,
     sliding::{Maximum, Walk},
+    team::Team,
 };
-use crate::kernel::{Convolution, Pooling};
+use crate::{
+    error::size_of_shape,
+    kernel::{Convolution, Convolving, Onto, Pass, Pooling, Slot},
+};
 
 /// The weight gradient is summed in this many parts, so that it does not depend on the threads.
-pub const PARTS: usize = 8;
+const PARTS: usize = 8;
 
-thread_local! {
-    static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A convolution with a factor on its result. Weights are `[patch, channels]`.
-pub struct Plan<'a> {
-    shape: &'a Convolution,
-    scale: f32,
+/// The tables of a convolution's windows. Weights are `[patch, channels]`.
+pub struct Geometry {
+    pub shape: Convolution,
     kernel: Walk,
     pool: Pool,
     /// The places of the kernel.
     places: usize,
-    /// The values of a sample of the input, and of the output.
-    widths: [usize; 2],
 }
 
 enum Pool {
@@ -36,15 +34,31 @@ enum Pool {
     Average(Walk),
 }
 
-fn view(values: &[f32], stride: usize) -> View<'_> {
-    View { values, stride, transposed: false }
+/// A thread's room for one sample.
+struct Bench<'a> {
+    patches: &'a mut [f32],
+    /// The output before pooling.
+    full: &'a mut [f32],
+    packing: &'a mut Packing,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(shape: &'a Convolution, scale: f64) -> Self {
+fn multiply(
+    packing: &mut Packing,
+    out: &mut [f32],
+    [columns, depth]: [usize; 2],
+    onto: Onto<&[f32]>,
+    scale: f32,
+    factors: [View<'_>; 2],
+) {
+    packing.forget();
+    // SAFETY: the job's output is all of `out`.
+    unsafe { Job::new(out, columns, depth, onto, scale, factors).run(packing, &mut Ahead::default()) }
+}
+
+impl Geometry {
+    pub fn new(shape: Convolution) -> Self {
         Self {
             shape,
-            scale: scale as f32,
             kernel: Walk::new(&shape.window, shape.image()),
             pool: match &shape.pooling {
                 None => Pool::None,
@@ -52,94 +66,128 @@ impl<'a> Plan<'a> {
                 Some(Pooling::Average(window)) => Pool::Average(Walk::new(window, shape.unpooled())),
             },
             places: shape.unpooled().iter().product(),
-            widths: shape.widths(),
         }
     }
 
-    /// Gives `work` zeroed room for one sample's patches, and room for its output before pooling.
-    fn with_scratch(&self, work: impl FnOnce(&mut [f32], &mut [f32])) {
-        SCRATCH.with_borrow_mut(|scratch| {
-            scratch.clear();
-            scratch.resize((self.shape.patch() + self.shape.channels) * self.places, 0.0);
-            let (patches, full) = scratch.split_at_mut(self.shape.patch() * self.places);
-            work(patches, full);
-        });
+    /// The values that each thread needs for packing and as scratch, and that all need together.
+    pub fn needs(how: &Convolving) -> [usize; 3] {
+        let (patch, channels, places) = (how.shape.patch(), how.shape.channels, size_of_shape(&how.shape.unpooled()));
+        let (packing, parts) = match how.pass {
+            Pass::Forward { .. } => (Packing::needed(patch, places), 0),
+            Pass::InputGradient { .. } => (Packing::needed(channels, places), 0),
+            Pass::WeightGradient { .. } => {
+                (Packing::needed(places, channels), size_of_shape(&[PARTS, patch, channels]))
+            }
+        };
+        [packing, patch.saturating_add(channels).saturating_mul(places), parts]
     }
 
-    /// `switches` has one value for each of `out`, or else one for each sample that is never used.
-    pub fn forward(&self, out: &mut [f32], switches: &mut [f32], input: &[f32], weight: &[f32], bias: Option<&[f32]>) {
-        let ([d_input, d_output], channels) = (self.widths, self.shape.channels);
-        let rows = input.len() / d_input;
-        let (share, d_switches) = (rows.div_ceil(PARTS), switches.len() / rows);
-        let outputs = out.par_chunks_mut(share * d_output).zip(switches.par_chunks_mut(share * d_switches));
-        outputs.zip(input.par_chunks(share * d_input)).for_each(|((out, switches), input)| {
-            self.with_scratch(|patches, full| {
-                let outputs = out.chunks_mut(d_output).zip(switches.chunks_mut(d_switches));
-                for ((out, switches), sample) in outputs.zip(input.chunks(d_input)) {
-                    self.kernel.unfold(patches, sample);
-                    let product = if self.shape.pooling.is_some() { &mut *full } else { &mut *out };
-                    let factors = [view(weight, channels).transpose(), view(patches, self.places)];
-                    Job::new(product, self.places, self.shape.patch(), Start::Zero, self.scale, factors).alone();
-                    match &self.pool {
-                        Pool::None => {}
-                        Pool::Max(maximum) => maximum.pool(out, switches, full),
-                        Pool::Average(walk) => walk.average(out, full),
-                    }
-                    for (plane, bias) in out.chunks_mut(d_output / channels).zip(bias.unwrap_or_default()) {
-                        plane.iter_mut().for_each(|value| *value += bias);
+    /// # Safety
+    /// Nothing else touches the operation's slots meanwhile.
+    pub unsafe fn run(
+        &self,
+        team: &mut Team<'_, Space>,
+        memory: Memory<'_>,
+        out: Slot,
+        how: &Convolving,
+        parts: &mut [f32],
+    ) {
+        let (batch, scale, size) = (memory.frame.batch, memory.frame.value(how.scale) as f32, memory.frame.size(out));
+        let ([d_input, d_output], threads) = (self.shape.widths(), team.size());
+        let wanted = if matches!(how.pass, Pass::WeightGradient { .. }) { PARTS } else { 4 * threads };
+        let share = batch.div_ceil(wanted);
+        let (count, sums) = (batch.div_ceil(share), Area::of_mut(parts, size));
+        let first = |thread: usize| (thread * count).div_ceil(threads);
+        team.share(|owner| first(owner + 1) - first(owner), &|owner, index, space| {
+            let part = first(owner) + index;
+            let samples: Range<usize> = part * share..batch.min((part + 1) * share);
+            let (patches, full) = space.scratch.split_at_mut(self.shape.patch() * self.places);
+            // What lies in the border is never written.
+            patches.fill(0.0);
+            let bench = &mut Bench {
+                patches,
+                full: &mut full[..self.shape.channels * self.places],
+                packing: &mut space.packing,
+            };
+            for sample in samples.clone() {
+                // SAFETY: each sample and each part of the sum belongs to one piece, and inputs are only read.
+                unsafe {
+                    let read = |slot: Slot| memory.rows(slot, sample..sample + 1);
+                    let write = |slot: Slot, width: usize| memory.area(slot).row_mut(sample, width);
+                    match how.pass {
+                        Pass::Forward { input, weight, bias } => {
+                            let (weight, bias) =
+                                (memory.whole(weight), bias.map_or(&[][..], |bias| memory.whole(bias)));
+                            let switches = how.switches.map(|switches| write(switches, d_output));
+                            self.forward(bench, write(out, d_output), switches, scale, [read(input), weight, bias]);
+                        }
+                        Pass::InputGradient { error, weight } => {
+                            let error = self.unpool(bench.full, read(error), how.switches.map(read));
+                            let factors = [View::new(memory.whole(weight), self.shape.channels), error];
+                            multiply(
+                                bench.packing,
+                                bench.patches,
+                                [self.places, self.shape.channels],
+                                Onto::Zero,
+                                scale,
+                                factors,
+                            );
+                            self.kernel.fold(write(out, d_input), bench.patches);
+                        }
+                        Pass::WeightGradient { input, error } => {
+                            self.kernel.unfold(bench.patches, read(input));
+                            let error = self.unpool(bench.full, read(error), how.switches.map(read));
+                            let onto = if sample == samples.start { Onto::Zero } else { Onto::Itself };
+                            let factors = [View::new(bench.patches, self.places), error.transpose()];
+                            multiply(
+                                bench.packing,
+                                sums.row_mut(part, size),
+                                [self.shape.channels, self.places],
+                                onto,
+                                scale,
+                                factors,
+                            );
+                        }
                     }
                 }
-            });
+            }
         });
+        if let Pass::WeightGradient { .. } = how.pass {
+            // SAFETY: the caller's promise.
+            super::reduce::sum_rows(unsafe { memory.area(out).row_mut(0, size) }, 1.0, &parts[..count * size], size, 1);
+        }
+    }
+
+    fn forward(
+        &self,
+        bench: &mut Bench<'_>,
+        out: &mut [f32],
+        switches: Option<&mut [f32]>,
+        scale: f32,
+        [input, weight, bias]: [&[f32]; 3],
+    ) {
+        self.kernel.unfold(bench.patches, input);
+        let product = if self.shape.pooling.is_some() { &mut *bench.full } else { &mut *out };
+        let factors = [View::new(weight, self.shape.channels).transpose(), View::new(bench.patches, self.places)];
+        multiply(bench.packing, product, [self.places, self.shape.patch()], Onto::Zero, scale, factors);
+        match &self.pool {
+            Pool::None => {}
+            Pool::Max(maximum) => maximum.pool(out, switches.expect("max pooling has switches"), bench.full),
+            Pool::Average(walk) => walk.average(out, bench.full),
+        }
+        let plane = out.len() / self.shape.channels;
+        for (plane, bias) in out.chunks_mut(plane).zip(bias) {
+            plane.iter_mut().for_each(|value| *value += bias);
+        }
     }
 
     /// One sample's error before pooling, as `[channels, places]`.
-    fn unpool<'b>(&self, full: &'b mut [f32], error: &'b [f32], switches: Option<&[f32]>, row: usize) -> View<'b> {
-        let own = row * self.widths[1]..(row + 1) * self.widths[1];
+    fn unpool<'a>(&self, full: &'a mut [f32], error: &'a [f32], switches: Option<&[f32]>) -> View<'a> {
         match &self.pool {
-            Pool::None => return view(&error[own], self.places),
-            Pool::Max(maximum) => {
-                maximum.unpool(full, &error[own.clone()], &switches.expect("a prediction came first")[own])
-            }
-            Pool::Average(walk) => walk.unaverage(full, &error[own]),
+            Pool::None => return View::new(error, self.places),
+            Pool::Max(maximum) => maximum.unpool(full, error, switches.expect("max pooling has switches")),
+            Pool::Average(walk) => walk.unaverage(full, error),
         }
-        view(full, self.places)
-    }
-
-    pub fn input_gradient(&self, out: &mut [f32], switches: Option<&[f32]>, error: &[f32], weight: &[f32]) {
-        let (d_input, channels) = (self.widths[0], self.shape.channels);
-        let share = (out.len() / d_input).div_ceil(PARTS);
-        out.par_chunks_mut(share * d_input).enumerate().for_each(|(part, out)| {
-            self.with_scratch(|patches, full| {
-                for (row, out) in (part * share..).zip(out.chunks_mut(d_input)) {
-                    let factors = [view(weight, channels), self.unpool(full, error, switches, row)];
-                    Job::new(patches, self.places, channels, Start::Zero, self.scale, factors).alone();
-                    self.kernel.fold(out, patches);
-                }
-            });
-        });
-    }
-
-    /// `out` has room for [`PARTS`] gradients, and is cut down to their sum.
-    pub fn weight_gradient(&self, out: &mut Vec<f32>, switches: Option<&[f32]>, input: &[f32], error: &[f32]) {
-        let (d_input, size) = (self.widths[0], out.len() / PARTS);
-        let rows = input.len() / d_input;
-        let share = rows.div_ceil(PARTS);
-        out.par_chunks_mut(size).zip(input.par_chunks(share * d_input)).enumerate().for_each(|(part, (out, input))| {
-            self.with_scratch(|patches, full| {
-                for (index, sample) in input.chunks(d_input).enumerate() {
-                    self.kernel.unfold(patches, sample);
-                    let error = self.unpool(full, error, switches, part * share + index);
-                    let start = if index == 0 { Start::Zero } else { Start::Itself };
-                    let factors = [view(patches, self.places), error.transpose()];
-                    Job::new(out, self.shape.channels, self.places, start, self.scale, factors).alone();
-                }
-            });
-        });
-        let (sum, others) = out.split_at_mut(size);
-        for other in others.chunks(size).take(rows.div_ceil(share) - 1) {
-            sum.iter_mut().zip(other).for_each(|(sum, other)| *sum += other);
-        }
-        out.truncate(size);
+        View::new(full, self.places)
     }
 }

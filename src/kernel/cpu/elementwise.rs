@@ -1,144 +1,209 @@
-//! Fused passes over slices, split across threads and compiled for each instruction set.
+//! Passes over a rectangle of each of several matrices, compiled for each instruction set.
+//!
+//! Each is unsafe in the same way: the rectangles must be in bounds, and no other thread may write to
+//! any or read those that are written. Unless a pass says otherwise, those that it writes overlap no other.
+
+use pulp::{Arch, Simd, WithSimd};
 
 use super::{
-    math::{exp_negative, specialize},
+    area::{Area, runs},
+    math::specialize,
     wide::widest,
 };
-use crate::kernel::{Activation, Adam, Nonlinearity};
+use crate::kernel::{Adam, Descent, Nonlinearity};
 
-/// A cheap pass must be this long before a second thread pays for its wake-up.
-const CHEAP: usize = 32_768;
-/// The same for a pass with a division or an exponential in it.
-const COSTLY: usize = 6_144;
-
-type Pass<'a, const N: usize, const M: usize> = dyn Fn([&mut [f32]; N], [&[f32]; M]) + Sync + 'a;
-
-/// Runs `pass` on matching pieces of equally long slices.
-fn split<const N: usize, const M: usize>(
-    outputs: [&mut [f32]; N],
-    inputs: [&[f32]; M],
-    parts: usize,
-    pass: &Pass<'_, N, M>,
-) {
-    if parts <= 1 {
-        return pass(outputs, inputs);
-    }
-    let middle = outputs[0].len() * (parts / 2) / parts / 16 * 16;
-    let mut halves = outputs.map(|output| output.split_at_mut(middle));
-    let front = halves.each_mut().map(|(front, _)| std::mem::take(front));
-    let back = halves.map(|(_, back)| back);
-    rayon::join(
-        || split(front, inputs.map(|input| &input[..middle]), parts / 2, pass),
-        || split(back, inputs.map(|input| &input[middle..]), parts - parts / 2, pass),
-    );
-}
-
-/// Runs `$body` for each index `$i`, on the widest vectors that this processor has.
-macro_rules! pass {
-    ($grain:expr, [$first:ident $(, $output:ident)*], [$($input:ident),*], |$i:ident| $body:expr) => {{
-        let parts = ($first.len() / $grain).min(rayon::current_num_threads());
-        split([&mut *$first $(, &mut *$output)*], [$(&*$input),*], parts, &move |[$first $(, $output)*], [$($input),*]| {
-            widest(
+/// `value ← f(z)` and `slope ← f′(z)`. `change` gets how far `value` moved.
+pub unsafe fn activate(dims: [usize; 2], f: Nonlinearity, [z, value]: [Area; 2], [slope, change]: [Option<Area>; 2]) {
+    let [count, length] = runs(dims, [z, value].into_iter().chain(slope).chain(change));
+    /// Runs `$body` at each place `$i` of `z` and of the named outputs.
+    macro_rules! pass {
+        ($activation:expr, |$f:ident, $z:ident, $i:ident, $($output:ident),*| $body:expr) => {
+            specialize!($activation, |$f| widest(
                 #[inline(always)]
-                move || {
-                    // Equal lengths, known up front, let the compiler drop the bounds checks.
-                    let length = $first.len();
-                    $(let $output = &mut $output[..length];)*
-                    $(let $input = &$input[..length];)*
+                || for run in 0..count {
+                    // SAFETY: the caller's promise.
+                    let ($z, $($output),*) = unsafe { (z.row(run, length), $($output.row_mut(run, length)),*) };
                     for $i in 0..length {
                         $body;
                     }
-                },
-            )
-        })
-    }};
-}
-
-pub fn apply(function: Activation, out: &mut [f32], z: &[f32]) {
-    specialize!(function, |f| pass!(COSTLY, [out], [z], |i| out[i] = f(z[i]).0));
-}
-
-pub fn activate(nonlinearity: Nonlinearity, value: &mut [f32], slope: &mut [f32], z: &[f32]) {
-    specialize!(nonlinearity.function, |f| pass!(COSTLY, [value, slope], [z], |i| (value[i], slope[i]) = f(z[i])));
-    substitute_slope(nonlinearity, slope, z);
-}
-
-pub fn advance(nonlinearity: Nonlinearity, [z, value, slope, change]: [&mut [f32]; 4], step: &[f32]) {
-    specialize!(nonlinearity.function, |f| pass!(COSTLY, [z, value, slope, change], [step], |i| {
-        let (moved, before) = (z[i] + step[i], value[i]);
-        let (after, derivative) = f(moved);
-        (z[i], value[i], slope[i], change[i]) = (moved, after, derivative, after - before)
-    }));
-    substitute_slope(nonlinearity, slope, z);
-}
-
-fn substitute_slope(nonlinearity: Nonlinearity, slope: &mut [f32], z: &[f32]) {
-    if nonlinearity.derivative != nonlinearity.function {
-        specialize!(nonlinearity.derivative, |f| pass!(COSTLY, [slope], [z], |i| slope[i] = f(z[i]).1));
+                }
+            ))
+        };
     }
-}
-
-pub fn state_step(drive: &mut [f32], rate: f32, slope: Option<&[f32]>, error: Option<&[f32]>) {
-    match (slope, error) {
-        (Some(slope), Some(error)) => {
-            pass!(CHEAP, [drive], [slope, error], |i| drive[i] = rate * (slope[i] * drive[i] - error[i]))
+    match (slope, change) {
+        (None, None) => pass!(f.function, |f, z, i, value| value[i] = f(z[i]).0),
+        (Some(slope), None) => pass!(f.function, |f, z, i, value, slope| (value[i], slope[i]) = f(z[i])),
+        (slope, Some(change)) => {
+            let slope = slope.expect("a state that moves has a slope");
+            pass!(f.function, |f, z, i, value, slope, change| {
+                let (after, derivative) = f(z[i]);
+                (value[i], slope[i], change[i]) = (after, derivative, after - value[i])
+            })
         }
-        (Some(slope), None) => pass!(CHEAP, [drive], [slope], |i| drive[i] = rate * (slope[i] * drive[i])),
-        (None, Some(error)) => pass!(CHEAP, [drive], [error], |i| drive[i] = rate * (drive[i] - error[i])),
-        (None, None) => pass!(CHEAP, [drive], [], |i| drive[i] *= rate),
+    }
+    if let Some(slope) = slope.filter(|_| f.derivative != f.function) {
+        pass!(f.derivative, |f, z, i, slope| slope[i] = f(z[i]).1);
     }
 }
 
-pub fn blend(out: &mut [f32], keep: f32, weight: f32, other: &[f32]) {
-    pass!(CHEAP, [out], [other], |i| out[i] = keep * out[i] + weight * other[i]);
-}
-
-pub fn multiply(out: &mut [f32], other: &[f32]) {
-    pass!(CHEAP, [out], [other], |i| out[i] *= other[i]);
-}
-
-pub fn subtract(out: &mut [f32], left: &[f32], right: &[f32]) {
-    pass!(CHEAP, [out], [left, right], |i| out[i] = left[i] - right[i]);
-}
-
-pub fn copy(out: &mut [f32], source: &[f32]) {
-    pass!(CHEAP, [out], [source], |i| out[i] = source[i]);
-}
-
-pub fn zero(out: &mut [f32]) {
-    pass!(CHEAP, [out], [], |i| out[i] = 0.0);
-}
-
-/// `out ← exp(out)`, for values that are not positive.
-pub fn exponentiate(out: &mut [f32]) {
-    pass!(COSTLY, [out], [], |i| out[i] = exp_negative(out[i]));
-}
-
-/// One layer's numbers of a [`Descent`](crate::kernel::Descent).
+/// `scale · values ⊙ gate`
 #[derive(Clone, Copy)]
-pub struct Rates {
-    pub rate: f32,
-    pub penalty: f32,
-    pub keep: f32,
+pub struct Addend {
+    pub scale: f32,
+    pub values: Area,
+    pub gate: Option<Area>,
 }
 
-pub fn sgd(p: &mut [f32], g: &[f32], Rates { rate, penalty, keep }: Rates) {
-    pass!(CHEAP, [p], [g], |i| p[i] = keep * p[i] - rate * (g[i] + penalty * p[i]));
-}
-
-pub fn adam([p, m, v]: [&mut [f32]; 3], g: &[f32], Rates { rate, penalty, keep }: Rates, adam: Adam) {
-    #[inline(always)]
-    fn flush(moment: f32) -> f32 {
-        if moment.abs() < f32::MIN_POSITIVE { 0.0 } else { moment }
+/// `out ← Σ addends`, which may be `out` itself.
+pub unsafe fn sum(dims: [usize; 2], out: Area, addends: &[Addend]) {
+    struct Sum<'a>([usize; 2], Area, &'a [Addend]);
+    impl Sum<'_> {
+        /// `N` vectors from `(row, column)` on.
+        #[inline(always)]
+        fn vectors<S: Simd, const N: usize>(&self, simd: S, row: usize, column: usize) {
+            let at = |area: Area| area.at(row, column).corner.cast::<[S::f32s; N]>();
+            let mut sums = [simd.splat_f32s(0.0); N];
+            for addend in self.2 {
+                // SAFETY: the caller of `sum` vouched for the rectangle, and `with_simd` stays inside it.
+                let (mut values, gate) = unsafe { (at(addend.values).read_unaligned(), addend.gate.map(at)) };
+                if let Some(gate) = gate {
+                    // SAFETY: as above.
+                    let gate = unsafe { gate.read_unaligned() };
+                    for index in 0..N {
+                        values[index] = simd.mul_f32s(values[index], gate[index]);
+                    }
+                }
+                for index in 0..N {
+                    sums[index] = simd.mul_add_f32s(simd.splat_f32s(addend.scale), values[index], sums[index]);
+                }
+            }
+            // SAFETY: as above.
+            unsafe { at(self.1).write_unaligned(sums) };
+        }
     }
-    let [beta_1, rest_1, beta_2, rest_2, epsilon, root_correction] =
-        [adam.beta_1, 1.0 - adam.beta_1, adam.beta_2, 1.0 - adam.beta_2, adam.epsilon, adam.root_correction]
-            .map(|x| x as f32);
-    pass!(COSTLY, [p, m, v], [g], |i| {
-        let old = p[i];
-        let gradient = g[i] + penalty * old;
-        let first = flush(beta_1 * m[i] + rest_1 * gradient);
-        let second = flush(beta_2 * v[i] + rest_2 * (gradient * gradient));
-        (p[i], m[i], v[i]) = (keep * old - rate * first / (second.sqrt() * root_correction + epsilon), first, second)
-    });
+    impl WithSimd for Sum<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let ([count, length], lanes) = (self.0, S::F32_LANES);
+            let (fours, whole) = (length / (4 * lanes) * 4 * lanes, length / lanes * lanes);
+            for run in 0..count {
+                for column in (0..fours).step_by(4 * lanes) {
+                    self.vectors::<S, 4>(simd, run, column);
+                }
+                for column in (fours..whole).step_by(lanes) {
+                    self.vectors::<S, 1>(simd, run, column);
+                }
+                for column in whole..length {
+                    self.vectors::<_, 1>(pulp::Scalar, run, column);
+                }
+            }
+        }
+    }
+    let areas = addends.iter().flat_map(|addend| [addend.values].into_iter().chain(addend.gate));
+    Arch::new().dispatch(Sum(runs(dims, areas.chain([out])), out, addends));
+}
+
+/// See [`Descent`]. Adam needs `moments`.
+pub unsafe fn descend(
+    dims: [usize; 2],
+    descent: &Descent,
+    [parameter, gradient]: [Area; 2],
+    moments: Option<[Area; 2]>,
+) {
+    let dims = runs(dims, [parameter, gradient].into_iter().chain(moments.into_iter().flatten()));
+    let [rate, penalty, keep] = [descent.rate, descent.penalty, descent.keep];
+    match descent.adam.zip(moments) {
+        Some((Adam { beta_1, beta_2, epsilon, root_correction }, [first, second])) => {
+            let numbers = [-rate, penalty, keep, beta_1, 1.0 - beta_1, beta_2, 1.0 - beta_2, epsilon, root_correction];
+            let areas = [parameter, first, second, gradient];
+            Arch::new().dispatch(AdamPass { dims, areas, numbers: numbers.map(|number| number as f32) });
+        }
+        None => {
+            let addend = |scale: f64, values: Area| Addend { scale: scale as f32, values, gate: None };
+            // SAFETY: the caller's promise.
+            unsafe { sum(dims, parameter, &[addend(keep - rate * penalty, parameter), addend(-rate, gradient)]) }
+        }
+    }
+}
+
+struct AdamPass {
+    dims: [usize; 2],
+    /// The parameter, its two moments and its gradient.
+    areas: [Area; 4],
+    numbers: [f32; 9],
+}
+
+impl WithSimd for AdamPass {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let ([count, length], [parameter, first, second, gradient]) = (self.dims, self.areas);
+        for run in 0..count {
+            // SAFETY: the promise of the caller of `descend`.
+            let ((p, p_rest), (m, m_rest), (v, v_rest), (g, g_rest)) = unsafe {
+                (
+                    S::as_mut_simd_f32s(parameter.row_mut(run, length)),
+                    S::as_mut_simd_f32s(first.row_mut(run, length)),
+                    S::as_mut_simd_f32s(second.row_mut(run, length)),
+                    S::as_simd_f32s(gradient.row(run, length)),
+                )
+            };
+            for (((p, m), v), g) in p.iter_mut().zip(m).zip(v).zip(g) {
+                [*p, *m, *v] = self.update(simd, [*p, *m, *v, *g]);
+            }
+            if !g_rest.is_empty() {
+                let (p, m) = (simd.partial_load_f32s(p_rest), simd.partial_load_f32s(m_rest));
+                let [p, m, v] =
+                    self.update(simd, [p, m, simd.partial_load_f32s(v_rest), simd.partial_load_f32s(g_rest)]);
+                simd.partial_store_f32s(p_rest, p);
+                simd.partial_store_f32s(m_rest, m);
+                simd.partial_store_f32s(v_rest, v);
+            }
+        }
+    }
+}
+
+impl AdamPass {
+    #[inline(always)]
+    fn update<S: Simd>(&self, simd: S, [p, m, v, g]: [S::f32s; 4]) -> [S::f32s; 3] {
+        let mut numbers = [p; 9];
+        for index in 0..9 {
+            numbers[index] = simd.splat_f32s(self.numbers[index]);
+        }
+        let [minus_rate, penalty, keep, beta_1, rest_1, beta_2, rest_2, epsilon, root_correction] = numbers;
+        let g = simd.mul_add_e_f32s(penalty, p, g);
+        let m = flush(simd, simd.mul_add_e_f32s(beta_1, m, simd.mul_f32s(rest_1, g)));
+        let v = flush(simd, simd.mul_add_e_f32s(beta_2, v, simd.mul_f32s(simd.mul_f32s(rest_2, g), g)));
+        let direction = simd.div_f32s(m, simd.mul_add_e_f32s(root(simd, v), root_correction, epsilon));
+        [simd.mul_add_e_f32s(minus_rate, direction, simd.mul_f32s(keep, p)), m, v]
+    }
+}
+
+/// A decaying moment would otherwise pass through the subnormal numbers, which are slow.
+#[inline(always)]
+fn flush<S: Simd>(simd: S, moment: S::f32s) -> S::f32s {
+    let is_subnormal = simd.less_than_f32s(simd.abs_f32s(moment), simd.splat_f32s(f32::MIN_POSITIVE));
+    simd.select_f32s(is_subnormal, simd.splat_f32s(0.0), moment)
+}
+
+/// AVX-512's square root keeps the divider busy for twice as long as a division. An estimate and one
+/// Newton step are good to the last bit or two, and leave it free.
+#[inline(always)]
+fn root<S: Simd>(simd: S, square: S::f32s) -> S::f32s {
+    #[cfg(target_arch = "x86_64")]
+    if std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V4>() {
+        let positive = simd.max_f32s(square, simd.splat_f32s(f32::MIN_POSITIVE));
+        // SAFETY: `V4` vouches for AVX-512, and its vectors are `__m512`.
+        let inverse: S::f32s = unsafe {
+            std::mem::transmute_copy(&std::arch::x86_64::_mm512_rsqrt14_ps(std::mem::transmute_copy(&positive)))
+        };
+        let estimate = simd.mul_f32s(square, inverse);
+        let correction =
+            simd.mul_add_f32s(simd.mul_f32s(estimate, inverse), simd.splat_f32s(-0.5), simd.splat_f32s(1.5));
+        return simd.mul_f32s(estimate, correction);
+    }
+    simd.sqrt_f32s(square)
 }

@@ -7,6 +7,16 @@ use crate::kernel::activation::LEAK;
 /// Below this, `exp` gives zero rather than numbers whose products would be subnormal.
 const EXP_FLOOR: f32 = -40.0;
 
+/// With the constant term first.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut value = coefficients[N - 1];
+    for power in (0..N - 1).rev() {
+        value = value.mul_add(x, coefficients[power]);
+    }
+    value
+}
+
 /// `2ⁿ` and `exp(r) − 1`, where `x = n ln 2 + r` and `x ≤ 0`.
 #[inline(always)]
 fn exp_parts(x: f32) -> (f32, f32) {
@@ -17,14 +27,11 @@ fn exp_parts(x: f32) -> (f32, f32) {
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
 
     let bounded = if x < EXP_FLOOR { EXP_FLOOR } else { x };
-    let shifted = bounded * LOG2_E + ROUND;
+    let shifted = bounded.mul_add(LOG2_E, ROUND);
     let n = shifted - ROUND;
-    let r = (bounded - n * LN_2_HIGH) - n * LN_2_LOW;
+    let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, bounded));
     let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    // Taylor's series, in pairs of terms to shorten the chain of dependent operations.
-    let square = r * r;
-    let tail = (1.0 / 24.0 + r * (1.0 / 120.0)) + square * (1.0 / 720.0 + r * (1.0 / 5040.0));
-    let series = r + square * ((0.5 + r * (1.0 / 6.0)) + square * tail);
+    let series = r * polynomial(r, [1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]);
     (if x < EXP_FLOOR { 0.0 } else { power }, series)
 }
 
@@ -32,7 +39,7 @@ fn exp_parts(x: f32) -> (f32, f32) {
 #[inline(always)]
 pub fn exp_negative(x: f32) -> f32 {
     let (power, series) = exp_parts(x);
-    power * series + power
+    power.mul_add(series, power)
 }
 
 #[inline(always)]
@@ -57,12 +64,11 @@ pub fn leaky_relu(z: f32) -> (f32, f32) {
 pub fn gelu(z: f32) -> (f32, f32) {
     const DENSITY: f32 = 0.398_942_3;
     let gaussian = exp_negative(-0.5 * z * z);
-    let t = 1.0 / (1.0 + (0.327_591_1 * FRAC_1_SQRT_2) * z.abs());
-    let square = t * t;
-    let series = (0.127_414_8 - 0.142_248_37 * t) + square * ((0.710_706_9 - 0.726_576 * t) + square * 0.530_702_7);
+    let t = 1.0 / z.abs().mul_add(0.327_591_1 * FRAC_1_SQRT_2, 1.0);
+    let series = polynomial(t, [0.127_414_8, -0.142_248_37, 0.710_706_9, -0.726_576, 0.530_702_7]);
     let tail = t * series * gaussian;
     let cdf = if z < 0.0 { tail } else { 1.0 - tail };
-    (z * cdf, cdf + DENSITY * z * gaussian)
+    (z * cdf, gaussian.mul_add(DENSITY * z, cdf))
 }
 
 #[inline(always)]

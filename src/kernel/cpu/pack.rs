@@ -1,5 +1,9 @@
 //! Copies blocks of a product's factors into the order in which its tiles read them.
 
+use pulp::Simd;
+
+use super::area::Area;
+
 /// A read-only matrix: row-major, or the transpose of a row-major one.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -9,7 +13,11 @@ pub struct View<'a> {
     pub transposed: bool,
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    pub fn new(values: &'a [f32], stride: usize) -> Self {
+        Self { values, stride, transposed: false }
+    }
+
     /// The part of the matrix that starts at `(row, column)`.
     pub fn from(self, row: usize, column: usize) -> Self {
         let offset = if self.transposed { column * self.stride + row } else { row * self.stride + column };
@@ -19,11 +27,16 @@ impl View<'_> {
     pub fn transpose(self) -> Self {
         Self { transposed: !self.transposed, ..self }
     }
+
+    /// Where its first `rows × columns` are stored.
+    pub fn stored(self, [rows, columns]: [usize; 2]) -> (Area, [usize; 2]) {
+        (Area::of(self.values, self.stride), if self.transposed { [columns, rows] } else { [rows, columns] })
+    }
 }
 
 /// Lays the first `depth × columns` of `source` out as panels of `depth × WIDTH`, padded with zeros.
 #[inline(always)]
-pub fn panels<const WIDTH: usize>(out: &mut [f32], source: View<'_>, depth: usize, columns: usize) {
+pub fn panels<S: Simd, const WIDTH: usize>(out: &mut [f32], source: View<'_>, depth: usize, columns: usize) {
     let (lines, _) = out.as_chunks_mut::<WIDTH>();
     let whole = columns / WIDTH;
     if !columns.is_multiple_of(WIDTH) {
@@ -31,7 +44,7 @@ pub fn panels<const WIDTH: usize>(out: &mut [f32], source: View<'_>, depth: usiz
     }
     if source.transposed {
         for (panel, lines) in lines.chunks_mut(depth).take(columns.div_ceil(WIDTH)).enumerate() {
-            transposed_panel(lines, source.from(0, panel * WIDTH), WIDTH.min(columns - panel * WIDTH));
+            transposed_panel::<S, WIDTH>(lines, source.from(0, panel * WIDTH), WIDTH.min(columns - panel * WIDTH));
         }
         return;
     }
@@ -46,41 +59,101 @@ pub fn panels<const WIDTH: usize>(out: &mut [f32], source: View<'_>, depth: usiz
         }
         let rest = columns % WIDTH;
         for row in rows.filter(|_| rest > 0) {
-            lines[whole * depth + row][..rest]
-                .copy_from_slice(&source.values[row * source.stride + whole * WIDTH..][..rest]);
+            copy_short(
+                &mut lines[whole * depth + row][..rest],
+                &source.values[row * source.stride + whole * WIDTH..][..rest],
+            );
         }
     }
 }
 
+/// `copy_from_slice` by moves that overlap, without the call that would cost more than the copy.
 #[inline(always)]
-fn transposed_panel<const WIDTH: usize>(lines: &mut [[f32; WIDTH]], source: View<'_>, columns: usize) {
+pub fn copy_short(out: &mut [f32], source: &[f32]) {
+    #[inline(always)]
+    fn ends<const N: usize>(out: &mut [f32], source: &[f32]) {
+        let last = source.len() - N;
+        out[..N].copy_from_slice(&source[..N]);
+        out[last..][..N].copy_from_slice(&source[last..][..N]);
+    }
+    match source.len() {
+        1 => ends::<1>(out, source),
+        2..4 => ends::<2>(out, source),
+        4..8 => ends::<4>(out, source),
+        8..16 => ends::<8>(out, source),
+        16..=32 => ends::<16>(out, source),
+        _ => out.copy_from_slice(source),
+    }
+}
+
+#[inline(always)]
+fn transposed_panel<S: Simd, const WIDTH: usize>(lines: &mut [[f32; WIDTH]], source: View<'_>, columns: usize) {
     let depth = lines.len();
-    let stored = |column: usize| &source.values[column * source.stride..][..depth];
-    for left in (0..columns / 4 * 4).step_by(4) {
-        let [a, b, c, d] =
-            [stored(left), stored(left + 1), stored(left + 2), stored(left + 3)].map(|row| row.as_chunks::<4>().0);
-        for ((((lines, a), b), c), d) in lines.as_chunks_mut::<4>().0.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-            for (line, values) in lines.iter_mut().zip(transpose([*a, *b, *c, *d])) {
-                line[left..left + 4].copy_from_slice(&values);
-            }
-        }
-    }
-    for column in 0..columns {
-        let done = if column < columns / 4 * 4 { depth / 4 * 4 } else { 0 };
-        lines[done..].iter_mut().zip(&stored(column)[done..]).for_each(|(line, value)| line[column] = *value);
-    }
-}
-
-#[inline(always)]
-fn transpose(block: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+    let mut done = 0;
     #[cfg(target_arch = "x86_64")]
     {
-        use std::arch::x86_64::{__m128, _MM_TRANSPOSE4_PS};
-        let [mut a, mut b, mut c, mut d]: [__m128; 4] = pulp::cast(block);
-        // SAFETY: SSE is part of every x86-64 processor.
-        unsafe { _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-        pulp::cast([a, b, c, d])
+        done = x86::transpose::<S, WIDTH>(lines, source, columns).max(done);
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::array::from_fn(|row| std::array::from_fn(|column| block[column][row]))
+    for column in 0..columns {
+        let first = if column < done { depth / 4 * 4 } else { 0 };
+        let stored = &source.values[column * source.stride..][..depth];
+        lines[first..].iter_mut().zip(&stored[first..]).for_each(|(line, value)| line[column] = *value);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::{any::TypeId, arch::x86_64::*};
+
+    use pulp::{
+        Simd,
+        x86::{V3, V4},
+    };
+
+    use super::View;
+
+    /// Fills whole groups of four lines, and returns for how many columns.
+    ///
+    /// A vector is loaded in quarters from rows that lie four apart. Transposing each quarter by itself,
+    /// which is cheap, then leaves whole lines.
+    #[inline(always)]
+    pub fn transpose<S: Simd, const WIDTH: usize>(
+        lines: &mut [[f32; WIDTH]],
+        source: View<'_>,
+        columns: usize,
+    ) -> usize {
+        let (depth, stride, mut left) = (lines.len(), source.stride, 0);
+        assert!(columns <= WIDTH && (columns - 1) * stride + depth <= source.values.len());
+        macro_rules! by {
+            ($lanes:literal, $vector:ty, $low:ident, $high:ident, $shuffle:ident) => {
+                while left + $lanes <= columns {
+                    for level in (0..depth / 4).map(|group| 4 * group) {
+                        // SAFETY: the assertion covers the reads and the writes, and `S` vouches for the instructions.
+                        unsafe {
+                            let mut quarters = [[_mm_setzero_ps(); $lanes / 4]; 4];
+                            for column in 0..$lanes {
+                                quarters[column % 4][column / 4] =
+                                    _mm_loadu_ps(source.values.as_ptr().add((left + column) * stride + level));
+                            }
+                            let [a, b, c, d]: [$vector; 4] = pulp::cast(quarters);
+                            let (ab_low, cd_low, ab_high, cd_high) = ($low(a, b), $low(c, d), $high(a, b), $high(c, d));
+                            let out = lines.as_mut_ptr().add(level).cast::<f32>().add(left);
+                            out.cast::<$vector>().write_unaligned($shuffle::<0x44>(ab_low, cd_low));
+                            out.add(WIDTH).cast::<$vector>().write_unaligned($shuffle::<0xee>(ab_low, cd_low));
+                            out.add(2 * WIDTH).cast::<$vector>().write_unaligned($shuffle::<0x44>(ab_high, cd_high));
+                            out.add(3 * WIDTH).cast::<$vector>().write_unaligned($shuffle::<0xee>(ab_high, cd_high));
+                        }
+                    }
+                    left += $lanes;
+                }
+            };
+        }
+        if TypeId::of::<S>() == TypeId::of::<V4>() {
+            by!(16, __m512, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps);
+        } else if TypeId::of::<S>() == TypeId::of::<V3>() {
+            by!(8, __m256, _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps);
+        }
+        by!(4, __m128, _mm_unpacklo_ps, _mm_unpackhi_ps, _mm_shuffle_ps);
+        left
+    }
 }

@@ -1,49 +1,89 @@
 //! Passes that combine values along rows or columns, each in one fixed order.
 
-use super::{elementwise::exponentiate, wide::widest};
+use super::{math::exp_negative, wide::widest};
+use crate::kernel::Shrinking;
 
-pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32]) {
+/// `out ← factor · Σ rows`, where each value of `out` sums `run` neighbouring columns.
+pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32], stride: usize, run: usize) {
     widest(
         #[inline(always)]
         || {
             out.fill(0.0);
-            for row in source.chunks_exact(out.len()) {
-                out.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+            for row in source.chunks(stride) {
+                if run == 1 {
+                    out.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+                } else {
+                    out.iter_mut()
+                        .zip(row.chunks(run))
+                        .for_each(|(sum, values)| *sum += total::<8>(values, |value| value));
+                }
             }
             out.iter_mut().for_each(|sum| *sum *= factor);
         },
     );
 }
 
+/// `Σ f(value)`, in so many running sums.
+#[inline(always)]
+fn total<const LANES: usize>(values: &[f32], f: impl Fn(f32) -> f32) -> f32 {
+    let (chunks, rest) = values.as_chunks::<LANES>();
+    let mut sums = [0.0f32; LANES];
+    for chunk in chunks {
+        for lane in 0..LANES {
+            sums[lane] += f(chunk[lane]);
+        }
+    }
+    sums.iter().sum::<f32>() + rest.iter().map(|&value| f(value)).sum::<f32>()
+}
+
 pub fn sum_squares(source: &[f32]) -> f32 {
     widest(
         #[inline(always)]
-        || {
-            let (chunks, rest) = source.as_chunks::<32>();
-            let mut sums = [0.0f32; 32];
-            for chunk in chunks {
-                for lane in 0..32 {
-                    sums[lane] += chunk[lane] * chunk[lane];
-                }
-            }
-            sums.iter().sum::<f32>() + rest.iter().map(|value| value * value).sum::<f32>()
-        },
+        || total::<32>(source, |value| value * value),
     )
 }
 
 fn maximum(row: &[f32]) -> f32 {
-    row.iter().copied().fold(f32::NEG_INFINITY, f32::max)
+    row.iter().copied().fold(f32::NEG_INFINITY, |top, value| if value > top { value } else { top })
 }
 
-pub fn softmax_error(out: &mut [f32], target: &[f32], logits: &[f32], width: usize) {
+pub fn softmax(out: &mut [f32], logits: &[f32], width: usize) {
     for (out, logits) in out.chunks_exact_mut(width).zip(logits.chunks_exact(width)) {
         let top = maximum(logits);
         out.iter_mut().zip(logits).for_each(|(out, logit)| *out = logit - top);
     }
-    exponentiate(out);
-    for (out, target) in out.chunks_exact_mut(width).zip(target.chunks_exact(width)) {
+    widest(
+        #[inline(always)]
+        || {
+            for value in out.iter_mut() {
+                *value = exp_negative(*value);
+            }
+        },
+    );
+    for out in out.chunks_exact_mut(width) {
         let share = 1.0 / out.iter().sum::<f32>();
-        out.iter_mut().zip(target).for_each(|(out, target)| *out = target - *out * share);
+        out.iter_mut().for_each(|out| *out *= share);
+    }
+}
+
+/// Averages images down to their grids, or with `back` spreads grids over images.
+pub fn shrink(out: &mut [f32], source: &[f32], shape: &Shrinking, back: bool) {
+    let [from, to] = if back { [shape.cells(), shape.pixels()] } else { [shape.pixels(), shape.cells()] };
+    out.fill(0.0);
+    for cell in 0..shape.cells() {
+        let (down, across) = (shape.lines(0, cell / shape.grid[1]), shape.lines(1, cell % shape.grid[1]));
+        let share = 1.0 / (down.len() * across.len()) as f32;
+        for (out, source) in out.chunks_exact_mut(to).zip(source.chunks_exact(from)) {
+            for pixels in
+                down.clone().map(|line| line * shape.image[1] + across.start..line * shape.image[1] + across.end)
+            {
+                if back {
+                    out[pixels].iter_mut().for_each(|pixel| *pixel += share * source[cell]);
+                } else {
+                    out[cell] += share * source[pixels].iter().sum::<f32>();
+                }
+            }
+        }
     }
 }
 

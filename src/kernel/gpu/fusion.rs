@@ -16,11 +16,31 @@ use burn_fusion::{
 };
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
-use super::{Kernel, elementwise, product};
+use super::{
+    elementwise::{self, Pass},
+    product,
+    stage::{self, Launches},
+    transfer,
+};
 use crate::kernel::{Matrices, unbox};
 
 type Boxes = Vec<Box<dyn Any>>;
 type Primitive<R> = FusionTensor<FusionCubeRuntime<R>>;
+
+/// A kernel with its numbers. The last three take an arena as their first input.
+#[derive(Clone, Debug)]
+pub(super) enum Kernel {
+    Product {
+        transposed: [bool; 2],
+        scale: f32,
+    },
+    Elementwise(Pass),
+    /// Copies its output from this offset.
+    Get(usize),
+    /// These two change the arena in place, and give it back as their output.
+    Put(usize),
+    Stages(Launches),
+}
 
 /// How to launch kernels on the tensors of one backend.
 struct Access {
@@ -125,10 +145,16 @@ impl<R: CubeRuntime> Operation<FusionCubeRuntime<R>> for Queued {
         let empty = |output: &TensorIr| {
             empty_device_contiguous_dtype(client.clone(), device.clone(), output.shape.clone(), DType::F32)
         };
-        let outputs: Vec<_> = self.description.outputs.iter().map(empty).collect();
+        let outputs: Vec<_> = match self.kernel {
+            Kernel::Put(_) | Kernel::Stages(_) => vec![inputs[0].clone()],
+            _ => self.description.outputs.iter().map(empty).collect(),
+        };
         match self.kernel {
             Kernel::Product { transposed, scale } => product::launch(&inputs, &outputs[0], transposed, scale),
-            kernel => elementwise::launch(kernel, inputs, &outputs),
+            Kernel::Elementwise(pass) => elementwise::launch(pass, inputs, &outputs),
+            Kernel::Get(offset) => transfer::get(&inputs[0], offset, &outputs[0]),
+            Kernel::Put(offset) => transfer::put(&inputs[0], offset, &inputs[1]),
+            Kernel::Stages(ref launches) => stage::launch(&inputs[0], launches),
         }
         for (description, output) in self.description.outputs.iter().zip(outputs) {
             handles.register_float_tensor::<Bare<R>>(&description.id, output);

@@ -8,9 +8,9 @@ use cubecl::prelude::*;
 /// A cube is this many units wide and high, and takes this much of the depth at a time.
 pub const SIDE: usize = 16;
 /// With fewer cubes than this, smaller tiles keep more of a large GPU busy.
-const ENOUGH_CUBES: usize = 128;
+pub const ENOUGH_CUBES: usize = 128;
 
-/// How far apart a tensor's layers, sides and levels of depth lie.
+/// How far apart a tensor's matrices, sides and levels of depth lie.
 #[derive(CubeType, CubeLaunch)]
 struct Steps {
     layer: u32,
@@ -18,36 +18,95 @@ struct Steps {
     depth: u32,
 }
 
+/// A factor as one cube sees it. Its sides are the rows of a left factor, or the columns of a right one.
+#[derive(CubeType)]
+pub struct Strip {
+    pub start: usize,
+    pub side_step: usize,
+    pub depth_step: usize,
+    /// The cube's first side, and the number that the factor has.
+    pub first: usize,
+    pub sides: usize,
+}
+
+/// Room for `SIDE` levels of a factor. The odd row length spreads a column over the memory's banks.
+#[cube]
+pub fn shared_tile(#[comptime] reach: usize) -> SharedMemory<f32> {
+    SharedMemory::<f32>::new(comptime!(SIDE * (SIDE * reach + 1)))
+}
+
 /// Copies `SIDE` levels of a factor to `tile`, so that neighbouring units read neighbouring values.
 #[cube]
-#[allow(clippy::too_many_arguments)]
 fn load(
     tile: &mut SharedMemory<f32>,
-    factor: &Tensor<f32>,
-    steps: &Steps,
-    first: usize,
-    sides: usize,
+    values: &Tensor<f32>,
+    strip: &Strip,
     level: usize,
     depth: usize,
     #[comptime] reach: usize,
-    #[comptime] along_depth: bool,
 ) {
-    let width = comptime!(SIDE * reach);
+    let (width, along_depth) = (comptime!(SIDE * reach), strip.depth_step == 1);
     #[unroll]
     for part in 0..reach {
         let at = part * SIDE * SIDE + UNIT_POS as usize;
-        let (down, side) = if along_depth { (at % SIDE, at / SIDE) } else { (at / width, at % width) };
+        let (down, side) = (select(along_depth, at % SIDE, at / width), select(along_depth, at / SIDE, at % width));
         let mut value = 0.0f32;
-        if first + side < sides && level + down < depth {
-            let offset = (first + side) * steps.side as usize + (level + down) * steps.depth as usize;
-            value = factor[CUBE_POS_Z as usize * steps.layer as usize + offset];
+        if strip.first + side < strip.sides && level + down < depth {
+            value = values[strip.start + (strip.first + side) * strip.side_step + (level + down) * strip.depth_step];
         }
-        // The odd row length spreads a column over the memory's banks.
         tile[down * (width + 1) + side] = value;
     }
 }
 
-/// Each unit sums `reach × reach` values of the output. The addend's side is its row, and its depth its column.
+/// One tile of a product. Each unit sums `down × across` of its values, which lie `SIDE` apart.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+pub fn tile(
+    left_tile: &mut SharedMemory<f32>,
+    right_tile: &mut SharedMemory<f32>,
+    left_values: &Tensor<f32>,
+    right_values: &Tensor<f32>,
+    left: &Strip,
+    right: &Strip,
+    depth: usize,
+    #[comptime] down: usize,
+    #[comptime] across: usize,
+) -> Array<f32> {
+    let (y, x) = (UNIT_POS_Y as usize, UNIT_POS_X as usize);
+    let mut sums = Array::<f32>::new(comptime!(down * across));
+    #[unroll]
+    for at in 0..comptime!(down * across) {
+        sums[at] = 0.0;
+    }
+    for block in 0..depth.div_ceil(SIDE) {
+        load(left_tile, left_values, left, block * SIDE, depth, down);
+        load(right_tile, right_values, right, block * SIDE, depth, across);
+        sync_cube();
+        // Software drivers end a shader after 65,535 turns of its loops in all.
+        #[unroll]
+        for level in 0..SIDE {
+            #[unroll]
+            for row in 0..down {
+                let factor = left_tile[level * comptime!(SIDE * down + 1) + row * SIDE + y];
+                #[unroll]
+                for column in 0..across {
+                    sums[row * across + column] +=
+                        factor * right_tile[level * comptime!(SIDE * across + 1) + column * SIDE + x];
+                }
+            }
+        }
+        sync_cube();
+    }
+    sums
+}
+
+#[cube]
+fn strip(steps: &Steps, first: usize, sides: usize) -> Strip {
+    let start = CUBE_POS_Z as usize * steps.layer as usize;
+    Strip { start, side_step: steps.side as usize, depth_step: steps.depth as usize, first, sides }
+}
+
+/// The addend's side is its row, and its depth its column.
 #[cube(launch)]
 #[allow(clippy::too_many_arguments)]
 fn multiply(
@@ -61,38 +120,17 @@ fn multiply(
     depth: u32,
     scale: f32,
     #[comptime] reach: usize,
-    #[comptime] left_along_depth: bool,
-    #[comptime] right_along_depth: bool,
     #[comptime] adds: bool,
 ) {
-    let (rows, columns, depth) = (out.shape(1), out.shape(2), depth as usize);
+    let (rows, columns) = (out.shape(1), out.shape(2));
     let width = comptime!(SIDE * reach);
     let (top, first) = (CUBE_POS_Y as usize * width, CUBE_POS_X as usize * width);
     let (y, x) = (UNIT_POS_Y as usize, UNIT_POS_X as usize);
-    let mut left_tile = SharedMemory::<f32>::new(comptime!(SIDE * (width + 1)));
-    let mut right_tile = SharedMemory::<f32>::new(comptime!(SIDE * (width + 1)));
-    let mut sums = Array::<f32>::new(comptime!(reach * reach));
-    #[unroll]
-    for at in 0..comptime!(reach * reach) {
-        sums[at] = 0.0;
-    }
-
-    for block in 0..depth.div_ceil(SIDE) {
-        load(&mut left_tile, left, left_steps, top, rows, block * SIDE, depth, reach, left_along_depth);
-        load(&mut right_tile, right, right_steps, first, columns, block * SIDE, depth, reach, right_along_depth);
-        sync_cube();
-        for level in 0..SIDE {
-            #[unroll]
-            for row in 0..reach {
-                let factor = left_tile[level * (width + 1) + row * SIDE + y];
-                #[unroll]
-                for column in 0..reach {
-                    sums[row * reach + column] += factor * right_tile[level * (width + 1) + column * SIDE + x];
-                }
-            }
-        }
-        sync_cube();
-    }
+    let mut left_tile = shared_tile(reach);
+    let mut right_tile = shared_tile(reach);
+    let (left_strip, right_strip) = (strip(left_steps, top, rows), strip(right_steps, first, columns));
+    let sums =
+        tile(&mut left_tile, &mut right_tile, left, right, &left_strip, &right_strip, depth as usize, reach, reach);
 
     #[unroll]
     for at in 0..comptime!(reach * reach) {
@@ -135,8 +173,6 @@ pub fn launch<R: CubeRuntime>(inputs: &[CubeTensor<R>], out: &CubeTensor<R>, tra
         left.meta.shape()[left_depth] as u32,
         scale,
         reach,
-        left.meta.strides()[left_depth] == 1,
-        right.meta.strides()[right_depth] == 1,
         inputs.len() > 2,
     );
 }

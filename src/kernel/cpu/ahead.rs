@@ -1,0 +1,52 @@
+//! Fetching what comes next while a product computes, since a product leaves the memory bus idle.
+
+use super::{area::Area, wide::prefetch};
+
+/// Rectangles to bring into the L2 cache, a few lines at each tick.
+#[derive(Default)]
+pub struct Ahead {
+    regions: [Option<Region>; 4],
+    count: usize,
+    lines: usize,
+    lines_per_tick: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Region {
+    area: Area,
+    rows: usize,
+    columns: usize,
+    /// How much of the first row has been fetched.
+    done: usize,
+}
+
+impl Ahead {
+    /// Later rectangles are fetched first. Beyond four, they are left out.
+    pub fn push(&mut self, area: Area, dims: [usize; 2]) {
+        let [rows, columns] = super::area::runs(dims, [area].into_iter());
+        if let Some(free) = self.regions.get_mut(self.count).filter(|_| rows * columns > 0) {
+            *free = Some(Region { area, rows, columns, done: 0 });
+            self.count += 1;
+            self.lines += rows * columns.div_ceil(16);
+        }
+    }
+
+    /// Spreads the lines over so many ticks. More than 16 at once would stall the product.
+    pub fn pace(&mut self, ticks: usize) {
+        self.lines_per_tick = self.lines.div_ceil(ticks.max(1)).min(16);
+    }
+
+    #[inline(always)]
+    pub fn tick(&mut self) {
+        let mut wanted = self.lines_per_tick;
+        while let Some(Some(region)) = self.regions.get_mut(self.count.wrapping_sub(1)).filter(|_| wanted > 0) {
+            let lines = wanted.min((region.columns - region.done).div_ceil(16));
+            (0..lines).for_each(|line| prefetch(region.area.at(0, region.done + 16 * line).corner));
+            (wanted, region.done) = (wanted - lines, region.done + 16 * lines);
+            if region.done >= region.columns {
+                (region.area, region.rows, region.done) = (region.area.at(1, 0), region.rows - 1, 0);
+                self.count -= usize::from(region.rows == 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The executor that runs one operation at a time on tensors. On the portable kernels it defines every result.
+
+use std::sync::Arc;
+
+use burn::{
+    prelude::*,
+    tensor::{DType, Element, activation::softmax},
+};
+
+use super::{
+    Activated, Buffer, Convolving, Factor, Frame, Kernels, Matrices, Moments, Onto, Operand, Operation, Pass, Peers,
+    Product, Program, Slot, Term,
+    executor::{self, Executor, Store},
+    patches,
+    portable::scale,
+};
+use crate::Result;
+
+#[derive(Clone)]
+pub(super) struct Eager<B: Backend> {
+    slots: Vec<Buffer<B>>,
+    tools: Tools<B>,
+}
+
+/// What it takes to run an operation on the tensors of any store.
+#[derive(Clone)]
+pub(super) struct Tools<B: Backend> {
+    pub kernels: &'static dyn Kernels<B>,
+    pub device: B::Device,
+    pub dtype: DType,
+}
+
+impl<B: Backend> Eager<B> {
+    pub fn new(tools: Tools<B>) -> Self {
+        Self { slots: Vec::new(), tools }
+    }
+}
+
+impl<B: Backend> Store<B> for Eager<B> {
+    fn read(&self, slot: Slot, _: [usize; 2], out: &mut Buffer<B>) {
+        out.set(self.slots[slot.index()].get().clone());
+    }
+
+    fn write(&mut self, slot: Slot, value: Matrices<B>) {
+        self.slots.resize_with(self.slots.len().max(slot.index() + 1), Buffer::default);
+        self.slots[slot.index()].set(value);
+    }
+
+    fn take(&mut self, slot: Slot, _: &Frame<'_>) -> Matrices<B> {
+        std::mem::take(&mut self.slots[slot.index()]).into_tensor()
+    }
+}
+
+impl<B: Backend> Executor<B> for Eager<B> {
+    fn reserve(&mut self, _: &Arc<Program>, _: &Frame<'_>) {}
+
+    fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
+        let tools = self.tools.clone();
+        for chain in program.stages.iter().flat_map(|stage| &stage.chains) {
+            chain.operations.iter().try_for_each(|operation| tools.run(self, operation, frame, peers))?;
+            chain.private.iter().for_each(|&slot| drop(self.take(slot, frame)));
+        }
+        Ok(())
+    }
+
+    fn duplicate(&self) -> Box<dyn Executor<B>> {
+        Box::new(self.clone())
+    }
+}
+
+impl<B: Backend> Tools<B> {
+    pub fn run(
+        &self,
+        store: &mut dyn Store<B>,
+        operation: &Operation,
+        frame: &Frame<'_>,
+        peers: &dyn Peers,
+    ) -> Result<()> {
+        let get = |store: &dyn Store<B>, slot: Slot| store.get(slot, frame);
+        match *operation {
+            Operation::Product { out, left, right, scale, onto } => {
+                let ([first, second], row) = ([left, right].map(|factor| get(store, factor.slot)), onto.row());
+                let operand = |tensor, factor: Factor| Operand { tensor, transposed: factor.transposed };
+                let (row, mut result) = (row.map(|row| get(store, row)), Buffer::default());
+                let mut product =
+                    Product::new(operand(&first, left), operand(&second, right)).scaled(frame.value(scale));
+                if onto == Onto::Itself {
+                    result.set(store.take(out, frame));
+                    product = product.onto(Onto::Itself);
+                }
+                self.kernels.product(&mut result, row.iter().map(Onto::Row).fold(product, Product::onto));
+                store.write(out, result.into_tensor());
+            }
+            Operation::Sum { out, ref terms } => {
+                let term = |term: &Term| {
+                    let gated = term.gate.iter().fold(get(store, term.slot), |value, &gate| value * get(store, gate));
+                    scale(gated, frame.value(term.scale))
+                };
+                let [rows, columns] = frame.dims(out);
+                let sum = terms.iter().map(term).reduce(Tensor::add);
+                store.write(out, sum.unwrap_or_else(|| Tensor::zeros([1, rows, columns], (&self.device, self.dtype))));
+            }
+            Operation::Activate { z, f, value, slope, change } => {
+                let (z, mut activated) = (get(store, z), Activated::default());
+                match slope {
+                    Some(_) => self.kernels.activate(&mut activated, f, &z),
+                    None => self.kernels.apply(&mut activated.value, f.function, &z),
+                }
+                if let Some(change) = change {
+                    let before = store.take(value, frame);
+                    store.write(change, activated.value.get().clone() - before);
+                }
+                slope.into_iter().zip(activated.slope.take()).for_each(|(slot, slope)| store.write(slot, slope));
+                store.write(value, activated.value.into_tensor());
+            }
+            Operation::Softmax { out, logits } => store.write(out, softmax(get(store, logits), 2)),
+            Operation::SumRows { out, source, scale } => {
+                let ([_, columns], [_, width], mut sums) = (frame.dims(out), frame.dims(source), Buffer::default());
+                self.kernels.sum_rows(&mut sums, frame.value(scale), &get(store, source));
+                if columns < width {
+                    sums.update(|sums| sums.reshape([1, columns, width / columns]).sum_dim(2).reshape([1, 1, columns]));
+                }
+                store.write(out, sums.into_tensor());
+            }
+            Operation::Descend { parameter, gradient, moments, descent } => {
+                let mut take = |slot: Slot| Buffer::from(store.take(slot, frame));
+                let (mut value, [first, second]) =
+                    (take(parameter), moments.map(|slots| slots.map(take)).unwrap_or_default());
+                let mut held = Moments { first, second };
+                self.kernels.descend(&mut value, &mut held, &get(store, gradient), &frame.descents[descent as usize]);
+                let slots = [parameter].into_iter().chain(moments.into_iter().flatten());
+                slots
+                    .zip([value, held.first, held.second])
+                    .for_each(|(slot, value)| store.write(slot, value.into_tensor()));
+            }
+            Operation::Convolve { out, ref how } => self.convolve(store, out, how, frame),
+            Operation::Shrink { out, source, ref shape, back } => {
+                let [rows, columns] = frame.dims(out);
+                let means = TensorData::new(shape.matrix(), [1, shape.pixels(), shape.cells()]);
+                let means = Tensor::from_data(means, (&self.device, self.dtype));
+                let (planes, mut result) =
+                    (get(store, source).reshape([1, (rows * shape.channels) as isize, -1]), Buffer::default());
+                self.kernels.product(
+                    &mut result,
+                    Product::new(Operand::of(&planes), Operand { tensor: &means, transposed: back }),
+                );
+                store.write(out, result.into_tensor().reshape([1, rows, columns]));
+            }
+            Operation::Call { .. } => executor::call(store, operation, frame),
+            Operation::Average(ref slots) if self.dtype == DType::F64 => {
+                self.average(store, slots, frame, |means| peers.average_f64(means))?
+            }
+            Operation::Average(ref slots) => self.average(store, slots, frame, |means| peers.average_f32(means))?,
+        }
+        Ok(())
+    }
+
+    fn convolve(&self, store: &mut dyn Store<B>, out: Slot, how: &Convolving, frame: &Frame<'_>) {
+        let (kernels, shape, factor) = (self.kernels, &how.shape, frame.value(how.scale));
+        let get = |slot: Slot| store.get(slot, frame);
+        let result = match how.pass {
+            Pass::Forward { input, weight, bias } => {
+                let mut switches = Buffer::default();
+                let pooled = scale(patches::forward(kernels, shape, &mut switches, &get(input), &get(weight)), factor);
+                let biased = bias.into_iter().fold(pooled, |pooled, bias| pooled + get(bias).transpose());
+                how.switches.into_iter().zip(switches.take()).for_each(|(slot, switches)| store.write(slot, switches));
+                biased.reshape([1, frame.batch, shape.widths()[1]])
+            }
+            Pass::InputGradient { error, weight } => scale(
+                patches::input_gradient(kernels, shape, how.switches.map(get).as_ref(), &get(error), &get(weight)),
+                factor,
+            ),
+            Pass::WeightGradient { input, error } => scale(
+                patches::weight_gradient(kernels, shape, how.switches.map(get).as_ref(), &get(input), &get(error)),
+                factor,
+            ),
+        };
+        store.write(out, result);
+    }
+
+    fn average<E: Element>(
+        &self,
+        store: &mut dyn Store<B>,
+        slots: &[Slot],
+        frame: &Frame<'_>,
+        exchange: impl Fn(&mut [&mut [E]]) -> Result<()>,
+    ) -> Result<()> {
+        let mut all: Vec<TensorData> =
+            slots.iter().map(|&slot| store.get(slot, frame).into_data().convert::<E>()).collect();
+        exchange(&mut all.iter_mut().map(|data| data.as_mut_slice().expect("it was converted")).collect::<Vec<_>>())?;
+        for (&slot, data) in slots.iter().zip(all) {
+            store.write(slot, Tensor::from_data(data, (&self.device, self.dtype)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! The two choices that hold for a whole network: its direct feedback and its output loss.
+
+use serde::{Deserialize, Serialize};
+
+/// How the output error reaches the hidden layers before the states settle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DirectFeedback {
+    /// One step of the weights' own optimiser on `−aᵀ (f′(z) ⊙ e Ψ) / B`. It learns at depth in one
+    /// inference step.
+    #[default]
+    Gated,
+    /// `W += direct_rate · aᵀ (e Ψ) / B`. The cheapest, for networks with one or two hidden layers.
+    Plain,
+    /// No direct feedback and no Ψ: standard predictive coding.
+    None,
+    /// Ψ is each hidden state's own readout, whose error starts that state's. The errors then settle under
+    /// fixed predictions, and the weights move once. It is the fastest rule, and holds at any depth.
+    Primed,
+}
+
+crate::names::by_name!(DirectFeedback, "the direct feedback");
+
+/// The energy of the output layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Output {
+    /// `−Σ y log softmax(μ)`, for classification. The network predicts logits.
+    #[default]
+    CrossEntropy,
+    /// `½ ‖y − μ‖²`, for regression.
+    Squared,
+}
+
+crate::names::by_name!(Output, "the output loss");

@@ -1,0 +1,117 @@
+//! The settings of the settling loop.
+
+use serde::{Deserialize, Serialize};
+
+use super::DirectFeedback;
+use crate::{
+    Error, Result,
+    config::config,
+    error::{check_fraction, check_rate},
+};
+
+/// In which order the states move in a settling step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Order {
+    /// All at once, from the same errors. The output error then needs one step for each layer.
+    Parallel,
+    /// One at a time from the top, each from the errors that the moves above it left.
+    Sweep,
+}
+
+/// When a training step takes its gradients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WeightUpdates {
+    /// Once, from the errors that settling ends with.
+    AfterSettling,
+    /// After every settling step: incremental predictive coding.
+    EveryStep,
+    /// As the last [sweep](Order::Sweep) passes each layer, before the state below it moves. With one
+    /// step at inference rate 1 and no direct feedback, that is backprop's gradient by local steps.
+    /// The errors, and so the energy, stay as the sweep passed them.
+    InSweep,
+}
+
+/// Clamps the output to `μ + β (y − μ)` instead of `y`, and divides the gradients by β. It is refused
+/// with direct feedback and with [`WeightUpdates::EveryStep`], whose errors do not shrink with β.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Nudging {
+    /// Towards the target: β is this number, from 0.001 to 1.
+    Positive(f64),
+    /// Away from it: β is minus this number.
+    Negative(f64),
+    /// β's sign is drawn for each batch, from the network's seed, so that the two biases cancel.
+    Centered(f64),
+}
+
+config! {
+    /// The augmented Lagrangian: each hidden error acts as `ρ e + λ`, and `λ += α e` after a settling step.
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct LagrangianConfig {} defaults {
+        /// ρ
+        pub penalty: f64 = 1.0,
+        /// α
+        pub rate: f64 = 1.0,
+    }
+}
+
+config! {
+    /// How the states settle. All options combine, except as [`WeightUpdates::InSweep`] and [`Nudging`] say.
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct InferenceConfig {} defaults {
+        /// Settling stops early once a step changes the energy by less than this, times β² under
+        /// nudging. It reads from the device in every step.
+        pub tolerance: Option<f64> = None,
+        /// A weaker clamp on the output.
+        pub nudging: Option<Nudging> = None,
+        /// Multipliers on the hidden errors.
+        pub lagrangian: Option<LagrangianConfig> = None,
+        /// T, the number of settling steps in a training step.
+        pub steps: usize = 1,
+        /// The order of the states.
+        pub order: Order = Order::Parallel,
+        /// m in `v = m v + step`, `z += v`. v starts at zero whenever a state is set.
+        pub momentum: f64 = 0.0,
+        /// When the gradients are taken.
+        pub updates: WeightUpdates = WeightUpdates::AfterSettling,
+    }
+}
+
+impl InferenceConfig {
+    pub(in crate::pc) fn check(&self, direct: DirectFeedback) -> Result<()> {
+        check_fraction("the momentum of the states", self.momentum)?;
+        check_rate("the tolerance", self.tolerance.unwrap_or(0.0))?;
+        if let Some(lagrangian) = self.lagrangian {
+            check_rate("the Lagrangian's penalty", lagrangian.penalty)?;
+            check_rate("the Lagrangian's rate", lagrangian.rate)?;
+        }
+        if let Some(Nudging::Positive(size) | Nudging::Negative(size) | Nudging::Centered(size)) = self.nudging
+            && !(1e-3..=1.0).contains(&size)
+        {
+            return Err(Error::invalid(
+                "the size of the nudge",
+                size,
+                "from 1e-3, below which f32 rounds it away, to 1",
+            ));
+        }
+        if self.nudging.is_some() && (direct != DirectFeedback::None || self.updates == WeightUpdates::EveryStep) {
+            let found = format!("combined with the direct feedback `{direct}` and {:?}", self.updates);
+            let requirement = "used without direct feedback and `EveryStep`: a weight that moves within a batch leaves errors that do not shrink with β";
+            return Err(Error::invalid("nudging", found, requirement));
+        }
+        if self.updates == WeightUpdates::InSweep && (self.order != Order::Sweep || self.steps == 0) {
+            let found = format!("{} steps in {:?} order", self.steps, self.order);
+            return Err(Error::invalid(
+                "settling",
+                found,
+                "at least one sweep, for `InSweep` to take its gradients in",
+            ));
+        }
+        Ok(())
+    }
+}

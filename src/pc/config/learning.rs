@@ -1,0 +1,73 @@
+//! The rates of each layer.
+
+use super::{DirectFeedback, KppcNetworkConfig};
+use crate::{OptimizerConfig, OptimizerKind, Result, config::config, error::check_rate};
+
+config! {
+    /// How one layer learns.
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct LearningConfig {
+        /// The optimiser of W and b.
+        pub weights: OptimizerConfig,
+        /// The optimiser of Ψ.
+        pub feedback: OptimizerConfig,
+        /// The step size of the layer's input state, per sample.
+        pub inference_rate: f64,
+        /// The rate of [`DirectFeedback::Plain`]. The other rules ignore it.
+        pub direct_rate: f64,
+    } defaults {
+        /// In the last layer, the step size of a free output, if that is not the inference rate.
+        pub output_rate: Option<f64> = None,
+    }
+}
+
+impl LearningConfig {
+    /// The settings that a [`Trainer`](crate::pc::Trainer) starts a layer with. They suit standardised data.
+    pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
+        let adam_w = |rate: f64| OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1);
+        let (hidden_states, own) = (network.layers.len().saturating_sub(1), network.layers.get(layer));
+        let weights = if layer > 0 && layer == hidden_states {
+            // Direct feedback helps only as far as the last layer has aligned with Ψ, so the two learn alike.
+            let width = own.map_or(1, |own| own.d_input) as f64;
+            adam_w(2e-2 * (128.0 / width).min(1.0)).with_beta_1(0.5)
+        } else {
+            // The learning phase undoes part of the direct step. A long memory lets Adam overshoot in doing so,
+            // and a small ε lets it blow a faint undoing up to a full step.
+            let hidden = adam_w(3e-3).with_beta_2(0.95);
+            match network.direct {
+                DirectFeedback::Gated => {
+                    OptimizerConfig { rate: hidden.rate * share_of_push(network, layer), ..hidden.with_epsilon(1e-3) }
+                }
+                DirectFeedback::Plain if layer + 1 < hidden_states => hidden.with_epsilon(1e-2),
+                _ => hidden,
+            }
+        };
+        let inference_rate = match network.direct {
+            DirectFeedback::Gated => 0.01,
+            DirectFeedback::Plain | DirectFeedback::None => 0.1,
+            DirectFeedback::Primed => 0.5,
+        };
+        Self { weights, feedback: adam_w(2e-2), inference_rate, output_rate: None, direct_rate: 1e-4 }
+    }
+
+    pub(in crate::pc) fn check(&self, layer: usize) -> Result<()> {
+        let owner = format!("layer {layer}");
+        self.weights.check("learning", &owner)?;
+        self.feedback.check("feedback", &owner)?;
+        check_rate(format_args!("the inference rate of layer {layer}"), self.inference_rate)?;
+        check_rate(format_args!("the output rate of layer {layer}"), self.output_rate.unwrap_or(0.0))?;
+        check_rate(format_args!("the direct rate of layer {layer}"), self.direct_rate)
+    }
+}
+
+/// Under the gated rule all hidden layers push the output at once. Their steps add up along skips, and
+/// compound without them, so each of many takes a smaller one.
+fn share_of_push(network: &KppcNetworkConfig, layer: usize) -> f64 {
+    let skips = network.layers.iter().filter(|layer| layer.skip.is_some()).count();
+    let share = match network.layers.get(layer).and_then(|own| own.skip) {
+        Some(_) => (32.0 / skips as f64).sqrt(),
+        None if skips > 0 => 1.0,
+        None => (8.0 / network.layers.len().saturating_sub(1) as f64).powi(2),
+    };
+    share.min(1.0)
+}

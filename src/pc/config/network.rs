@@ -1,0 +1,154 @@
+//! How a network is laid out.
+
+use burn::prelude::*;
+
+use super::{DirectFeedback, KppcLayerConfig, Output};
+use crate::{
+    Activation, Error, Result,
+    config::config,
+    error::{MEMORY_LIMIT, check_positive, check_size},
+};
+
+config! {
+    /// Configuration of a [`KppcNetwork`](crate::pc::KppcNetwork).
+    #[derive(Debug, PartialEq)]
+    pub struct KppcNetworkConfig {
+        /// The layers, from the input up.
+        pub layers: Vec<KppcLayerConfig>,
+    } defaults {
+        /// The direct-feedback rule.
+        pub direct: DirectFeedback = DirectFeedback::Gated,
+        /// The output loss.
+        pub output: Output = Output::CrossEntropy,
+        /// Decides the first parameters, which are the same on every backend.
+        pub seed: u64 = 0,
+        /// A network or a batch that needs more bytes than this is refused before it is allocated.
+        pub memory_limit: u64 = 16 << 30,
+    }
+}
+
+impl KppcNetworkConfig {
+    /// Dense layers between states of these widths, input first, with GELU on the hidden states.
+    pub fn from_sizes(sizes: &[usize]) -> Self {
+        let layers = sizes.windows(2).map(|pair| KppcLayerConfig::new(pair[0], pair[1]));
+        Self::new(layers.collect()).with_activation(Activation::Gelu)
+    }
+
+    /// A residual network with `depth` hidden states of one width, GELU and no biases:
+    /// `z₁ = x W`, then `z ← z + depth^−½ f(z) W`, then `f(z) W`, with every W from `N(0, 1 / d_input)`.
+    pub fn residual(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
+        let mut config = Self::mu_pc(d_input, width, depth, d_target)?;
+        for layer in &mut config.layers {
+            layer.deviation = Some((layer.d_input as f64).powf(-0.5));
+            layer.scale = if layer.skip.is_some() { (depth as f64).powf(-0.5) } else { 1.0 };
+        }
+        Ok(config)
+    }
+
+    /// The same layers under μPC's scaling: W from `N(0, 1)`, and the factors `d_input^−½` on the first
+    /// layer, `(width · depth)^−½` on the hidden ones and `1 / width` on the last. It needs far larger
+    /// learning rates.
+    pub fn mu_pc(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
+        check_positive("the depth", depth)?;
+        let bytes = (depth as u64)
+            .saturating_mul(size_of::<KppcLayerConfig>() as u64 + (width as u64).saturating_pow(2).saturating_mul(4));
+        check_size(format_args!("a network of {depth} layers of {width}"), bytes, MEMORY_LIMIT)?;
+        let layer = |d_input: usize, d_output: usize, scale: f64| {
+            KppcLayerConfig::new(d_input, d_output).with_bias(false).with_scale(scale).with_deviation(Some(1.0))
+        };
+        let mut layers = vec![layer(d_input, width, (d_input as f64).powf(-0.5))];
+        layers.resize(depth, layer(width, width, (width as f64 * depth as f64).powf(-0.5)).with_skip(Some(1)));
+        layers.push(layer(width, d_target, 1.0 / width as f64));
+        Ok(Self::new(layers).with_activation(Activation::Gelu))
+    }
+
+    /// Sets the activation of every hidden state. The input keeps its own.
+    pub fn with_activation(mut self, activation: Activation) -> Self {
+        self.layers.iter_mut().skip(1).for_each(|layer| layer.activation = activation);
+        self
+    }
+
+    /// The widths of the states: the input's, the hidden ones and the target's.
+    pub fn sizes(&self) -> Vec<usize> {
+        let input = self.layers.first().map(|layer| layer.d_input);
+        input.into_iter().chain(self.layers.iter().map(|layer| layer.d_output)).collect()
+    }
+
+    /// [`check_layout`](Self::check_layout), and that the layers can run on this backend.
+    pub(in crate::pc) fn check<B: Backend>(&self) -> Result<()> {
+        (0..).zip(&self.layers).try_for_each(|(index, layer)| layer.check::<B>(&format!("layer {index}")))?;
+        self.check_layout()
+    }
+
+    pub(in crate::pc) fn check_layout(&self) -> Result<()> {
+        if self.layers.is_empty() {
+            return Err(Error::invalid("the number of layers", 0, "at least 1, which takes two sizes"));
+        }
+        for (index, layer) in self.layers.iter().enumerate() {
+            layer.check_layout(&format!("layer {index}"))?;
+            let Some(skip) = layer.skip else { continue };
+            let source = (index + 1).checked_sub(skip).map(|source| self.layers[source].d_input);
+            if source != Some(layer.d_output) {
+                let found = source.map_or("below the input".into(), |width| format!("from a state of width {width}"));
+                let requirement = format!("from a state of its output's width, {}", layer.d_output);
+                return Err(Error::invalid(
+                    format!("the skip of layer {index}"),
+                    format!("{skip}, {found}"),
+                    requirement,
+                ));
+            }
+        }
+        for (index, pair) in self.layers.windows(2).enumerate() {
+            if pair[0].d_output != pair[1].d_input {
+                let requirement = format!("{}, the output width of layer {index}", pair[0].d_output);
+                return Err(Error::invalid(
+                    format!("the input width of layer {}", index + 1),
+                    pair[1].d_input,
+                    requirement,
+                ));
+            }
+        }
+        if self.output == Output::CrossEntropy && self.d_target() == 1 {
+            return Err(Error::invalid(
+                "the output width",
+                1,
+                "at least 2 under cross-entropy; for regression choose `Output::Squared`",
+            ));
+        }
+        Ok(())
+    }
+
+    /// A skip between images of one size and different shapes would add unrelated pixels. A stored network is not
+    /// held to this, since it has learned with whatever it adds.
+    pub(in crate::pc) fn check_skipped_images(&self) -> Result<()> {
+        let sides = |shape: &[usize]| shape.iter().copied().filter(|&side| side > 1).collect::<Vec<usize>>();
+        for (index, layer) in self.layers.iter().enumerate() {
+            let (Some(skip), [_, Some(output)]) = (layer.skip, layer.sample_shapes()) else { continue };
+            // The state as the layer below made it, and as the layer above sees it.
+            let source = index + 1 - skip;
+            let made = source.checked_sub(1).and_then(|below| self.layers[below].sample_shapes()[1].clone());
+            let shapes: Vec<Vec<usize>> =
+                made.into_iter().chain(self.layers[source].sample_shapes()[0].clone()).collect();
+            if let Some(shape) = shapes.first().filter(|_| shapes.iter().all(|shape| sides(shape) != sides(&output))) {
+                let requirement = format!("from a state of its output's shape, {output:?}");
+                return Err(Error::invalid(
+                    format!("the skip of layer {index}"),
+                    format!("{skip}, from a state of shape {shape:?}"),
+                    requirement,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::pc) fn d_target(&self) -> usize {
+        self.layers.last().map_or(0, |layer| layer.d_output)
+    }
+
+    /// The shape of a layer's Ψ, if it has one.
+    pub(in crate::pc) fn feedback_shape(&self, layer: usize) -> Option<[usize; 2]> {
+        let present = self.direct != DirectFeedback::None && layer + 1 < self.layers.len();
+        let grid = self.layers[layer].readout_grid().filter(|_| self.direct == DirectFeedback::Primed);
+        present.then(|| [self.d_target(), grid.map_or(self.layers[layer].d_output, |grid| grid.width())])
+    }
+}

@@ -1,0 +1,91 @@
+//! What a layer knows of a Burn module that it wraps.
+
+use std::{any::Any, sync::Arc};
+
+use burn::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Result,
+    kernel::{Callee, Function},
+};
+
+/// A module inside a [`LayerKind`](super::LayerKind), as [`KppcLayerConfig::module`](super::KppcLayerConfig::module)
+/// makes it. A file holds its sizes but not its code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrappedModule {
+    pub(in crate::pc) name: String,
+    #[serde(flatten)]
+    pub(in crate::pc) outline: Outline,
+    #[serde(skip)]
+    pub(in crate::pc) code: Option<Arc<Code>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::pc) struct Outline {
+    pub d_input: usize,
+    pub d_output: usize,
+    /// The trainable values in its matrices.
+    pub weight_count: usize,
+    /// Those in its vectors.
+    pub bias_count: usize,
+    /// Frozen parameters are not saved, so a restored module must bring the same ones.
+    pub frozen_checksum: u32,
+}
+
+/// The name is left out, since a type can move or be renamed between a save and a load.
+impl PartialEq for WrappedModule {
+    fn eq(&self, other: &Self) -> bool {
+        self.outline == other.outline
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::pc) struct Code {
+    /// Of W and of b.
+    pub first_values: [Vec<f64>; 2],
+    /// Of one sample of the input, and of the output.
+    pub shapes: [Vec<usize>; 2],
+    pub passes: Passes,
+    /// What makes the module again from W and b.
+    pub build: Box<dyn Any + Send + Sync>,
+}
+
+/// Each takes the input, W, and b if there is one. The last two take an error at the output before those.
+#[derive(Clone, Debug, Default)]
+pub(in crate::pc) struct Passes {
+    pub forward: Callee,
+    /// Gives the input's gradient.
+    pub to_input: Callee,
+    /// Gives those of W and b.
+    pub to_parameters: Callee,
+}
+
+impl WrappedModule {
+    pub(in crate::pc) fn widths(&self) -> [usize; 2] {
+        [self.outline.d_input, self.outline.d_output]
+    }
+
+    /// A module without matrices gets one unused weight, as backends dislike empty tensors.
+    pub(in crate::pc) fn weight_shape(&self) -> [usize; 2] {
+        [1, self.outline.weight_count.max(1)]
+    }
+
+    pub(in crate::pc) fn bias_width(&self) -> Option<usize> {
+        Some(self.outline.bias_count).filter(|&count| count > 0)
+    }
+
+    /// Without its code they can be planned, but not run.
+    pub(in crate::pc) fn passes(&self) -> Passes {
+        self.code.as_ref().map(|code| code.passes.clone()).unwrap_or_default()
+    }
+
+    pub(in crate::pc) fn check<B: Backend>(&self, layer: &str) -> Result<()> {
+        let (fault, remedy) = match &self.code {
+            Some(code) if code.passes.forward.0.iter().any(|function| function.is::<Function<B>>()) => return Ok(()),
+            Some(_) => ("of another backend", "made on this backend, or on `Autodiff` of it"),
+            None => ("without its code, which no file holds", "built by you, and then filled by `restore`"),
+        };
+        Err(Error::invalid(layer, format!("a `{}` {fault}", self.name), remedy))
+    }
+}

@@ -1,0 +1,66 @@
+//! Running layers forward, without a trainer.
+
+use burn::{prelude::*, tensor::DType};
+
+use crate::{
+    cluster::{Cluster, Shard},
+    error::check_shape,
+    kernel::{Arena, Buffer, Frame, Matrices, host},
+    pc::{config::KppcLayerConfig, rules::Forward},
+};
+
+/// A layer's configuration, W and b.
+pub(super) type Applied<B> = (KppcLayerConfig, Tensor<B, 2>, Option<Tensor<B, 1>>);
+
+/// Layers that are ready for any number of batches.
+pub(super) struct Predictor<B: Backend> {
+    forward: Forward,
+    arena: Arena<B>,
+    /// Whether predictions stay in the autodiff graph.
+    tracks: bool,
+}
+
+impl<B: Backend> Predictor<B> {
+    pub fn new(layers: Vec<Applied<B>>, (device, dtype): (&B::Device, DType), tracks: bool) -> Self {
+        let forward = Forward::new(layers.iter().map(|layer| layer.0.clone()).collect());
+        let arena = if tracks { Arena::tracking(device, dtype) } else { Arena::borrowing(device, dtype) };
+        let mut predictor = Self { forward, arena, tracks };
+        let parameters =
+            layers.into_iter().flat_map(|(_, weight, bias)| [weight].into_iter().chain(bias.map(Tensor::unsqueeze)));
+        for (index, value) in parameters.enumerate() {
+            predictor.arena.write(predictor.forward.parameters[index], predictor.lift(value));
+        }
+        predictor
+    }
+
+    /// For an input that is known to fit.
+    pub fn predict(&mut self, input: Tensor<B, 2>) -> Matrices<B> {
+        let frame = Frame { shapes: self.forward.slots.shapes(), batch: input.dims()[0], scalars: &[], descents: &[] };
+        self.arena.write(self.forward.input, self.lift(input));
+        let alone = Shard { cluster: &Cluster::alone(), rows: None };
+        self.arena.run(&self.forward.plan.program, &frame, &alone).expect("a forward pass asks no other rank");
+        let mut output = Buffer::default();
+        self.arena.read(self.forward.output, &mut output);
+        output.into_tensor()
+    }
+
+    fn lift(&self, matrix: Tensor<B, 2>) -> Matrices<B> {
+        if self.tracks { matrix.unsqueeze() } else { host::lift(matrix) }
+    }
+}
+
+#[inline(never)]
+pub(super) fn forward<B: Backend>(layers: Vec<Applied<B>>, input: Tensor<B, 2>) -> Tensor<B, 2> {
+    let ([rows, width], device) = (input.dims(), input.device());
+    let (d_input, d_output) = (layers[0].0.d_input, layers[layers.len() - 1].0.d_output);
+    if let Err(error) = check_shape("the input of `forward`", &[rows, d_input], &[rows, width]) {
+        panic!("{error}");
+    }
+    assert!(layers[0].0.skip <= Some(1), "a skip from below a layer's own input needs the whole network");
+    if rows == 0 {
+        return Tensor::zeros([0, d_output], (&device, input.dtype()));
+    }
+    let tracks = B::ad_enabled(&device);
+    let output = Predictor::new(layers, (&device, input.dtype()), tracks).predict(input);
+    if tracks { output.reshape([rows, d_output]) } else { host::lower(output) }
+}

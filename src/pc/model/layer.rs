@@ -1,0 +1,179 @@
+//! One layer's parameters.
+
+use burn::{
+    module::{AutodiffModule, Content, DisplaySettings, ModuleDisplay, Param, ParamId},
+    prelude::*,
+    tensor::backend::AutodiffBackend,
+};
+
+use super::{burn_module::module_around, forward};
+use crate::{
+    Result,
+    error::check_shape,
+    kernel::{Matrices, host},
+    pc::config::{KppcLayerConfig, LayerKind},
+};
+
+mod derived {
+    use super::*;
+
+    #[derive(Module, Debug)]
+    pub struct KppcLayer<B: Backend> {
+        pub weight: Param<Tensor<B, 2>>,
+        pub bias: Option<Param<Tensor<B, 1>>>,
+        pub feedback: Option<Param<Tensor<B, 2>>>,
+        #[module(skip)]
+        pub config: KppcLayerConfig,
+    }
+}
+
+/// A Kolen-Pollack predictive-coding layer: it predicts `μ = f(z) W + b` from its input state `z`, or
+/// does the same by a convolution or a wrapped module.
+///
+/// Inside a network, every layer but the last also holds the matrix Ψ that carries the network's
+/// output error to the state that it predicts. After `no_grad`, on any backend, a trainer leaves it as it is.
+#[derive(Clone, Debug)]
+pub struct KppcLayer<B: Backend> {
+    pub(super) fields: derived::KppcLayer<B>,
+    /// For W, b and Ψ. Under autodiff the tensors themselves say so instead.
+    frozen: [bool; 3],
+}
+
+/// What Burn knows a parameter by, and whether it learns.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::pc) struct Identity {
+    pub id: ParamId,
+    pub learns: bool,
+}
+
+impl<B: Backend> KppcLayer<B> {
+    pub(super) fn new(config: KppcLayerConfig, weight: Param<Tensor<B, 2>>, bias: Option<Param<Tensor<B, 1>>>) -> Self {
+        Self { fields: derived::KppcLayer { weight, bias, feedback: None, config }, frozen: [false; 3] }
+    }
+
+    /// The inverse of [`parts`](Self::parts). It takes W, then b if the layer has one, then Ψ if it is to have one.
+    pub(in crate::pc) fn from_parts(config: KppcLayerConfig, parts: Vec<(Identity, Matrices<B>)>) -> Self {
+        fn param<B: Backend, const D: usize>((identity, value): (Identity, Matrices<B>)) -> Param<Tensor<B, D>> {
+            let dims = value.dims();
+            let value = host::reshape(value, std::array::from_fn(|axis| dims[axis + 3 - D]));
+            Param::initialized(identity.id, value.set_require_grad(identity.learns))
+        }
+        let mut parts = parts.into_iter();
+        let (weight, bias, feedback) = (parts.next(), config.bias_width().and_then(|_| parts.next()), parts.next());
+        let frozen =
+            [&weight, &bias, &feedback].map(|part| part.as_ref().is_some_and(|(identity, _)| !identity.learns));
+        let weight = param(weight.expect("every layer has W"));
+        Self {
+            fields: derived::KppcLayer { weight, bias: bias.map(param), feedback: feedback.map(param), config },
+            frozen,
+        }
+    }
+
+    /// W, b and Ψ as far as they exist, each as a stack of one matrix outside any graph.
+    pub(in crate::pc) fn parts(&self) -> Vec<(Identity, Matrices<B>)> {
+        let (own, frozen) = (&self.fields, self.frozen_parts());
+        let parts = [
+            Some((own.weight.id, host::lift(own.weight.val()))),
+            own.bias.as_ref().map(|bias| (bias.id, host::reshape(bias.val(), [1, 1, bias.dims()[0]]))),
+            own.feedback.as_ref().map(|feedback| (feedback.id, host::lift(feedback.val()))),
+        ];
+        parts
+            .into_iter()
+            .zip(frozen)
+            .filter_map(|(part, frozen)| part.map(|(id, value)| (Identity { id, learns: !frozen }, value)))
+            .collect()
+    }
+
+    /// The layer's prediction. It is differentiable on an autodiff backend.
+    ///
+    /// # Shapes
+    /// `[batch, d_input]` to `[batch, d_output]`. Any other input panics, as in Burn, and so does a skip
+    /// from below the layer's own input.
+    pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        forward::forward(vec![self.applied()], input)
+    }
+
+    /// The layer's configuration.
+    pub fn config(&self) -> &KppcLayerConfig {
+        &self.fields.config
+    }
+
+    /// W, in the shape that its [`LayerKind`] gives.
+    pub fn weight(&self) -> Tensor<B, 2> {
+        self.fields.weight.val()
+    }
+
+    /// b, likewise.
+    pub fn bias(&self) -> Option<Tensor<B, 1>> {
+        self.fields.bias.as_ref().map(Param::val)
+    }
+
+    /// Ψ, `[d_target, d_output]`. Under the primed rule, that of a convolution has a column for each value of its readout's grid.
+    pub fn feedback(&self) -> Option<Tensor<B, 2>> {
+        self.fields.feedback.as_ref().map(Param::val)
+    }
+
+    pub(super) fn applied(&self) -> forward::Applied<B> {
+        (self.config().clone(), self.weight(), self.bias())
+    }
+
+    /// A record or a mapper can put tensors of any shape into a module.
+    pub(super) fn check_shapes(&self, index: usize) -> Result<()> {
+        check_shape(format_args!("the weight of layer {index}"), &self.config().weight_shape(), &self.weight().dims())?;
+        let bias = self.bias().map(|bias| bias.dims()[0]);
+        check_shape(format_args!("the bias of layer {index}"), self.config().bias_width().as_slice(), bias.as_slice())
+    }
+
+    fn frozen_parts(&self) -> [bool; 3] {
+        if !B::ad_enabled(&self.weight().device()) {
+            return self.frozen;
+        }
+        let bias = self.bias().map(|bias| bias.is_require_grad());
+        [Some(self.weight().is_require_grad()), bias, self.feedback().map(|own| own.is_require_grad())]
+            .map(|learns| learns == Some(false))
+    }
+
+    fn frozen(self) -> Self {
+        Self { fields: self.fields.no_grad(), frozen: [true; 3] }
+    }
+}
+
+module_around!(KppcLayer);
+
+impl<B: AutodiffBackend> AutodiffModule<B> for KppcLayer<B> {
+    type InnerModule = KppcLayer<B::InnerBackend>;
+
+    fn valid(&self) -> Self::InnerModule {
+        KppcLayer { fields: self.fields.valid(), frozen: self.frozen_parts() }
+    }
+
+    fn from_inner(KppcLayer { fields, frozen }: Self::InnerModule) -> Self {
+        let derived::KppcLayer { weight, bias, feedback, config } = derived::KppcLayer::<B>::from_inner(fields);
+        let (weight, bias) = (weight.set_require_grad(!frozen[0]), bias.map(|bias| bias.set_require_grad(!frozen[1])));
+        let feedback = feedback.map(|feedback| feedback.set_require_grad(!frozen[2]));
+        Self { fields: derived::KppcLayer { weight, bias, feedback, config }, frozen }
+    }
+}
+
+impl<B: Backend> ModuleDisplay for KppcLayer<B> {
+    fn custom_settings(&self) -> Option<DisplaySettings> {
+        DisplaySettings::new().with_new_line_after_attribute(false).optional()
+    }
+
+    fn custom_content(&self, content: Content) -> Option<Content> {
+        let config = self.config();
+        let kind = match &config.kind {
+            LayerKind::Dense => "dense",
+            LayerKind::Convolution(_) => "convolution",
+            LayerKind::Module(module) => &module.name,
+        };
+        content
+            .add("kind", &kind.to_string())
+            .add("d_input", &config.d_input)
+            .add("d_output", &config.d_output)
+            .add("activation", &config.activation.to_string())
+            .add("bias", &self.fields.bias.is_some())
+            .add("feedback", &self.fields.feedback.is_some())
+            .optional()
+    }
+}

@@ -1,0 +1,100 @@
+//! The memory that training needs, counted from its plans before anything is allocated.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use burn::prelude::*;
+
+use crate::{
+    Result,
+    error::check_size,
+    kernel::{self, Frame, Slot},
+    pc::{
+        config::{InferenceConfig, KppcLayerConfig, KppcNetworkConfig},
+        plan::Plan,
+        rules::{self, Phase, Planner, Settling},
+    },
+};
+
+/// No machine holds a matrix with so long a side, and counting with it could overflow.
+const ABSURD: u128 = 1 << 40;
+
+/// Bytes that training holds on the tuned CPU kernels, with Adam. SGD needs no moments. The other kernels,
+/// wrapped modules, ranks and the settling options hold some gradients and temporaries besides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// W, b and Ψ.
+    pub parameters: u64,
+    /// Adam's two moments. A dense layer's gradient is used up block by block, and never held.
+    pub optimizer: u64,
+    /// One batch with its states and errors, and the threads' working space.
+    pub activity: u64,
+    /// The copy of the parameters and moments that `fit` falls back on if training diverges.
+    pub fallback: u64,
+}
+
+impl MemoryUse {
+    /// All of it.
+    pub fn total(&self) -> u64 {
+        [self.optimizer, self.activity, self.fallback].into_iter().fold(self.parameters, u64::saturating_add)
+    }
+}
+
+pub(super) fn bytes<B: Backend>(values: u128) -> u64 {
+    u64::try_from(values.saturating_mul(size_of::<B::FloatElem>() as u128)).unwrap_or(u64::MAX)
+}
+
+/// The plans of a step in which every state moves, as all do once settling has reached them.
+pub(in crate::pc) fn busiest_step(planner: &mut Planner) -> Vec<Arc<Plan>> {
+    let (net, config) = (planner.net().clone(), InferenceConfig::new());
+    let (before, update) = rules::learning(&net, &config);
+    let settling = Settling { depth: net.depth(), config, owes_multipliers: false }.step(1);
+    let reached = (0..net.depth() - 1).map(|layer| Phase::GivenState(layer + 1));
+    let sequences = [
+        vec![Phase::Reset(0..net.depth() + 1)],
+        rules::presenting(&net).into(),
+        before.into_iter().chain(reached).chain(settling).chain([update]).collect(),
+    ];
+    sequences.iter().map(|phases| planner.advance(phases).expect("each phase follows those that it needs")).collect()
+}
+
+/// The values of everything but the parameters and their moments.
+fn activity(config: &KppcNetworkConfig, batch: usize) -> u128 {
+    let sides = config.sizes().into_iter().chain([batch]).map(|side| side as u128);
+    let counts = config.layers.iter().flat_map(|layer| [layer.parameter_count(), layer.scratch_count()]);
+    if sides.chain(counts).any(|count| count > ABSURD) {
+        return u128::MAX;
+    }
+    let mut planner = Planner::new(config);
+    let plans = busiest_step(&mut planner);
+    let mut slots: BTreeSet<Slot> = plans.iter().flat_map(|plan| plan.program.touched.iter().copied()).collect();
+    for parameter in &planner.net().parameters {
+        [parameter.value].iter().chain(&parameter.moments).for_each(|slot| _ = slots.remove(slot));
+    }
+    let frame = Frame { shapes: planner.shapes(), batch, scalars: &[], descents: &[] };
+    let mut chains = plans.iter().flat_map(|plan| &plan.program.stages).flat_map(|stage| &stage.chains);
+    // A step hands out its prediction in a tensor of its own.
+    let handed_out = batch as u128 * config.d_target() as u128;
+    slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>()
+        + kernel::working_space(&mut chains, &frame)
+        + handed_out
+}
+
+impl KppcNetworkConfig {
+    /// The bytes that training on batches of `batch_size` will hold. Nothing of that size is allocated.
+    pub fn memory<B: Backend>(&self, batch_size: usize) -> MemoryUse {
+        let feedback = (0..self.layers.len()).filter_map(|layer| self.feedback_shape(layer));
+        let own = self.layers.iter().map(KppcLayerConfig::parameter_count);
+        let parameters =
+            own.chain(feedback.map(|[rows, columns]| rows as u128 * columns as u128)).fold(0, u128::saturating_add);
+        let [parameters, optimizer, fallback] = [1, 2, 3].map(|copies| bytes::<B>(parameters.saturating_mul(copies)));
+        let activity = if self.check_layout().is_ok() { activity(self, batch_size.max(1)) } else { 0 };
+        MemoryUse { parameters, optimizer, activity: bytes::<B>(activity), fallback }
+    }
+
+    pub(in crate::pc) fn check_memory<B: Backend>(&self, batch_size: usize) -> Result<()> {
+        let what =
+            format_args!("training {} layers on batches of {batch_size} (see `memory_limit`)", self.layers.len());
+        check_size(what, self.memory::<B>(batch_size).total(), self.memory_limit)
+    }
+}

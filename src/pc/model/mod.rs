@@ -1,0 +1,26 @@
+//! What users keep: layers and networks as Burn modules, and what can be done with them short of training.
+
+mod burn_module;
+mod forward;
+mod init;
+mod interop;
+mod layer;
+mod memory;
+mod metrics;
+mod network;
+mod state_dict;
+mod stored;
+mod targets;
+mod wrapping;
+
+pub(super) use layer::Identity;
+pub use layer::KppcLayer;
+pub use memory::MemoryUse;
+pub(super) use memory::busiest_step;
+pub use metrics::Metrics;
+pub(super) use metrics::{Sums, Tally};
+pub use network::KppcNetwork;
+pub use state_dict::StateDict;
+pub(super) use state_dict::{Entry, entries};
+pub(super) use stored::{Description, RUN};
+pub(super) use targets::{check_distributions, survey};

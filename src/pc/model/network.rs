@@ -1,0 +1,193 @@
+//! A chain of layers, as a Burn module.
+
+use burn::{
+    data::dataset::Dataset,
+    module::{AutodiffModule, Content, ModuleDisplay, Param},
+    prelude::*,
+    tensor::backend::AutodiffBackend,
+};
+
+use super::{
+    Identity, KppcLayer, Metrics, Tally,
+    burn_module::module_around,
+    forward::{self, Predictor},
+    survey,
+};
+use crate::{
+    Error, Result,
+    batch::{DenseBreeder, Item, Minibatch},
+    cluster::Cluster,
+    error::check_shape,
+    kernel::{Matrices, host},
+    pc::config::{DirectFeedback, KppcNetworkConfig, Output},
+    random::{self, Purpose},
+};
+
+/// Rows in a batch when nothing is learned from it.
+const EVALUATION_BATCH: usize = 500;
+
+mod derived {
+    use super::*;
+
+    #[derive(Module, Debug)]
+    pub struct KppcNetwork<B: Backend> {
+        pub layers: Vec<KppcLayer<B>>,
+        #[module(skip)]
+        pub config: KppcNetworkConfig,
+    }
+}
+
+/// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
+///
+/// Build it from a [`KppcNetworkConfig`] or [from layers](Self::from_layers), and train it with a
+/// [`Trainer`](crate::pc::Trainer).
+#[derive(Clone, Debug)]
+pub struct KppcNetwork<B: Backend> {
+    pub(super) fields: derived::KppcNetwork<B>,
+}
+
+pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
+    (2.0 / (fan_in + fan_out) as f64).sqrt()
+}
+
+impl<B: Backend> KppcNetwork<B> {
+    /// Chains separately built layers. A layer keeps a Ψ that fits, and otherwise gets a new one.
+    pub fn from_layers(layers: Vec<KppcLayer<B>>, direct: DirectFeedback, output: Output) -> Result<Self> {
+        let configs = layers.iter().map(|layer| layer.config().clone()).collect();
+        let config = KppcNetworkConfig::new(configs).with_direct(direct).with_output(output);
+        config.check::<B>().and_then(|()| config.check_skipped_images()).and_then(|()| config.check_memory::<B>(1))?;
+        let network = Self::assemble(layers, &config);
+        network.check_shapes().map(|()| network)
+    }
+
+    pub(super) fn assemble(mut layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+        for (index, layer) in layers.iter_mut().enumerate() {
+            let (own, weight) = (layer.fields.feedback.take(), layer.weight());
+            layer.fields.feedback = config.feedback_shape(index).map(|shape| {
+                own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
+                    let mut generator = random::generator(config.seed, Purpose::Feedback, index as u64);
+                    let deviation = glorot_deviation(shape[0], shape[1]);
+                    let feedback =
+                        Param::from_tensor(random::normal(shape, deviation, &mut generator, &weight.device()));
+                    feedback.set_require_grad(weight.is_require_grad())
+                })
+            });
+        }
+        Self { fields: derived::KppcNetwork { layers, config: config.clone() } }
+    }
+
+    /// The inverse of [`parts`](Self::parts).
+    #[inline(never)]
+    pub(in crate::pc) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(Identity, Matrices<B>)>) -> Self {
+        let mut parts = parts.into_iter();
+        let layers = config.layers.iter().enumerate().map(|(index, layer)| {
+            let count =
+                1 + usize::from(layer.bias_width().is_some()) + usize::from(config.feedback_shape(index).is_some());
+            KppcLayer::from_parts(layer.clone(), parts.by_ref().take(count).collect())
+        });
+        Self { fields: derived::KppcNetwork { layers: layers.collect(), config: config.clone() } }
+    }
+
+    /// W, b and Ψ of each layer in turn, as far as they exist.
+    #[inline(never)]
+    pub(in crate::pc) fn parts(&self) -> Vec<(Identity, Matrices<B>)> {
+        self.layers().iter().flat_map(KppcLayer::parts).collect()
+    }
+
+    /// The network's prediction: logits under a cross-entropy output. It is differentiable on an
+    /// autodiff backend.
+    ///
+    /// # Shapes
+    /// `[batch, d_input]` to `[batch, d_target]`. Any other input panics, as in Burn.
+    pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        forward::forward(self.layers().iter().map(KppcLayer::applied).collect(), input)
+    }
+
+    /// The loss and accuracy of [`forward`](Self::forward) on a data set.
+    pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
+        self.check_shapes()?;
+        let (classifies, device) = (survey(self.config(), dataset)?.accuracy.is_some(), self.device());
+        let breeder = DenseBreeder::new(EVALUATION_BATCH)?;
+        let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
+        match self.measure(&mut batches, classifies, &Cluster::alone())? {
+            metrics if metrics.loss.is_finite() => Ok(metrics),
+            metrics => Err(Error::invalid(
+                "the loss",
+                metrics.loss,
+                "finite: look for NaN or huge values in the data and the weights",
+            )),
+        }
+    }
+
+    /// The means over batches that are known to fit, and over all ranks.
+    #[inline(never)]
+    pub(in crate::pc) fn measure(
+        &self,
+        batches: &mut dyn Iterator<Item = Result<Minibatch<B, 2>>>,
+        classifies: bool,
+        cluster: &Cluster,
+    ) -> Result<Metrics> {
+        let (layers, dtype) =
+            (self.layers().iter().map(KppcLayer::applied).collect(), self.layers()[0].weight().dtype());
+        let mut predictor = Predictor::new(layers, (&self.device(), dtype), false);
+        let mut tally = Tally::new(self.config().output, classifies);
+        for batch in batches {
+            let batch = batch?;
+            tally.add(&predictor.predict(batch.inputs.cast(dtype)), &host::lift(batch.targets.cast(dtype)));
+        }
+        Ok(tally.read(cluster))
+    }
+
+    /// The layers, from the input up.
+    pub fn layers(&self) -> &[KppcLayer<B>] {
+        &self.fields.layers
+    }
+
+    /// The sizes, activations and rules.
+    pub fn config(&self) -> &KppcNetworkConfig {
+        &self.fields.config
+    }
+
+    pub(in crate::pc) fn device(&self) -> B::Device {
+        self.layers()[0].weight().device()
+    }
+
+    pub(in crate::pc) fn check_shapes(&self) -> Result<()> {
+        for (index, layer) in self.layers().iter().enumerate() {
+            layer.check_shapes(index)?;
+            let shapes = [self.config().feedback_shape(index), layer.feedback().map(|feedback| feedback.dims())];
+            let [expected, found] = shapes.map(|shape| shape.map_or(Vec::new(), Vec::from));
+            check_shape(format_args!("the feedback of layer {index}"), &expected, &found)?;
+        }
+        Ok(())
+    }
+
+    fn frozen(mut self) -> Self {
+        self.fields.layers = self.fields.layers.into_iter().map(Module::no_grad).collect();
+        self
+    }
+}
+
+module_around!(KppcNetwork);
+
+impl<B: AutodiffBackend> AutodiffModule<B> for KppcNetwork<B> {
+    type InnerModule = KppcNetwork<B::InnerBackend>;
+
+    fn valid(&self) -> Self::InnerModule {
+        KppcNetwork { fields: self.fields.valid() }
+    }
+
+    fn from_inner(network: Self::InnerModule) -> Self {
+        Self { fields: AutodiffModule::from_inner(network.fields) }
+    }
+}
+
+impl<B: Backend> ModuleDisplay for KppcNetwork<B> {
+    fn custom_content(&self, content: Content) -> Option<Content> {
+        content
+            .add("direct", &self.config().direct.to_string())
+            .add("output", &self.config().output.to_string())
+            .add("layers", &self.fields.layers)
+            .optional()
+    }
+}

@@ -1,0 +1,61 @@
+//! Whether targets suit a network's output, and how well a constant would predict them.
+
+use burn::data::dataset::Dataset;
+
+use super::Metrics;
+use crate::{
+    Error, Result,
+    batch::{self, Item},
+    error::{check_positive, check_shape},
+    pc::config::{KppcNetworkConfig, Output},
+};
+
+/// A data set is judged by this many samples, spread evenly.
+const SURVEYED: usize = 1024;
+/// How far a row's sum may be from 1. It lets through probabilities that were rounded to two digits.
+const SLACK: f64 = 0.02;
+
+/// Cross-entropy has no minimum for any other target, so the logits would grow without end.
+pub(in crate::pc) fn check_distributions<T: Copy + Into<f64>>(
+    values: &[T],
+    width: usize,
+    name: impl Fn(usize) -> String,
+) -> Result<()> {
+    for (index, row) in values.chunks(width).enumerate() {
+        let (sum, least) =
+            row.iter().fold((0.0, 0.0f64), |(sum, least), &value| (sum + value.into(), least.min(value.into())));
+        if (sum - 1.0).abs() > SLACK || least < -SLACK {
+            let found = if least < -SLACK { format!("as low as {least}") } else { format!("{sum} in sum") };
+            let requirement = "a distribution under the cross-entropy output: not negative, and 1 in sum. For several labels or for other numbers, choose the squared output (`Output::Squared`)";
+            return Err(Error::invalid(name(index), found, requirement));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that a data set fits a network, and gives the metrics of the best constant prediction.
+pub(in crate::pc) fn survey<I: Item>(
+    config: &KppcNetworkConfig,
+    dataset: &(impl Dataset<I> + ?Sized),
+) -> Result<Metrics> {
+    check_positive("the number of samples", dataset.len())?;
+    let (first, count, width) = (batch::fetch(dataset, 0)?, dataset.len().min(SURVEYED), config.d_target());
+    check_shape("a flattened sample", &[config.layers[0].d_input], &[first.sample().width()])?;
+    let (mut means, mut square) = (vec![0.0; width], 0.0);
+    // The offset keeps a data set whose classes take turns from showing only one of them.
+    for index in (0..count).map(|at| at * dataset.len() / count + at * at / 7 % (dataset.len() / count)) {
+        let target = batch::fetch(dataset, index)?.target().to_vec();
+        check_shape("a target", &[width], &[target.len()])?;
+        if config.output == Output::CrossEntropy {
+            check_distributions(&target, width, |_| format!("the target of sample {index}"))?;
+        }
+        means.iter_mut().zip(&target).for_each(|(mean, value)| *mean += value / count as f64);
+        square += target.iter().map(|value| value * value / count as f64).sum::<f64>();
+    }
+    let loss = match config.output {
+        Output::CrossEntropy => means.iter().filter(|&&share| share > 0.0).map(|share| -share * share.ln()).sum(),
+        Output::Squared => 0.5 * (square - means.iter().map(|mean| mean * mean).sum::<f64>()),
+    };
+    let classifies = config.output == Output::CrossEntropy || first.target().class_index().is_some();
+    Ok(Metrics { loss, accuracy: classifies.then(|| means.iter().copied().fold(0.0, f64::max)) })
+}

@@ -1,0 +1,30 @@
+//! The numbers that a plan reads anew in each run, so that one plan serves a whole fit.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::pc) enum Setting {
+    /// `1 / (B β)`, which turns a sum over the batch into a gradient.
+    PerSample,
+    /// β
+    Nudge,
+    /// The step size of this state.
+    InferenceRate(usize),
+    /// That of the plain rule in this layer.
+    DirectRate(usize),
+    Momentum,
+    /// The Lagrangian's ρ and α.
+    Penalty,
+    MultiplierRate,
+}
+
+impl Setting {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::PerSample => "1/B",
+            Self::Nudge => "β",
+            Self::InferenceRate(_) | Self::DirectRate(_) => "rate",
+            Self::Momentum => "momentum",
+            Self::Penalty => "ρ",
+            Self::MultiplierRate => "α",
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Direct Kolen-Pollack predictive coding, with a gated signal that goes through the weights' own optimiser.
+
+use std::ops::Range;
+
+use super::{Net, Style, learning, rule::Rule};
+use crate::{
+    kernel::{Onto, Scalar, Slot},
+    pc::plan::{Draft, Name, Setting},
+};
+
+pub(super) struct Gated;
+
+impl Rule for Gated {
+    /// W descends `−aᵀ (f′(z) ⊙ e_L Ψ) / B`.
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, layers: Range<usize>) {
+        let gradient = |layer: usize| {
+            let state = &net.states[layer + 1];
+            let signal = plan.temporary(Name("signal", layer + 1), plan.shape(state.z));
+            plan.product(signal, Onto::Zero, Scalar::ONE, net.output_error(), net.feedback(layer));
+            plan.set(signal, signal.gated(state.slope));
+            learning::direct_gradient(plan, net, style, layer, signal)
+        };
+        let gradients = layers.filter_map(gradient).collect();
+        learning::descend(plan, style, gradients);
+    }
+
+    /// `−e_Lᵀ a / B`
+    fn feedback_gradient(&self, plan: &mut Draft<'_>, net: &Net, layer: usize, out: Slot) {
+        let per_sample = plan.setting(Setting::PerSample);
+        plan.product(out, Onto::Zero, -per_sample, net.output_error().t(), net.states[layer + 1].a);
+    }
+}

@@ -1,0 +1,266 @@
+//! A network as the rules see it: a slot for each symbol of the equations.
+
+use crate::{
+    Error, Result,
+    kernel::{Nonlinearity, Shape, Slot},
+    pc::{
+        config::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig, Output},
+        maps::{self, Map, Wiring},
+        plan::{Facts, Name, Slots},
+    },
+};
+
+#[derive(Clone, Debug)]
+pub(in crate::pc) struct Net {
+    /// From the input to the output.
+    pub states: Vec<State>,
+    /// Layer `l` predicts state `l + 1` from state `l`.
+    pub layers: Vec<Layer>,
+    /// W, b and Ψ of each layer in turn, as far as they exist.
+    pub parameters: Vec<Parameter>,
+    pub direct: DirectFeedback,
+    pub output: Output,
+    /// The output as it was clamped. It has a value only while the output is nudged.
+    pub true_target: Slot,
+    /// The gradient of the mean output loss by the input.
+    pub input_gradient: Slot,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::pc) struct State {
+    pub z: Slot,
+    pub f: Nonlinearity,
+    /// `f(z)`. Under the identity it is `z` itself.
+    pub a: Slot,
+    /// `f′(z)`, unless that is 1.
+    pub slope: Option<Slot>,
+    /// How far the state moved in the last settling step, and so its velocity.
+    pub step: Slot,
+    /// How far `a` moved then.
+    pub change: Slot,
+    /// 1 where the state may move, and 0 where it is clamped. Without a value, all of it may.
+    pub free: Slot,
+    /// Under fixed predictions, how far the state lies from `z`.
+    pub offset: Slot,
+    /// The layers that add this state to their predictions.
+    pub skips: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::pc) struct Layer {
+    pub config: KppcLayerConfig,
+    pub wiring: Wiring,
+    pub parameters: std::ops::Range<usize>,
+    /// The state that is added to the prediction.
+    pub skipped: Option<usize>,
+    /// μ
+    pub prediction: Slot,
+    /// `z − μ`, or what stands for it at the output.
+    pub gap: Slot,
+    /// e. It is the gap itself, unless predictions are fixed.
+    pub error: Slot,
+    /// λ
+    pub multiplier: Slot,
+    /// δ, the error of the readout of the state that the layer predicts.
+    pub readout_error: Slot,
+    /// μ as a user asks for it, which no rule reads.
+    pub preview: Slot,
+    /// What diagnostics compare: the gradient of W by direct feedback, and by backprop.
+    pub direct_gradient: Slot,
+    pub exact_gradient: Slot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::pc) enum Part {
+    Weight,
+    Bias,
+    Feedback,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::pc) struct Parameter {
+    /// Its place in [`Net::parameters`].
+    pub number: usize,
+    pub layer: usize,
+    pub part: Part,
+    pub value: Slot,
+    /// Where a gradient waits that is not used at once.
+    pub gradient: Slot,
+    pub moments: [Slot; 2],
+}
+
+/// The settings that decide which operations a plan has, rather than only its numbers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::pc) struct Style {
+    /// For each parameter, whether it learns, and whether its optimiser has moments.
+    pub learns: Vec<bool>,
+    pub has_moments: Vec<bool>,
+    pub has_momentum: bool,
+    pub has_multipliers: bool,
+    /// Whether other ranks hold the rest of the batch.
+    pub is_spread: bool,
+    /// Whether every gradient is kept to be looked at.
+    pub keeps_gradients: bool,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Weight, Self::Bias, Self::Feedback];
+
+    /// Those of the value, of its gradient and of its two moments.
+    pub fn symbols(self) -> [&'static str; 4] {
+        match self {
+            Self::Weight => ["W", "∇W", "mW", "vW"],
+            Self::Bias => ["b", "∇b", "mb", "vb"],
+            Self::Feedback => ["Ψ", "∇Ψ", "mΨ", "vΨ"],
+        }
+    }
+
+    /// The shape of this part of a layer as a matrix, if it has one.
+    pub fn dims(self, config: &KppcNetworkConfig, layer: usize) -> Option<[usize; 2]> {
+        match self {
+            Self::Weight => Some(config.layers[layer].weight_shape()),
+            Self::Bias => config.layers[layer].bias_width().map(|width| [1, width]),
+            Self::Feedback => config.feedback_shape(layer),
+        }
+    }
+}
+
+impl Net {
+    pub fn new(config: &KppcNetworkConfig, slots: &mut Slots) -> Self {
+        let (sizes, depth) = (config.sizes(), config.layers.len());
+        let mut net = Self {
+            states: sizes.iter().enumerate().map(|(index, &width)| State::new(config, index, width, slots)).collect(),
+            layers: Vec::new(),
+            parameters: Vec::new(),
+            direct: config.direct,
+            output: config.output,
+            true_target: slots.named(Name("y", depth), Shape::batch(sizes[depth])),
+            input_gradient: slots.named(Name("∇z", 0), Shape::batch(sizes[0])),
+        };
+        (0..depth).for_each(|layer| net.add_layer(config, layer, slots));
+        net
+    }
+
+    fn add_layer(&mut self, network: &KppcNetworkConfig, layer: usize, slots: &mut Slots) {
+        let (config, first) = (&network.layers[layer], self.parameters.len());
+        for (part, dims) in Part::ALL.into_iter().filter_map(|part| Some((part, part.dims(network, layer)?))) {
+            // Ψ has the number of the state that it reaches.
+            let index = layer + usize::from(part == Part::Feedback);
+            let [value, gradient, moments @ ..] =
+                part.symbols().map(|symbol| slots.named(Name(symbol, index), Shape::fixed(dims)));
+            self.parameters.push(Parameter { number: self.parameters.len(), layer, part, value, gradient, moments });
+        }
+        let [direct_gradient, exact_gradient] = ["∇W direct", "∇W exact"]
+            .map(|symbol| slots.named(Name(symbol, layer), Shape::fixed(config.weight_shape())));
+        let mut above = |symbol: &'static str, width: usize| slots.named(Name(symbol, layer + 1), Shape::batch(width));
+        let wiring = Wiring {
+            layer,
+            input: self.states[layer].a,
+            weight: self.parameters[first].value,
+            bias: config.bias_width().map(|_| self.parameters[first + 1].value),
+            scale: config.scale,
+            trace: maps::of(&config.kind).trace_width().map(|width| above("switches", width)),
+        };
+        let [prediction, error, multiplier, preview] =
+            ["μ", "e", "λ", "μ"].map(|symbol| above(symbol, config.d_output));
+        let is_fixed = network.direct == DirectFeedback::Primed && layer + 1 < network.layers.len();
+        let skipped = config.skip.map(|skip| layer + 1 - skip);
+        skipped.into_iter().for_each(|source| self.states[source].skips.push(layer));
+        self.layers.push(Layer {
+            config: config.clone(),
+            wiring,
+            parameters: first..self.parameters.len(),
+            skipped,
+            prediction,
+            gap: if is_fixed { above("gap", config.d_output) } else { error },
+            error,
+            multiplier,
+            readout_error: above("δ", network.d_target()),
+            preview,
+            direct_gradient,
+            exact_gradient,
+        });
+    }
+
+    /// L
+    pub fn depth(&self) -> usize {
+        self.layers.len()
+    }
+
+    /// Whether this layer predicts a hidden state.
+    pub fn is_hidden(&self, layer: usize) -> bool {
+        layer + 1 < self.depth()
+    }
+
+    /// y
+    pub fn target(&self) -> Slot {
+        self.states[self.depth()].z
+    }
+
+    /// `e_L`
+    pub fn output_error(&self) -> Slot {
+        self.layers[self.depth() - 1].error
+    }
+
+    pub fn parameters_of(&self, layer: usize) -> &[Parameter] {
+        &self.parameters[self.layers[layer].parameters.clone()]
+    }
+
+    pub fn parameter(&self, layer: usize, part: Part) -> Option<Parameter> {
+        self.parameters_of(layer).iter().copied().find(|parameter| parameter.part == part)
+    }
+
+    /// Ψ of the state that this hidden layer predicts.
+    pub fn feedback(&self, layer: usize) -> Slot {
+        self.parameter(layer, Part::Feedback).expect("hidden layers have Ψ under a direct rule").value
+    }
+
+    /// The layers whose errors a state has a part in.
+    pub fn layers_around(&self, state: usize) -> impl Iterator<Item = usize> {
+        (state.saturating_sub(1)..self.depth().min(state + 1)).chain(self.states[state].skips.iter().copied())
+    }
+
+    /// The states that a layer predicts from.
+    pub fn inputs(&self, layer: usize) -> impl Iterator<Item = usize> {
+        [layer].into_iter().chain(self.layers[layer].skipped)
+    }
+
+    pub fn is_clamped(&self, facts: &Facts, state: usize) -> bool {
+        facts.is_zero(self.states[state].free)
+    }
+
+    pub fn require_states(&self, facts: &Facts, states: impl IntoIterator<Item = usize>) -> Result<()> {
+        match states.into_iter().find(|&state| !facts.has(self.states[state].z)) {
+            Some(state) => {
+                Err(Error::NotReady { what: format!("state {state}"), remedy: "clamp it, or call `initialize`" })
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn require_errors(&self, facts: &Facts, layers: impl IntoIterator<Item = usize>) -> Result<()> {
+        match layers.into_iter().find(|&layer| !facts.has(self.layers[layer].error)) {
+            Some(layer) => {
+                Err(Error::NotReady { what: format!("the error of layer {layer}"), remedy: "call `compute_errors`" })
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl State {
+    fn new(config: &KppcNetworkConfig, index: usize, width: usize, slots: &mut Slots) -> Self {
+        let f = config.layers.get(index).map_or(Nonlinearity::IDENTITY, KppcLayerConfig::nonlinearity);
+        let mut slot = |symbol: &'static str| slots.named(Name(symbol, index), Shape::batch(width));
+        let [z, step, free, offset] = ["z", "Δz", "free", "offset"].map(&mut slot);
+        let (a, slope, change) =
+            if f == Nonlinearity::IDENTITY { (z, None, step) } else { (slot("a"), Some(slot("f′")), slot("Δa")) };
+        Self { z, f, a, slope, step, change, free, offset, skips: Vec::new() }
+    }
+}
+
+impl Layer {
+    pub fn map(&self) -> &dyn Map {
+        maps::of(&self.config.kind)
+    }
+}

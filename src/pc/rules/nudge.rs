@@ -1,0 +1,22 @@
+//! Nudging: a target that lies only part of the way from the prediction.
+
+use super::{Net, states};
+use crate::pc::plan::{Draft, Setting};
+
+/// `y ← y + (β − 1) e_L`, once.
+pub(super) fn nudge(plan: &mut Draft<'_>, net: &Net) {
+    if !plan.facts().has(net.true_target) {
+        let (y, error, beta) = (net.target(), net.output_error(), plan.setting(Setting::Nudge));
+        plan.set(net.true_target, y);
+        plan.set(y, y - error + beta * error);
+        states::replaced(plan, net, net.depth());
+    }
+}
+
+pub(super) fn undo(plan: &mut Draft<'_>, net: &Net) {
+    if plan.facts().has(net.true_target) {
+        plan.set(net.target(), net.true_target);
+        plan.forget(net.true_target);
+        states::replaced(plan, net, net.depth());
+    }
+}

@@ -1,0 +1,174 @@
+//! The phases that steps are made of.
+
+use std::ops::Range;
+
+use super::{
+    Net, Style, backprop, energy,
+    gated::Gated,
+    lagrangian, learning, nudge,
+    plain::Plain,
+    primed::Primed,
+    rule::{Rule, Standard},
+    states,
+};
+use crate::{
+    Result,
+    pc::{
+        config::DirectFeedback,
+        maps::Wiring,
+        plan::{Draft, Name, Sum},
+    },
+};
+
+/// A range is of layers, except where it says states.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::pc) enum Phase {
+    /// This state, error or mask has been written from outside.
+    GivenState(usize),
+    GivenError(usize),
+    GivenMask(usize),
+    /// All parameters have.
+    GivenParameters,
+    /// The gradient of the parameter with this number has, and is to be descended by [`Descend`](Self::Descend).
+    GivenGradient(usize),
+    /// Of states.
+    Clamp(usize),
+    Unclamp(Range<usize>),
+    Reset(Range<usize>),
+    UpdateStates(Range<usize>),
+    /// Moves the states from the top down. Each error follows its own state and not those below, so it is
+    /// left as the sweep passed it. The gradients that it takes are for [`Descend`](Self::Descend).
+    Sweep {
+        takes_gradients: bool,
+    },
+    Initialize(Range<usize>),
+    Predict(Range<usize>),
+    Errors(Range<usize>),
+    Nudge,
+    Direct(Range<usize>),
+    Multipliers(Range<usize>),
+    UpdateWeights(Range<usize>),
+    /// Steps down the gradients of the parameters with these numbers.
+    Descend(Vec<usize>),
+    /// These three change nothing that a rule reads.
+    Preview(usize),
+    Gradients(Range<usize>),
+    Backpropagate,
+}
+
+fn rule(direct: DirectFeedback) -> &'static dyn Rule {
+    match direct {
+        DirectFeedback::Gated => &Gated,
+        DirectFeedback::Plain => &Plain,
+        DirectFeedback::Primed => &Primed,
+        DirectFeedback::None => &Standard,
+    }
+}
+
+impl Phase {
+    /// Appends the phase to a plan, or says what it lacks.
+    pub(super) fn append(&self, plan: &mut Draft<'_>, net: &Net, style: &Style) -> Result<()> {
+        self.check(plan, net)?;
+        let (rule, last) = (rule(net.direct), net.depth() - 1);
+        let hidden = |layers: Range<usize>| layers.start.min(last)..layers.end.min(last);
+        match self.clone() {
+            Self::GivenState(state) => {
+                plan.given(net.states[state].z);
+                states::replaced(plan, net, state);
+                (state > last).then(|| plan.forget(net.true_target));
+            }
+            Self::GivenError(layer) => plan.given(net.layers[layer].error),
+            Self::GivenMask(state) => plan.given(net.states[state].free),
+            Self::GivenParameters => net.parameters.iter().for_each(|parameter| plan.given(parameter.value)),
+            Self::GivenGradient(number) => {
+                plan.given(net.parameters[number].gradient);
+                plan.mark_batch_mean(net.parameters[number].gradient, true);
+            }
+            Self::Clamp(state) => plan.set(net.states[state].free, Sum::default()),
+            Self::Unclamp(states) => states.for_each(|state| plan.forget(net.states[state].free)),
+            Self::Reset(states) => states.for_each(|state| states::reset(plan, net, state)),
+            Self::UpdateStates(states) => {
+                let free: Vec<usize> = states.filter(|&state| !net.is_clamped(plan.facts(), state)).collect();
+                free.into_iter().for_each(|state| states::settle(plan, net, style, rule, state));
+            }
+            Self::Sweep { takes_gradients } => {
+                for state in (0..=net.depth()).rev() {
+                    let below = state.saturating_sub(1)..state;
+                    if !net.is_clamped(plan.facts(), state) {
+                        states::settle(plan, net, style, rule, state);
+                        below.clone().for_each(|layer| energy::error(plan, net, layer));
+                    }
+                    below
+                        .filter(|_| takes_gradients)
+                        .for_each(|layer| drop(learning::gradients(plan, net, style, rule, layer, true)));
+                }
+            }
+            Self::Initialize(layers) => {
+                layers.contains(&last).then(|| nudge::undo(plan, net));
+                layers.for_each(|layer| states::initialize(plan, net, layer));
+            }
+            Self::Predict(layers) => layers.for_each(|layer| _ = energy::predict(plan, net, layer)),
+            Self::Errors(layers) => layers.for_each(|layer| energy::error(plan, net, layer)),
+            Self::Nudge => nudge::nudge(plan, net),
+            Self::Direct(layers) => rule.direct(plan, net, style, hidden(layers)),
+            Self::Multipliers(layers) => hidden(layers).for_each(|layer| lagrangian::gather(plan, net, layer)),
+            Self::UpdateWeights(layers) => {
+                let gradients =
+                    layers.flat_map(|layer| learning::gradients(plan, net, style, rule, layer, style.keeps_gradients));
+                let gradients = gradients.collect();
+                learning::descend(plan, style, gradients);
+            }
+            Self::Descend(numbers) => {
+                let learning =
+                    numbers.into_iter().filter(|&number| style.learns[number]).map(|number| net.parameters[number]);
+                learning::descend(plan, style, learning.map(|parameter| (parameter, parameter.gradient)).collect());
+            }
+            Self::Preview(layer) => {
+                let own = &net.layers[layer];
+                let trace =
+                    own.wiring.trace.map(|trace| plan.temporary(Name("switches", layer + 1), plan.shape(trace)));
+                energy::predict_into(plan, net, Wiring { trace, ..own.wiring }, own.preview);
+            }
+            Self::Gradients(layers) => {
+                for layer in layers {
+                    let gradients = learning::gradients(plan, net, style, rule, layer, true);
+                    gradients.into_iter().for_each(|(_, gradient)| plan.mark_batch_mean(gradient, false));
+                }
+            }
+            Self::Backpropagate => backprop::backpropagate(plan, net, style),
+        }
+        Ok(())
+    }
+
+    fn check(&self, plan: &Draft<'_>, net: &Net) -> Result<()> {
+        let (facts, last) = (plan.facts(), net.depth() - 1);
+        let inputs = |layers: Range<usize>| layers.flat_map(|layer| net.inputs(layer));
+        let fed_back = (net.direct != DirectFeedback::None).then_some(last);
+        match self.clone() {
+            Self::Initialize(layers) => {
+                net.require_states(facts, inputs(layers.clone()).filter(|&state| state <= layers.start))
+            }
+            Self::Predict(layers) => net.require_states(facts, inputs(layers)),
+            Self::Preview(layer) => net.require_states(facts, net.inputs(layer)),
+            Self::Errors(layers) => {
+                net.require_states(facts, inputs(layers.clone()).chain(layers.map(|layer| layer + 1)))
+            }
+            Self::GivenError(layer) => net.require_errors(facts, [layer]),
+            Self::UpdateStates(states) => {
+                let free = states.filter(|&state| !net.is_clamped(facts, state));
+                net.require_states(facts, free.clone())?;
+                net.require_errors(facts, free.flat_map(|state| net.layers_around(state)))
+            }
+            Self::Direct(layers) if fed_back.is_some() && layers.start < layers.end.min(last) => {
+                net.require_states(facts, layers.start..=layers.end.min(last))?;
+                net.require_errors(
+                    facts,
+                    layers.filter(|&layer| net.layers[layer].wiring.trace.is_some()).chain(fed_back),
+                )
+            }
+            Self::Multipliers(layers) => net.require_errors(facts, layers.filter(|&layer| net.is_hidden(layer))),
+            Self::UpdateWeights(layers) | Self::Gradients(layers) => net.require_errors(facts, layers.chain(fed_back)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Direct Kolen-Pollack predictive coding, with a bare step along the direct signal.
+
+use std::ops::Range;
+
+use super::{Net, Style, energy, learning, rule::Rule};
+use crate::{
+    kernel::{Onto, Scalar, Shape, Slot},
+    pc::plan::{Draft, Freshness, Name, Setting},
+};
+
+pub(super) struct Plain;
+
+impl Rule for Plain {
+    /// `W += rate · aᵀ (e_L Ψ) / B`
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, layers: Range<usize>) {
+        let learning = layers.filter(|&layer| style.learns[net.parameters_of(layer)[0].number]);
+        let d_target = plan.shape(net.target()).columns;
+        let (thin, others): (Vec<usize>, Vec<usize>) = learning.partition(|&layer| {
+            let config = &net.layers[layer].config;
+            config.is_bare_dense() && 2 * d_target < config.d_output && !style.keeps_gradients
+        });
+        let factors: Vec<Slot> = thin.iter().map(|&layer| factor(plan, net, layer)).collect();
+        let gradient = |layer: usize| {
+            let signal = plan.temporary(Name("signal", layer + 1), plan.shape(net.states[layer + 1].z));
+            plan.product(signal, Onto::Zero, Scalar::ONE, net.output_error(), net.feedback(layer));
+            learning::direct_gradient(plan, net, style, layer, signal)
+        };
+        for (weight, gradient) in others.into_iter().filter_map(gradient).collect::<Vec<_>>() {
+            let rate = plan.setting(Setting::DirectRate(weight.layer));
+            plan.set(weight.value, weight.value - rate * gradient);
+        }
+        thin.into_iter().zip(factors).for_each(|(layer, factor)| step_by_factor(plan, net, layer, factor));
+    }
+
+    /// `−e_Lᵀ z / B`
+    fn feedback_gradient(&self, plan: &mut Draft<'_>, net: &Net, layer: usize, out: Slot) {
+        let per_sample = plan.setting(Setting::PerSample);
+        plan.product(out, Onto::Zero, -per_sample, net.output_error().t(), net.states[layer + 1].z);
+    }
+}
+
+/// `G = aᵀ e_L / B`. The step has the rank of the target, so it needs no full-size product.
+fn factor(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
+    let shape = Shape::fixed([net.layers[layer].config.d_input, plan.shape(net.target()).columns]);
+    let (factor, per_sample) = (plan.temporary(Name("G", layer), shape), plan.setting(Setting::PerSample));
+    plan.product(factor, Onto::Zero, per_sample, net.states[layer].a.t(), net.output_error());
+    factor
+}
+
+/// `W += rate · G Ψ`, and so `e −= rate · (a G) Ψ`.
+fn step_by_factor(plan: &mut Draft<'_>, net: &Net, layer: usize, factor: Slot) {
+    let (own, rate) = (&net.layers[layer], plan.setting(Setting::DirectRate(layer)));
+    let error_can_follow = plan.freshness(own.error) == Freshness::Fresh;
+    plan.product(own.wiring.weight, Onto::Itself, rate, factor, net.feedback(layer));
+    if error_can_follow {
+        let projection = plan.temporary(Name("aG", layer), plan.shape(net.target()));
+        plan.product(projection, Onto::Zero, Scalar::ONE, own.wiring.input, factor);
+        plan.product(own.error, Onto::Itself, -rate, projection, net.feedback(layer));
+        energy::gap_is_fresh(plan, net, layer);
+    }
+}

@@ -1,0 +1,111 @@
+//! Plans for sequences of phases, each made once.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{Net, Phase, Style};
+use crate::{
+    Result,
+    kernel::Shape,
+    pc::{
+        config::KppcNetworkConfig,
+        plan::{Draft, Facts, Plan, Slots},
+    },
+};
+
+/// A schedule that keeps finding new facts starts afresh after so many.
+const MOST_SITUATIONS: usize = 4096;
+
+/// Some facts, and for each sequence of phases that has started from them, its plan and where it leads.
+#[derive(Clone, Debug)]
+struct Situation {
+    facts: Arc<Facts>,
+    plans: HashMap<Vec<Phase>, (Arc<Plan>, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::pc) struct Planner {
+    net: Arc<Net>,
+    style: Style,
+    slots: Slots,
+    situations: Vec<Situation>,
+    numbers: HashMap<Arc<Facts>, usize>,
+    now: usize,
+}
+
+impl Planner {
+    pub fn new(config: &KppcNetworkConfig) -> Self {
+        let mut slots = Slots::default();
+        let net = Arc::new(Net::new(config, &mut slots));
+        let all = vec![true; net.parameters.len()];
+        let style = Style { learns: all.clone(), has_moments: all, ..Style::default() };
+        let mut planner = Self { net, style, slots, situations: Vec::new(), numbers: HashMap::new(), now: 0 };
+        planner.number(Facts::default());
+        planner
+    }
+
+    pub fn net(&self) -> &Arc<Net> {
+        &self.net
+    }
+
+    pub fn shapes(&self) -> &[Shape] {
+        self.slots.shapes()
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.situations[self.now].facts
+    }
+
+    pub fn style(&self) -> &Style {
+        &self.style
+    }
+
+    pub fn set_style(&mut self, style: Style) {
+        if style != self.style {
+            self.style = style;
+            self.forget_plans();
+        }
+    }
+
+    /// The plan for these phases. The facts are then those that hold once it has run. After an error they are as they were.
+    pub fn advance(&mut self, phases: &[Phase]) -> Result<Arc<Plan>> {
+        if !self.situations[self.now].plans.contains_key(phases) {
+            if self.situations.len() >= MOST_SITUATIONS {
+                self.forget_plans();
+            }
+            let (plan, facts) = self.draft(phases)?.finish();
+            let next = self.number(facts);
+            self.situations[self.now].plans.insert(phases.to_vec(), (Arc::new(plan), next));
+        }
+        let (plan, next) = self.situations[self.now].plans[phases].clone();
+        self.now = next;
+        Ok(plan)
+    }
+
+    /// [`advance`](Self::advance), with the plan's stages as text.
+    pub fn list(&mut self, phases: &[Phase]) -> Result<Vec<String>> {
+        let (stages, facts) = self.draft(phases)?.list();
+        self.now = self.number(facts);
+        Ok(stages)
+    }
+
+    fn draft(&mut self, phases: &[Phase]) -> Result<Draft<'_>> {
+        let facts = self.facts().clone();
+        let mut draft = Draft::new(&mut self.slots, facts, self.style.is_spread);
+        phases.iter().try_for_each(|phase| phase.append(&mut draft, &self.net, &self.style))?;
+        Ok(draft)
+    }
+
+    fn number(&mut self, facts: Facts) -> usize {
+        *self.numbers.entry(Arc::new(facts)).or_insert_with_key(|facts| {
+            self.situations.push(Situation { facts: facts.clone(), plans: HashMap::new() });
+            self.situations.len() - 1
+        })
+    }
+
+    pub fn forget_plans(&mut self) {
+        let facts = self.facts().clone();
+        self.situations.clear();
+        self.numbers.clear();
+        self.now = self.number(facts);
+    }
+}

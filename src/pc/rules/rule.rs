@@ -1,0 +1,24 @@
+//! What sets one rule apart from another.
+
+use std::ops::Range;
+
+use super::{Net, Style, energy};
+use crate::{kernel::Slot, pc::plan::Draft};
+
+/// The defaults are standard predictive coding.
+pub(super) trait Rule {
+    /// Brings the output's error to these hidden layers, before the states settle.
+    fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _style: &Style, _layers: Range<usize>) {}
+
+    /// Moves a state by its `step`.
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, state: usize) {
+        energy::advance(plan, net, state);
+    }
+
+    /// `out ← ∇Ψ` of a hidden layer.
+    fn feedback_gradient(&self, _plan: &mut Draft<'_>, _net: &Net, _layer: usize, _out: Slot) {}
+}
+
+pub(super) struct Standard;
+
+impl Rule for Standard {}

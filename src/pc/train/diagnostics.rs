@@ -1,0 +1,74 @@
+//! What a training step does in each layer.
+
+use burn::prelude::*;
+
+use super::{
+    engine::{Engine, Standing},
+    readings, step,
+};
+use crate::{
+    Result,
+    cluster::Cluster,
+    kernel::{self, Buffer, Slot},
+    pc::rules::Phase,
+};
+
+/// One layer's part in a training step.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// Its share of the energy when settling ends.
+    pub energy: f64,
+    /// The root mean square of its error: when settling starts, and after each step.
+    pub error_sizes: Vec<f64>,
+    /// The angle in degrees between backprop's gradient of W and that of the learning phase. `None`
+    /// where either is zero, as it is until the error has reached the layer.
+    pub angle: Option<f64>,
+    /// The same for the gradient of direct feedback.
+    pub direct_angle: Option<f64>,
+}
+
+/// Takes a step on this copy of an engine.
+#[inline(never)]
+pub(super) fn diagnose<B: Backend>(
+    mut engine: Engine<B>,
+    input: Tensor<B, 2>,
+    target: Tensor<B, 2>,
+) -> Result<Vec<Diagnosis>> {
+    engine.set_cluster(Cluster::alone());
+    engine.restyle(true);
+    let batch = step::admit(&mut engine, input, target)?.expect("only a rank of several may have an empty batch");
+    step::present(&mut engine, batch, Standing::Real, &mut Buffer::default())?;
+    engine.run(&[Phase::Backpropagate])?;
+
+    let (net, mut sizes) = (engine.net().clone(), Vec::new());
+    let values = |engine: &Engine<B>, slot: Slot| {
+        engine.facts().has(slot).then(|| kernel::to_f64s(engine.get(slot))).unwrap_or_default()
+    };
+    let mut observe = |now: &Engine<B>| {
+        let size = |error: Vec<f64>| (dot(&error, &error) / error.len() as f64).sqrt();
+        sizes.push(net.layers.iter().map(|layer| size(values(now, layer.error))).collect::<Vec<f64>>());
+        Ok(())
+    };
+    step::learn(&mut engine, Some(&mut observe))?;
+    step::energy(&engine, 0..net.depth())?;
+    let diagnosis = |(layer, energy): (usize, f64)| {
+        let exact = values(&engine, net.layers[layer].exact_gradient);
+        Diagnosis {
+            energy,
+            error_sizes: sizes.iter().map(|step| step[layer]).collect(),
+            angle: angle(&values(&engine, net.parameters_of(layer)[0].gradient), &exact),
+            direct_angle: angle(&values(&engine, net.layers[layer].direct_gradient), &exact),
+        }
+    };
+    Ok(readings::energies(&engine, 0..net.depth())?.into_iter().enumerate().map(diagnosis).collect())
+}
+
+fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(left, right)| left * right).sum()
+}
+
+fn angle(left: &[f64], right: &[f64]) -> Option<f64> {
+    let cosine = dot(left, right) / (dot(left, left).sqrt() * dot(right, right).sqrt());
+    cosine.is_finite().then(|| cosine.clamp(-1.0, 1.0).acos().to_degrees())
+}

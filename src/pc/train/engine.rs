@@ -1,0 +1,301 @@
+//! The owner of the parameters, the plans and the arena. It runs phases, and knows none of them.
+
+use std::sync::Arc;
+
+use burn::prelude::*;
+
+use super::settings::Settings;
+use crate::{
+    Result,
+    cluster::{Cluster, Shard},
+    kernel::{Arena, Buffer, Descent, Frame, Kernels, Matrices, Slot},
+    optimizer::Parameter,
+    pc::{
+        config::KppcNetworkConfig,
+        model::{Identity, KppcNetwork},
+        plan::{Facts, Plan},
+        rules::{Net, Phase, Planner, Style},
+    },
+};
+
+#[derive(Clone)]
+pub(super) struct Engine<B: Backend> {
+    config: KppcNetworkConfig,
+    identities: Vec<Identity>,
+    /// For each parameter, the updates that its moments have seen.
+    updates: Vec<u64>,
+    settings: Settings,
+    cluster: Cluster,
+    planner: Planner,
+    arena: Arena<B>,
+    pub batch: Batch,
+    pub counts: Counts,
+    /// The most rows that are known to fit the memory limit.
+    rows_that_fit: usize,
+    /// Kept from run to run, so that a step allocates neither.
+    scalars: Vec<f64>,
+    descents: Vec<Descent>,
+}
+
+/// What there is to know about the present batch, beside its slots.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Batch {
+    /// Of the states that have values.
+    pub rows: usize,
+    pub standing: Standing,
+    /// Of the last nudge.
+    pub beta: f64,
+    /// Whether settling has stopped before the update of λ, since learning uses λ from before it.
+    pub owes_multipliers: bool,
+    /// Whether it has counted as a step.
+    pub is_counted: bool,
+}
+
+/// What this rank's batch counts for among the ranks. All must take each step, so one that has no batch takes a stand-in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Standing {
+    #[default]
+    Real,
+    Empty,
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(super) struct Counts {
+    pub steps_taken: u64,
+    /// The nudges so far, by which each draws its sign.
+    pub nudges: u64,
+}
+
+impl<B: Backend> Engine<B> {
+    /// For a network that has been checked.
+    #[inline(never)]
+    pub fn new(network: &KppcNetwork<B>) -> Self {
+        let (config, parts) = (network.config().clone(), network.parts());
+        let mut engine = Self {
+            identities: Vec::new(),
+            updates: vec![0; parts.len()],
+            settings: Settings::recommended(&config),
+            cluster: Cluster::alone(),
+            planner: Planner::new(&config),
+            arena: Arena::new(&network.device(), parts[0].1.dtype()),
+            batch: Batch::default(),
+            counts: Counts::default(),
+            rows_that_fit: 0,
+            scalars: Vec::new(),
+            descents: Vec::new(),
+            config,
+        };
+        engine.set_parts(parts);
+        engine
+    }
+
+    pub fn config(&self) -> &KppcNetworkConfig {
+        &self.config
+    }
+
+    pub fn net(&self) -> &Arc<Net> {
+        self.planner.net()
+    }
+
+    pub fn facts(&self) -> &Facts {
+        self.planner.facts()
+    }
+
+    pub fn planner(&self) -> &Planner {
+        &self.planner
+    }
+
+    pub fn identities(&self) -> &[Identity] {
+        &self.identities
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn home(&self) -> (&B::Device, burn::tensor::DType) {
+        (self.arena.device(), self.arena.dtype())
+    }
+
+    pub fn kernels(&self) -> &'static dyn Kernels<B> {
+        self.arena.kernels()
+    }
+
+    /// For settings that have been checked.
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.settings = settings;
+        self.restyle(self.planner.style().keeps_gradients);
+    }
+
+    pub fn set_rate_scale(&mut self, scale: f64) {
+        self.settings.rate_scale = scale;
+    }
+
+    pub fn set_cluster(&mut self, cluster: Cluster) {
+        self.cluster = cluster;
+        self.restyle(self.planner.style().keeps_gradients);
+    }
+
+    /// Makes plans fit the settings, and keep every gradient or not.
+    pub fn restyle(&mut self, keeps_gradients: bool) {
+        self.planner.set_style(Style {
+            learns: self.identities.iter().map(|identity| identity.learns).collect(),
+            has_moments: self.net().parameters.iter().map(|own| self.settings.optimizer(own).has_moments()).collect(),
+            has_momentum: self.settings.inference.momentum > 0.0,
+            has_multipliers: self.settings.inference.lagrangian.is_some(),
+            is_spread: self.cluster.size() > 1,
+            keeps_gradients,
+        });
+    }
+
+    #[inline(never)]
+    pub fn network(&self) -> KppcNetwork<B> {
+        let values = self.net().parameters.iter().map(|parameter| self.get(parameter.value));
+        KppcNetwork::from_parts(&self.config, self.identities.iter().copied().zip(values).collect())
+    }
+
+    /// Replaces the parameters' values, and leaves their moments.
+    #[inline(never)]
+    pub fn set_parts(&mut self, parts: Vec<(Identity, Matrices<B>)>) {
+        self.identities = parts.iter().map(|(identity, _)| *identity).collect();
+        for (parameter, (_, value)) in self.net().clone().parameters.iter().zip(parts) {
+            self.write(parameter.value, value);
+        }
+        self.restyle(self.planner.style().keeps_gradients);
+        self.planner.advance(&[Phase::GivenParameters]).expect("parameters need nothing before them");
+    }
+
+    /// Copies each parameter with its optimiser's state, into the memory that `out` has from the last time.
+    #[inline(never)]
+    pub fn read_parameters(&self, out: &mut Vec<Parameter<B>>) {
+        out.resize_with(self.updates.len(), Parameter::default);
+        for ((slots, &updates), out) in self.net().parameters.iter().zip(&self.updates).zip(out) {
+            self.arena.read(slots.value, &mut out.value);
+            for (slot, moment) in slots.moments.into_iter().zip([&mut out.moments.first, &mut out.moments.second]) {
+                if updates > 0 { self.arena.read(slot, moment) } else { *moment = Buffer::default() }
+            }
+            out.updates = updates;
+        }
+    }
+
+    /// The inverse of [`read_parameters`](Self::read_parameters).
+    #[inline(never)]
+    pub fn set_parameters(&mut self, parameters: Vec<Parameter<B>>) {
+        let (net, mut parts) = (self.net().clone(), Vec::new());
+        for (slots, parameter) in net.parameters.iter().zip(parameters) {
+            for (slot, mut moment) in slots.moments.into_iter().zip([parameter.moments.first, parameter.moments.second])
+            {
+                let cleared = || self.arena.holds(slot).then(|| self.zeros(slot));
+                moment.take().or_else(cleared).into_iter().for_each(|moment| self.write(slot, moment));
+            }
+            self.updates[slots.number] = parameter.updates;
+            parts.push((self.identities[slots.number], parameter.value.into_tensor()));
+        }
+        self.set_parts(parts);
+    }
+
+    /// Copies a slot that has a value, perhaps into the memory that `out` has.
+    pub fn read(&self, slot: Slot, out: &mut Buffer<B>) {
+        if self.facts().is_zero(slot) { out.set(self.zeros(slot)) } else { self.arena.read(slot, out) }
+    }
+
+    pub fn get(&self, slot: Slot) -> Matrices<B> {
+        let mut out = Buffer::default();
+        self.read(slot, &mut out);
+        out.into_tensor()
+    }
+
+    /// To be followed by the phase that says so.
+    #[inline(never)]
+    pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
+        let (device, dtype) = self.home();
+        let value = if value.device() == *device { value } else { value.to_device(device) };
+        self.arena.write(slot, if value.dtype() == dtype { value } else { value.cast(dtype) });
+    }
+
+    pub fn check_memory(&mut self, rows: usize) -> Result<()> {
+        if rows > self.rows_that_fit {
+            self.config.check_memory::<B>(rows)?;
+            self.rows_that_fit = rows;
+        }
+        Ok(())
+    }
+
+    /// The rows that this rank adds to the cluster's batch.
+    pub fn counted_rows(&self) -> Option<usize> {
+        match self.batch.standing {
+            Standing::Real => Some(self.batch.rows),
+            Standing::Empty => Some(0),
+            Standing::Refused => None,
+        }
+    }
+
+    #[inline(never)]
+    pub fn run(&mut self, phases: &[Phase]) -> Result<()> {
+        let (was_nudged, net) = (self.facts().has(self.net().true_target), self.net().clone());
+        let plan = self.planner.advance(phases)?;
+        if plan.program.stages.is_empty() {
+            return Ok(());
+        }
+        self.start_moments(&plan);
+        let beta = if was_nudged || self.facts().has(net.true_target) { self.batch.beta } else { 1.0 };
+        self.scalars.clear();
+        self.scalars.extend(plan.settings.iter().map(|&setting| self.settings.value(setting, self.batch.rows, beta)));
+        self.descents.clear();
+        self.descents.extend(plan.updates.iter().map(|&number| {
+            self.settings
+                .optimizer(&net.parameters[number])
+                .descent(self.settings.rate_scale, &mut self.updates[number])
+        }));
+        let frame = Frame {
+            shapes: self.planner.shapes(),
+            batch: self.batch.rows,
+            scalars: &self.scalars,
+            descents: &self.descents,
+        };
+        let shard = Shard { cluster: &self.cluster, rows: self.counted_rows() };
+        self.arena.run(&plan.program, &frame, &shard).inspect_err(|_| {
+            // The ranks call a step off at their first message, before any parameter has moved.
+            for (&number, descent) in plan.updates.iter().zip(&self.descents) {
+                self.updates[number] -= u64::from(descent.adam.is_some());
+            }
+            self.planner.advance(&[Phase::Reset(0..net.states.len())]).expect("a reset needs nothing before it");
+        })
+    }
+
+    /// Lets `plan` make plans, and allocates what they need for so many rows. Its phases do not run, so they must end in a reset.
+    #[inline(never)]
+    pub fn reserve(&mut self, rows: usize, plan: &dyn Fn(&mut Planner) -> Result<Vec<Arc<Plan>>>) -> Result<()> {
+        for plan in plan(&mut self.planner)? {
+            self.start_moments(&plan);
+            self.scalars.reserve(plan.settings.len());
+            self.descents.reserve(plan.updates.len());
+            self.arena.reserve(
+                &plan.program,
+                &Frame { shapes: self.planner.shapes(), batch: rows, scalars: &[], descents: &[] },
+            );
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn zeros(&self, slot: Slot) -> Matrices<B> {
+        let [rows, columns] = self.planner.shapes()[slot.index()].dims(self.batch.rows);
+        Tensor::zeros([1, rows, columns], self.home())
+    }
+
+    fn start_moments(&mut self, plan: &Plan) {
+        for &number in &plan.updates {
+            for slot in self.net().parameters[number].moments {
+                if self.planner.style().has_moments[number] && !self.arena.holds(slot) {
+                    self.write(slot, self.zeros(slot));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Training under Burn's own `Learner`.
+//!
+//! Burn hands a batch to the model and gradients to the optimiser, while DKP-PC changes the weights in
+//! the middle of a batch. So the model passes the batch on in the gradients' place, and the optimiser
+//! runs the whole step. Burn's stock training loop then works as it is.
+
+use burn::{
+    lr_scheduler::LrScheduler,
+    module::{AutodiffModule, ParamId},
+    optim::{GradientsParams, MultiGradientsParams, Optimizer},
+    prelude::*,
+    tensor::backend::AutodiffBackend,
+    train::{ClassificationOutput, InferenceStep, Learner, LearningComponentsMarker, TrainOutput, TrainStep},
+};
+
+use super::{Trainer, engine::Counts};
+use crate::{
+    Result,
+    batch::Minibatch,
+    error::check_shape,
+    kernel::{Buffer, Matrices, host::lift},
+    pc::model::KppcNetwork,
+};
+
+/// Where the batch travels among the gradients.
+const INPUTS: u64 = 0;
+const TARGETS: u64 = 1;
+
+/// What [`Trainer::into_learner`] returns.
+pub type KppcLearner<B, S> = Learner<LearningComponentsMarker<B, S, LearnerModel<B>, LocalRules<B>>>;
+
+/// A network inside a `Learner`. Its batches are those of a [`DenseBreeder`](crate::batch::DenseBreeder).
+#[derive(Module, Debug)]
+pub struct LearnerModel<B: Backend> {
+    network: KppcNetwork<B>,
+}
+
+impl<B: Backend> LearnerModel<B> {
+    /// The network.
+    pub fn network(&self) -> &KppcNetwork<B> {
+        &self.network
+    }
+}
+
+/// A [`Trainer`] as a `Learner`'s optimiser.
+#[derive(Clone, Debug)]
+pub struct LocalRules<B: AutodiffBackend>(Trainer<B::InnerBackend>);
+
+impl<I: Backend> Trainer<I> {
+    /// This trainer as Burn's `Learner`, for `SupervisedTraining::launch`. It needs the feature `train`.
+    ///
+    /// The scheduler's value is a *factor* on the trainer's rates, so start it from 1. Steps give a
+    /// `ClassificationOutput`, whose loss also serves regression. Burn's loop has no way to return an
+    /// error, so a bad batch, divergence, gradient accumulation or a second device panics with the cause.
+    pub fn into_learner<B: AutodiffBackend<InnerBackend = I>, S: LrScheduler + 'static>(
+        self,
+        scheduler: S,
+    ) -> KppcLearner<B, S> {
+        Learner::new(LearnerModel { network: KppcNetwork::from_inner(self.network()) }, LocalRules(self), scheduler)
+    }
+}
+
+#[track_caller]
+fn or_panic<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| panic!("{error}"))
+}
+
+impl<B: Backend> InferenceStep for LearnerModel<B> {
+    type Input = Result<Minibatch<B, 2>>;
+    type Output = ClassificationOutput<B>;
+
+    fn step(&self, batch: Self::Input) -> Self::Output {
+        let (batch, config) = (or_panic(batch), self.network.config());
+        let (rows, output) = (batch.size(), self.network.forward(batch.inputs));
+        or_panic(check_shape("the target", &output.dims(), &batch.targets.dims()));
+        let (kernels, targets) = (crate::kernel::select(output.dtype()), lift(batch.targets.clone()));
+        let loss = config.output.loss(kernels, &mut Buffer::default(), &targets, &lift(output.clone()));
+        ClassificationOutput::new(loss.reshape([1]) / rows as f64, output, batch.targets.argmax(1).reshape([rows]))
+    }
+}
+
+impl<B: AutodiffBackend> TrainStep for LearnerModel<B> {
+    type Input = Result<Minibatch<B, 2>>;
+    type Output = ClassificationOutput<B::InnerBackend>;
+
+    fn step(&self, batch: Self::Input) -> TrainOutput<Self::Output> {
+        let batch = or_panic(batch);
+        let batch = Minibatch { inputs: batch.inputs.inner(), targets: batch.targets.inner() };
+        let mut grads = GradientsParams::new();
+        grads.register(ParamId::from(INPUTS), batch.inputs.clone());
+        grads.register(ParamId::from(TARGETS), batch.targets.clone());
+        TrainOutput { grads, item: InferenceStep::step(&self.valid(), Ok(batch)) }
+    }
+}
+
+/// The steps and the nudges so far, and for each parameter its updates and its two moments.
+type RulesRecord<B> = (u64, u64, Vec<(u64, Option<Matrices<B>>, Option<Matrices<B>>)>);
+
+impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
+    type Record = RulesRecord<B>;
+
+    fn step(&mut self, factor: f64, model: LearnerModel<B>, mut batch: GradientsParams) -> LearnerModel<B> {
+        // Accumulation keeps only the gradients of the model's own parameters, and so drops the batch.
+        let [inputs, targets] = [INPUTS, TARGETS].map(|id| {
+            batch.remove(ParamId::from(id)).expect("local rules learn from each batch, and cannot accumulate gradients")
+        });
+        or_panic(self.0.set_network(model.network.valid()));
+        drop(model);
+        or_panic(self.0.set_rate_scale(factor));
+        or_panic(self.0.step(inputs, targets));
+        LearnerModel { network: KppcNetwork::from_inner(self.0.network()) }
+    }
+
+    fn step_multi(&mut self, _: f64, _: LearnerModel<B>, _: MultiGradientsParams) -> LearnerModel<B> {
+        panic!("a `Learner` runs local rules on one device; for more, see `backburn::cluster`")
+    }
+
+    fn to_record(&self) -> Self::Record {
+        let (mut parameters, Counts { steps_taken, nudges }) = (Vec::new(), self.0.engine.counts);
+        self.0.engine.read_parameters(&mut parameters);
+        let saved = |moment: &Buffer<B::InnerBackend>| moment.peek().cloned().map(Tensor::from_inner);
+        let states = parameters.iter().map(|own| (own.updates, saved(&own.moments.first), saved(&own.moments.second)));
+        (steps_taken, nudges, states.collect())
+    }
+
+    fn load_record(mut self, (steps_taken, nudges, states): Self::Record) -> Self {
+        let mut parameters = Vec::new();
+        self.0.engine.read_parameters(&mut parameters);
+        or_panic(check_shape("the record's list of parameters", &[parameters.len()], &[states.len()]));
+        for (own, (updates, first, second)) in parameters.iter_mut().zip(states) {
+            let dims = own.value.get().dims();
+            let [first, second] = [first, second].map(|moment| {
+                moment.map_or_else(Buffer::default, |moment| {
+                    or_panic(check_shape("a moment in the record", &dims, &moment.dims()));
+                    moment.inner().into()
+                })
+            });
+            (own.updates, own.moments.first, own.moments.second) = (updates, first, second);
+        }
+        self.0.engine.set_parameters(parameters);
+        self.0.engine.counts = Counts { steps_taken, nudges };
+        self
+    }
+}

@@ -1,0 +1,144 @@
+//! The settings of a fit, and its record.
+
+use burn::data::dataset::Dataset;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result, Schedule,
+    batch::Item,
+    config::config,
+    pc::{
+        config::KppcNetworkConfig,
+        model::{Metrics, Sums, survey},
+    },
+};
+
+/// A run is near chance if it has covered less than this share of the way from a constant's result to a perfect one.
+const NEAR_CHANCE: f64 = 0.1;
+/// It is far below its best epoch if it has lost more than this share of that way.
+const FAR_BELOW: f64 = 0.05;
+
+config! {
+    /// Settings of [`Trainer::fit`](super::Trainer::fit).
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct FitConfig {} defaults {
+        /// Passes over the training set.
+        pub epochs: usize = 20,
+        /// Rows in a batch. The last of an epoch may have fewer.
+        pub batch_size: usize = 64,
+        /// Decides the order of the samples, which is new in every epoch.
+        pub seed: u64 = 0,
+        /// The factor on the learning, feedback and direct rates.
+        pub schedule: Schedule = Schedule::new(),
+        /// Steps from one check for divergence to the next. Every epoch also ends with one.
+        pub check_interval: usize = 100,
+    }
+}
+
+/// The results of one epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// On the training batches, each before it was learned from.
+    pub train: Metrics,
+    /// On the held-out set, after the epoch.
+    pub held_out: Option<Metrics>,
+    /// Each layer's energy after settling, on the epoch's last batch.
+    pub energies: Vec<f64>,
+    /// The training time up to here, without evaluation and callbacks.
+    pub train_seconds: f64,
+}
+
+/// The record of a fit, as far as it has come.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The finished epochs.
+    pub epochs: Vec<Epoch>,
+    /// The steps taken.
+    pub steps: usize,
+    /// The steps of the whole fit.
+    pub total_steps: usize,
+    /// The training time, without evaluation and callbacks.
+    pub train_seconds: f64,
+    /// Whether the finished fit looks like a failure, though it did not diverge.
+    #[serde(default)]
+    pub warning: Option<Warning>,
+    pub(super) first_loss: Option<f64>,
+    /// Of the unfinished epoch.
+    pub(super) sums: Sums,
+}
+
+impl Report {
+    pub(super) fn new(total_steps: usize) -> Self {
+        Self {
+            epochs: Vec::new(),
+            steps: 0,
+            total_steps,
+            train_seconds: 0.0,
+            warning: None,
+            first_loss: None,
+            sums: Sums::default(),
+        }
+    }
+}
+
+/// A fit that has ended near chance, or far below its best epoch. It prints as one line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What was seen.
+    pub symptom: String,
+    /// What is most likely to help.
+    pub advice: String,
+}
+
+impl Warning {
+    /// Judges a run of your own by each epoch's results on a data set. Its advice is only general.
+    pub fn judge<I: Item>(
+        network: &KppcNetworkConfig,
+        dataset: &(impl Dataset<I> + ?Sized),
+        results: &[Metrics],
+    ) -> Result<Option<Self>> {
+        network.check_layout()?;
+        Ok(Self::against(results, survey(network, dataset)?, || "check the data and the rates".into()))
+    }
+
+    /// Judges the results of each epoch against those of the best constant prediction.
+    pub(super) fn against(results: &[Metrics], constant: Metrics, advice: impl FnOnce() -> String) -> Option<Self> {
+        // The share of the way from the constant's result to a perfect one.
+        let skill = |metrics: &Metrics| match metrics.accuracy.zip(constant.accuracy) {
+            Some((own, chance)) => (own - chance) / (1.0 - chance),
+            None => 1.0 - metrics.loss / constant.loss,
+        };
+        let show = |metrics: &Metrics| {
+            metrics
+                .accuracy
+                .map_or(format!("a loss of {:.4}", metrics.loss), |accuracy| format!("{:.1}%", 100.0 * accuracy))
+        };
+        let (last, (epoch, best)) =
+            (results.last()?, (1..).zip(results).max_by(|left, right| skill(left.1).total_cmp(&skill(right.1)))?);
+        let symptom = if skill(best) - skill(last) > FAR_BELOW && skill(best) >= NEAR_CHANCE {
+            format!("the run ends at {}, far below the {} of its epoch {epoch}", show(last), show(best))
+        } else if skill(last) < NEAR_CHANCE {
+            format!("the run ends at {}, near the {} of a constant guess", show(last), show(&constant))
+        } else {
+            return None;
+        };
+        Some(Self { symptom, advice: advice() })
+    }
+}
+
+impl std::fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}; {}", self.symptom, self.advice)
+    }
+}
+
+/// All that it takes to go on with a fit. The order of the samples follows from the seed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub config: FitConfig,
+    pub samples: usize,
+    pub report: Report,
+}

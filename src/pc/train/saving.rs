@@ -1,0 +1,87 @@
+//! Checkpoints of a trainer.
+
+use std::path::Path;
+
+use burn::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Trainer, engine::Counts, report::Position, settings::Settings};
+use crate::{
+    Result,
+    checkpoint::{self, DataInfo, Stored},
+    pc::model::{Description, Entry, RUN, entries},
+};
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    #[serde(flatten)]
+    model: Description,
+    #[serde(flatten)]
+    settings: Settings,
+    #[serde(flatten)]
+    counts: Counts,
+    fit: Option<Position>,
+}
+
+impl<B: Backend> Trainer<B> {
+    /// Saves the whole run. Called from `fit`'s callback, it also saves how far the fit has come.
+    ///
+    /// The file is replaced in one step and synced, so a kill or a full disk leaves the old one whole.
+    pub fn save(&self, path: impl AsRef<Path>, data: &DataInfo) -> Result<()> {
+        save(self, path.as_ref(), data)
+    }
+
+    /// The run that [`save`](Self::save) wrote, on any backend. [`resume`](Self::resume) goes on with its fit.
+    pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
+        load(path.as_ref(), None, device)
+    }
+
+    /// [`load`](Self::load) into a trainer with the same layers, which lends its wrapped modules' code, its
+    /// cluster and its own rule. After an error it is as it was.
+    pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
+        let (mut loaded, data) = load(path.as_ref(), Some(self), self.home().0)?;
+        loaded.set_cluster(self.engine.cluster().clone());
+        *self = Self { rule: self.rule.take(), ..loaded };
+        Ok(data)
+    }
+}
+
+#[inline(never)]
+pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInfo) -> Result<()> {
+    let (engine, mut parameters) = (&trainer.engine, Vec::new());
+    engine.read_parameters(&mut parameters);
+    checkpoint::save(path, RUN, |tensors| {
+        let mut model = Description {
+            network: engine.config().clone(),
+            data: data.clone(),
+            updates: Default::default(),
+            frozen: Vec::new(),
+        };
+        for ((Entry { name, shape }, parameter), identity) in
+            entries(engine.config()).into_iter().zip(parameters).zip(engine.identities())
+        {
+            tensors.put_parameter(&name, &parameter, &shape)?;
+            model.frozen.extend((!identity.learns).then(|| name.clone()));
+            model.updates.insert(name, parameter.updates);
+        }
+        Ok(Run { model, settings: engine.settings().clone(), counts: engine.counts, fit: trainer.position.clone() })
+    })
+}
+
+#[inline(never)]
+pub(super) fn load<B: Backend>(
+    path: &Path,
+    like: Option<&Trainer<B>>,
+    device: &B::Device,
+) -> Result<(Trainer<B>, DataInfo)> {
+    Stored::load(path, &[RUN], |mut stored| {
+        let run: Run = stored.state()?;
+        let like = like.map(|like| (like.network_config(), like.engine.identities().to_vec()));
+        let (network, parameters, data) = run.model.open(&mut stored, like, device)?;
+        let mut trainer = Trainer::new(network)?;
+        trainer.set_settings(run.settings)?;
+        trainer.engine.set_parameters(parameters);
+        (trainer.engine.counts, trainer.position) = (run.counts, run.fit);
+        Ok((trainer, data))
+    })
+}

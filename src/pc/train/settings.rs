@@ -1,0 +1,61 @@
+//! All that can be set between two steps.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    OptimizerConfig, Result,
+    error::{check_rate, check_shape},
+    pc::{
+        config::{InferenceConfig, KppcNetworkConfig, LagrangianConfig, LearningConfig},
+        plan::Setting,
+        rules::{Parameter, Part},
+    },
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Settings {
+    pub learning: Vec<LearningConfig>,
+    pub inference: InferenceConfig,
+    pub rate_scale: f64,
+}
+
+impl Settings {
+    pub fn recommended(network: &KppcNetworkConfig) -> Self {
+        let learning = (0..network.layers.len()).map(|layer| LearningConfig::recommended(network, layer)).collect();
+        Self { learning, inference: InferenceConfig::new(), rate_scale: 1.0 }
+    }
+
+    pub fn check(&self, network: &KppcNetworkConfig) -> Result<()> {
+        check_shape("the list of layer settings", &[network.layers.len()], &[self.learning.len()])?;
+        self.learning.iter().enumerate().try_for_each(|(layer, own)| own.check(layer))?;
+        self.inference.check(network.direct)?;
+        check_rate("the rate scale", self.rate_scale)
+    }
+
+    pub fn optimizer(&self, parameter: &Parameter) -> OptimizerConfig {
+        let layer = &self.learning[parameter.layer];
+        match parameter.part {
+            Part::Weight => layer.weights,
+            Part::Bias => layer.weights.with_decay(0.0),
+            Part::Feedback => layer.feedback,
+        }
+    }
+
+    /// For a batch of so many rows, whose output is nudged by `beta`.
+    pub fn value(&self, setting: Setting, rows: usize, beta: f64) -> f64 {
+        let (last, lagrangian) =
+            (&self.learning[self.learning.len() - 1], self.inference.lagrangian.unwrap_or(LagrangianConfig::new()));
+        match setting {
+            Setting::PerSample => 1.0 / (rows as f64 * beta),
+            Setting::Nudge => beta,
+            Setting::InferenceRate(state) => self
+                .learning
+                .get(state)
+                .map_or(last.output_rate.unwrap_or(last.inference_rate), |layer| layer.inference_rate),
+            Setting::DirectRate(layer) => self.rate_scale * self.learning[layer].direct_rate,
+            Setting::Momentum => self.inference.momentum,
+            Setting::Penalty => lagrangian.penalty,
+            Setting::MultiplierRate => lagrangian.rate,
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Compiles the trainer for the default backend here, once, instead of in every program that uses it.
+//!
+//! A generic function is compiled in the crate that uses it, with all of Burn that it calls. But if it is marked
+//! `#[inline(never)]` and this crate has used it with the same types, rustc links to that copy.
+
+use std::path::Path;
+
+use crate::{
+    DefaultBackend as B, Result,
+    batch::{DenseBreeder, Examples},
+    pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
+};
+
+/// A static is compiled even if nothing uses it, and the linker then drops it.
+#[allow(dead_code)]
+static USUAL_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |config, examples, path| {
+    let device = crate::default_device()?;
+    let mut trainer = Trainer::<B>::new(config.init(&device)?)?;
+    trainer.fit(examples, Some(examples), &FitConfig::new(), |_| Ok(()))?;
+    trainer.save(path, &Trainer::<B>::load(path, &device)?.1)?;
+    let batch = DenseBreeder::new(1)?.breed::<B, _>(examples, &device)?.remove(0);
+    trainer.reserve(1)?;
+    trainer.step(batch.inputs.clone(), batch.targets.clone())?;
+    trainer.clamp_target(batch.targets.clone())?;
+    trainer.diagnose(batch.inputs.clone(), batch.targets)?;
+    let (network, data) = KppcNetwork::<B>::load(path, &device)?;
+    network.export(path, &data)?;
+    trainer.clamp_input(network.forward(batch.inputs))?;
+    trainer.state(0).map(drop)
+};

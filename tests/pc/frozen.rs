@@ -1,0 +1,59 @@
+//! Layers that `no_grad` has frozen.
+
+use backburn::{
+    checkpoint::DataInfo,
+    data::digits,
+    pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
+};
+use burn::{backend::Autodiff, module::AutodiffModule, prelude::*};
+
+use crate::{RULES, batch, common::*};
+
+type A = Autodiff<B>;
+
+fn config() -> KppcNetworkConfig {
+    KppcNetworkConfig::from_sizes(&[4, 9, 9, 3])
+}
+
+fn with_a_frozen_middle<C: Backend>(config: &KppcNetworkConfig) -> KppcNetwork<C> {
+    let mut layers = config.init::<C>(&Default::default()).unwrap().layers().to_vec();
+    layers[1] = layers[1].clone().no_grad();
+    KppcNetwork::from_layers(layers, config.direct, config.output).unwrap()
+}
+
+#[track_caller]
+fn assert_only_the_middle_stays<C: Backend>(mut trainer: Trainer<C>) {
+    let (before, (input, target)) = (trainer.network().state_dict(), batch::<C>(&config(), 6, 0));
+    trainer.set_inference(trainer.inference().with_steps(2)).and_then(|()| trainer.step(input, target)).unwrap();
+    for (name, after) in trainer.network().state_dict() {
+        assert_eq!(after == before[&name], name.starts_with("layers.1"), "{name}");
+    }
+}
+
+#[test]
+fn a_frozen_layer_passes_errors_on_and_stays_with_or_without_autodiff() {
+    for config in RULES.map(|direct| config().with_direct(direct)) {
+        assert_only_the_middle_stays(Trainer::new(with_a_frozen_middle::<B>(&config)).unwrap());
+        assert_only_the_middle_stays(Trainer::new(with_a_frozen_middle::<A>(&config)).unwrap());
+    }
+}
+
+#[test]
+fn it_stays_frozen_through_conversions_and_checkpoints() {
+    let (network, folder) = (with_a_frozen_middle::<B>(&config()), tempfile::tempdir().unwrap());
+    assert_only_the_middle_stays(Trainer::new(with_a_frozen_middle::<A>(&config()).valid()).unwrap());
+    assert_only_the_middle_stays(Trainer::new(KppcNetwork::<A>::from_inner(network.clone())).unwrap());
+    let trainer = Trainer::new(network.clone().load_record(network.into_record()).fork(&Default::default())).unwrap();
+    assert_only_the_middle_stays(Trainer::new(trainer.network()).unwrap());
+    trainer.save(folder.path().join("run"), &DataInfo::default()).unwrap();
+    assert_only_the_middle_stays(Trainer::<B>::load(folder.path().join("run"), &Default::default()).unwrap().0);
+}
+
+#[test]
+fn a_fit_with_nothing_to_learn_is_refused() {
+    let network = KppcNetworkConfig::from_sizes(&[64, 5, 10]).init::<B>(&Default::default()).unwrap().no_grad();
+    assert_refused(
+        Trainer::new(network).unwrap().fit(&digits().train, None, &FitConfig::new(), |_| Ok(())),
+        &["frozen", "no_grad"],
+    );
+}

@@ -1,0 +1,75 @@
+//! What a rule from outside the crate works with.
+
+use backburn::{
+    Activation,
+    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, LayerGradient, Order, Trainer, WeightUpdates},
+};
+use burn::prelude::*;
+
+use crate::{RULES, batch, common::*, mixed, present, trainer};
+
+fn standard() -> KppcNetworkConfig {
+    KppcNetworkConfig::from_sizes(&[4, 6, 5, 3]).with_activation(Activation::Tanh).with_direct(DirectFeedback::None)
+}
+
+#[test]
+fn backprop_written_as_a_rule_learns_what_a_sweep_at_rate_one_does() {
+    let (mut own, mut swept) = (trainer::<B>(&standard()), trainer::<B>(&standard()));
+    own.set_rule(|trainer: &mut Trainer<B>| {
+        for layer in [2, 1] {
+            let sent = trainer.error(layer)?.matmul(trainer.network().layers()[layer].weight().transpose());
+            trainer.set_error(layer - 1, trainer.slope(layer)? * sent)?;
+        }
+        trainer.update_weights(..)
+    });
+    swept.set_inference(InferenceConfig::new().with_order(Order::Sweep).with_updates(WeightUpdates::InSweep)).unwrap();
+    swept.configure(.., |layer| layer.inference_rate = 1.0).unwrap();
+    for (input, target) in (0..3).map(|seed| batch::<B>(&standard(), 5, seed)) {
+        own.step(input.clone(), target.clone()).and_then(|_| swept.step(input, target)).unwrap();
+    }
+    assert_same_parameters(&own.network().state_dict(), &swept.network().state_dict(), 1e-5);
+    assert_eq!(own.steps_taken(), 3);
+}
+
+#[test]
+fn a_gradient_that_is_read_and_applied_is_the_learning_phase() {
+    for direct in RULES {
+        let mut whole = trainer::<B>(&mixed().with_direct(direct));
+        present(&mut whole, 3);
+        whole.direct_feedback(..).and_then(|()| whole.settle()).unwrap();
+        let mut by_hand = whole.clone();
+        whole.update_weights(..).unwrap();
+        for layer in 0..6 {
+            by_hand.layer_gradient(layer).and_then(|gradient| by_hand.apply_gradient(layer, gradient)).unwrap();
+        }
+        assert_same_parameters(&by_hand.network().state_dict(), &whole.network().state_dict(), 1e-6);
+        assert_eq!(by_hand.steps_taken(), 1);
+    }
+}
+
+#[test]
+fn a_state_that_is_set_stays_free_and_has_its_activation_and_error() {
+    let (mut trainer, value) = (trainer::<B>(&standard()), uniform::<B, 2>([5, 6], 3));
+    present(&mut trainer, 5);
+    let prediction = trainer.state(1).unwrap();
+    trainer.set_state(1, value.clone()).and_then(|()| trainer.compute_errors(..)).unwrap();
+    assert!(!trainer.is_clamped(1).unwrap());
+    assert_close(&values(trainer.activation(1).unwrap()), &values(value.clone().tanh()), 1e-6, "a");
+    assert_close(&values(trainer.slope(1).unwrap()), &values(-value.clone().tanh().square() + 1.0), 1e-6, "the slope");
+    assert_close(&values(trainer.error(0).unwrap()), &values(value - prediction), 1e-6, "the error");
+}
+
+#[test]
+fn what_does_not_fit_is_refused_and_changes_nothing() {
+    let mut trainer = trainer::<B>(&standard());
+    assert_refused(trainer.set_error(0, uniform([5, 6], 0)), &["error of layer 0", "compute_errors"]);
+    present(&mut trainer, 5);
+    let before = trainer.network().state_dict();
+    assert_refused(trainer.set_error(0, uniform([5, 4], 0)), &["error of layer 0", "[5, 4]", "[5, 6]"]);
+    let mut gradient = LayerGradient::default();
+    (gradient.weight, gradient.bias) = (Some(uniform([4, 6], 0)), Some(uniform([4], 0)));
+    assert_refused(trainer.apply_gradient(0, gradient.clone()), &["gradient of b in layer 0", "4", "6"]);
+    (gradient.bias, gradient.feedback) = (None, Some(uniform([3, 6], 0)));
+    assert_refused(trainer.apply_gradient(0, gradient), &["gradient of Ψ", "no such parameter"]);
+    assert!(trainer.network().state_dict() == before);
+}

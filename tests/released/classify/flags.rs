@@ -1,0 +1,53 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use backburn::{
+    Activation,
+    pc::{DirectFeedback, Output},
+};
+
+use crate::common::{rates::Rates, results::RunFlags};
+
+/// Trains a predictive-coding classifier by local rules, and prints its test accuracy.
+#[derive(clap::Parser)]
+#[command(allow_negative_numbers = true)]
+pub struct Flags {
+    /// The widths of the hidden layers
+    #[arg(long, value_name = "N,N,…", value_delimiter = ',', default_value = "128,128")]
+    pub hidden: Vec<usize>,
+    /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh
+    #[arg(long, value_name = "NAME", default_value = "gelu")]
+    pub activation: Activation,
+    /// The direct feedback: gated learns at depth, plain is fastest, none is standard predictive coding
+    #[arg(long, value_name = "gated|plain|none", default_value = "gated")]
+    pub direct: DirectFeedback,
+    /// The output loss
+    #[arg(long, value_name = "cross_entropy|squared", default_value = "cross_entropy")]
+    pub output: Output,
+    /// Inference steps for each batch
+    #[arg(long, value_name = "T", default_value_t = 1)]
+    pub steps: usize,
+    /// Samples in a batch
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    pub batch: usize,
+    /// Passes over the training set
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub epochs: usize,
+    /// Train the same network by Burn's autodiff instead, for comparison
+    #[arg(long)]
+    pub backprop: bool,
+    /// Save the run here after every epoch and on Ctrl-C
+    #[arg(long, value_name = "FILE", conflicts_with = "backprop")]
+    pub checkpoint: Option<PathBuf>,
+    /// Go on from the checkpoint, if there is one yet
+    #[arg(long, requires = "checkpoint")]
+    pub resume: bool,
+    /// Draw the accuracy and each layer's energy
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: RunFlags,
+    #[command(flatten)]
+    pub rates: Rates,
+}

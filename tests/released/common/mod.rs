@@ -1,0 +1,97 @@
+//! What the examples share. Each uses a part of it.
+#![allow(dead_code)]
+
+pub mod backprop;
+pub mod data_flags;
+pub mod plot;
+pub mod progress;
+pub mod rates;
+pub mod results;
+
+use std::{
+    fmt::Display,
+    path::Path,
+    process::ExitCode,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use backburn::{DefaultBackend, cluster::Cluster};
+use burn::prelude::*;
+
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+static CLUSTER: OnceLock<Cluster> = OnceLock::new();
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Runs an example, and turns its error into one line and a failing exit code.
+pub fn report(outcome: Outcome) -> ExitCode {
+    match (outcome, CLUSTER.get().filter(|cluster| cluster.size() > 1)) {
+        (Ok(()), cluster) => {
+            cluster.cloned().into_iter().for_each(Cluster::finish);
+            return ExitCode::SUCCESS;
+        }
+        (Err(error), Some(cluster)) => say(format_args!("error on {cluster:?}: {error}")),
+        (Err(error), None) => say(format_args!("error: {error}")),
+    }
+    ExitCode::FAILURE
+}
+
+/// The ranks that `mpirun` started, or this process alone.
+pub fn join() -> Outcome<Cluster> {
+    let cluster = Cluster::join()?;
+    Ok(CLUSTER.get_or_init(|| cluster).clone())
+}
+
+/// Whether this process is the one that prints and saves.
+pub fn leads() -> bool {
+    CLUSTER.get().is_none_or(|cluster| cluster.rank() == 0)
+}
+
+/// A line on standard error.
+pub fn note(line: impl Display) {
+    if leads() {
+        say(line);
+    }
+}
+
+/// Writes a line in one piece, so that those of several ranks do not mix.
+fn say(line: impl Display) {
+    let line = line.to_string() + "\n";
+    eprint!("{line}");
+}
+
+/// The default device of the backend that the Cargo features choose.
+pub fn device() -> Outcome<Device<DefaultBackend>> {
+    let device = backburn::default_device()?;
+    note(format_args!("backend {} on {device:?}", DefaultBackend::name(&device)));
+    Ok(device)
+}
+
+/// Lets a fit reach a point at which it can be saved after Ctrl-C.
+pub fn catch_interrupts() -> Outcome {
+    Ok(ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?)
+}
+
+/// A forgotten `--resume` must not cost the run that is already in the file.
+pub fn keep_previous(checkpoint: &Path) -> Outcome {
+    if leads() && checkpoint.is_file() {
+        let previous = checkpoint.with_added_extension("previous");
+        std::fs::copy(checkpoint, &previous).map_err(|error| format!("{}: {error}", previous.display()))?;
+        note(format_args!("starting afresh; the earlier run is now in {}", previous.display()));
+    }
+    Ok(())
+}
+
+pub fn interrupted() -> bool {
+    INTERRUPTED.load(Relaxed)
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+pub fn as_text(name: &str) -> String {
+    let is_formula =
+        name.starts_with(['=', '+', '-', '@', '\t', '\r']) && !name.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_formula { format!("'{name}") } else { name.into() }
+}
