@@ -81,7 +81,7 @@ fn fits_of_every_kind_of_layer_and_schedule_are_those_of_the_cpu() {
     );
 
     assert_as_on_the_cpu!(fitted, &residual, usual);
-    assert_as_on_the_cpu!(fitted, &residual.with_direct(DirectFeedback::Primed), usual);
+    assert_as_on_the_cpu!(fitted, &residual.clone().with_direct(DirectFeedback::Primed), usual);
 
     let first = Convolution::new([1, 6, 5], 2, 3).with_padding(1).with_max_pool(2);
     let second = Convolution::new(first.output(), 3, 2).with_padding(1).with_stride(2).with_average_pool(2);
@@ -90,7 +90,7 @@ fn fits_of_every_kind_of_layer_and_schedule_are_those_of_the_cpu() {
     assert_as_on_the_cpu!(fitted, &config, usual);
     let image = KppcLayerConfig::convolution(Convolution::new([1, 6, 5], 2, 3).with_padding(1));
     let config = KppcNetworkConfig::new(vec![image, KppcLayerConfig::new(60, 3)]).with_activation(Activation::Gelu);
-    assert_as_on_the_cpu!(fitted, &config.with_direct(DirectFeedback::Primed), usual);
+    assert_as_on_the_cpu!(fitted, &config.clone().with_direct(DirectFeedback::Primed), usual);
 }
 
 /// Enough tiles for the stage kernel's larger ones, and edges that fill none.

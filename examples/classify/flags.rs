@@ -19,7 +19,7 @@ pub struct Flags {
     /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh
     #[arg(long, value_name = "NAME", default_value = "gelu")]
     pub activation: Activation,
-    /// The rule: primed holds at any depth, gated and plain are DKP-PC, none is standard predictive coding
+    /// The rule: primed does best at depth, gated and plain are DKP-PC, none is standard predictive coding
     /// [default: the best for the network, or that of a resumed run]
     #[arg(long, value_name = "primed|gated|plain|none")]
     pub direct: Option<DirectFeedback>,

@@ -84,15 +84,25 @@ impl<B: Backend> Arena<B> {
         self.note(slot, [rows, columns]);
     }
 
-    /// Allocates what [`run`](Self::run) would.
-    pub fn reserve(&mut self, program: &Arc<Program>, frame: &Frame<'_>) {
-        self.make_room_for(program, frame);
-        self.executor.reserve(program, frame);
+    /// Sets a slot to zero.
+    #[inline(never)]
+    pub fn clear(&mut self, slot: Slot, [rows, columns]: [usize; 2]) {
+        self.make_room(&mut [(slot, rows * columns)].into_iter());
+        self.executor.clear(slot, &|| Tensor::zeros([1, rows, columns], (&self.tools.device, self.tools.dtype)));
+        self.note(slot, [rows, columns]);
+    }
+
+    /// Allocates what [running](Self::run) these programs would.
+    pub fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
+        self.make_room(
+            &mut programs.iter().flat_map(|program| program.all_written()).map(|slot| (slot, frame.size(slot))),
+        );
+        self.executor.reserve(programs, frame);
         self.held.resize(self.held.len().max(frame.shapes.len()), None);
     }
 
     pub fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
-        self.make_room_for(program, frame);
+        self.make_room(&mut program.all_written().map(|slot| (slot, frame.size(slot))));
         self.executor.run(program, frame, peers)?;
         program.written.iter().for_each(|&slot| self.note(slot, frame.dims(slot)));
         Ok(())
@@ -101,10 +111,6 @@ impl<B: Backend> Arena<B> {
     fn note(&mut self, slot: Slot, dims: [usize; 2]) {
         self.held.resize(self.held.len().max(slot.index() + 1), None);
         self.held[slot.index()] = Some(dims);
-    }
-
-    fn make_room_for(&mut self, program: &Program, frame: &Frame<'_>) {
-        self.make_room(&mut program.all_written().map(|slot| (slot, frame.size(slot))));
     }
 
     /// Moves to another executor if other kernels are asked for now, or if this one is full.

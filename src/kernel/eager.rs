@@ -52,7 +52,7 @@ impl<B: Backend> Store<B> for Eager<B> {
 }
 
 impl<B: Backend> Executor<B> for Eager<B> {
-    fn reserve(&mut self, _: &Arc<Program>, _: &Frame<'_>) {}
+    fn reserve(&mut self, _: &[&Program], _: &Frame<'_>) {}
 
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
         let tools = self.tools.clone();

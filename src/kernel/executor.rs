@@ -24,6 +24,10 @@ pub(super) trait Store<B: Backend> {
 
     fn write(&mut self, slot: Slot, value: Matrices<B>);
 
+    fn clear(&mut self, slot: Slot, zeros: &dyn Fn() -> Matrices<B>) {
+        self.write(slot, zeros());
+    }
+
     fn get(&self, slot: Slot, frame: &Frame<'_>) -> Matrices<B> {
         let mut out = Buffer::default();
         self.read(slot, frame.dims(slot), &mut out);
@@ -37,8 +41,8 @@ pub(super) trait Store<B: Backend> {
 }
 
 pub(super) trait Executor<B: Backend>: Store<B> + Send + Sync {
-    /// Allocates what running the program on the frame's batch needs.
-    fn reserve(&mut self, program: &Arc<Program>, frame: &Frame<'_>);
+    /// Allocates what running these programs on the frame's batch needs.
+    fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>);
 
     /// An error from the peers ends the program there.
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()>;

@@ -159,7 +159,7 @@ fn a_run_that_ends_near_chance_or_far_below_its_best_says_so() {
     assert!(idle.contains("of a constant guess") && idle.contains("raise the learning rate"), "{idle}");
 
     // The rates rise to the very end, and the decay then wipes out what has been learned.
-    let rising = short.with_epochs(6).with_schedule(backburn::Schedule::new().with_warm_up(1.0));
+    let rising = short.with_epochs(6).with_schedule(backburn::Schedule::new().with_warm_up(0.99));
     let wiped = warning(small, |layer| layer.weights.decay = 30.0, rising);
     assert!(wiped.contains("far below the") && wiped.contains("lower the decay"), "{wiped}");
 }

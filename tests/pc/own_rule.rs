@@ -4,7 +4,6 @@ use backburn::{
     Activation,
     pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, LayerGradient, Order, Trainer, WeightUpdates},
 };
-use burn::prelude::*;
 
 use crate::{RULES, batch, common::*, mixed, present, trainer};
 

@@ -5,7 +5,7 @@ use super::{area::Area, wide::prefetch};
 /// Rectangles to bring into the L2 cache, a few lines at each tick.
 #[derive(Default)]
 pub struct Ahead {
-    regions: [Option<Region>; 4],
+    regions: [Option<Region>; 6],
     count: usize,
     lines: usize,
     lines_per_tick: usize,
@@ -21,7 +21,7 @@ struct Region {
 }
 
 impl Ahead {
-    /// Later rectangles are fetched first. Beyond four, they are left out.
+    /// Later rectangles are fetched first. Beyond six, they are left out.
     pub fn push(&mut self, area: Area, dims: [usize; 2]) {
         let [rows, columns] = super::area::runs(dims, [area].into_iter());
         if let Some(free) = self.regions.get_mut(self.count).filter(|_| rows * columns > 0) {
@@ -34,6 +34,11 @@ impl Ahead {
     /// Spreads the lines over so many ticks. More than 16 at once would stall the product.
     pub fn pace(&mut self, ticks: usize) {
         self.lines_per_tick = self.lines.div_ceil(ticks.max(1)).min(16);
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.count == 0
     }
 
     #[inline(always)]

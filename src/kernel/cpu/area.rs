@@ -52,36 +52,3 @@ impl Area {
 pub fn runs([rows, columns]: [usize; 2], mut areas: impl Iterator<Item = Area>) -> [usize; 2] {
     if areas.all(|area| area.stride == columns) { [1, rows * columns] } else { [rows, columns] }
 }
-
-/// Zeroed values that start at a cache line.
-#[derive(Clone, Default)]
-pub struct Aligned(Vec<Line>);
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([f32; 16]);
-
-impl Aligned {
-    /// Makes room for at least so many values, and keeps those that it has.
-    pub fn grow(&mut self, length: usize) {
-        let more = length.div_ceil(16).saturating_sub(self.0.len());
-        self.0.reserve_exact(more);
-        self.0.resize(self.0.len() + more, Line([0.0; 16]));
-    }
-}
-
-impl std::ops::Deref for Aligned {
-    type Target = [f32];
-
-    fn deref(&self) -> &[f32] {
-        // SAFETY: a line is 16 values, without padding.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), 16 * self.0.len()) }
-    }
-}
-
-impl std::ops::DerefMut for Aligned {
-    fn deref_mut(&mut self) -> &mut [f32] {
-        // SAFETY: as for `deref`.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), 16 * self.0.len()) }
-    }
-}

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::{
     ahead::Ahead,
-    area::{Aligned, Area},
+    aligned::Aligned,
+    area::Area,
     elementwise::{self, Addend},
     matmul::{self, Job, Packing, TILE_ROWS},
     pack::View,
@@ -12,13 +13,13 @@ use super::{
 };
 use crate::kernel::{Chain, Factor, Frame, Grain, Onto, Operation, Slot};
 
-/// A block has about this many values, so that it is still in the L1 cache for the next operation.
+/// A block of an elementwise chain has about this many values, so that it is still in the L1 cache for the next operation.
 const BLOCK: usize = 4 * 1024;
-/// No block has more. Only a product that is too deep to be packed at once takes so many.
+/// One of a product has at most so many. Smaller ones lose more in starting than they gain in the cache.
 const LARGEST_BLOCK: usize = 16 * 1024;
 
 /// One thread's working space.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Space {
     pub packing: Packing,
     /// One block of each private slot, or what a convolution needs for one sample.
@@ -101,11 +102,9 @@ impl<'a> Memory<'a> {
         match *chain.head() {
             Operation::Product { left, .. } => {
                 let depth = self.frame.depth(left);
-                let [block_depth, width] =
-                    matmul::blocking(depth, columns.min(LARGEST_BLOCK / (2 * TILE_ROWS) / 64 * 64));
-                let values = if block_depth < depth { LARGEST_BLOCK } else { BLOCK };
+                let [_, width] = matmul::blocking(depth, columns.min(LARGEST_BLOCK / (2 * TILE_ROWS) / 64 * 64));
                 let unit = if columns <= 32 { 24 } else { 2 * TILE_ROWS };
-                [(values / width.min(columns) / unit).max(1) * unit, width]
+                [(LARGEST_BLOCK / width.min(columns) / unit).max(1) * unit, width]
             }
             Operation::Softmax { .. } | Operation::Shrink { .. } => [(BLOCK / columns).max(1), columns],
             _ => [(BLOCK / columns).max(1), columns.min(BLOCK)],
@@ -138,7 +137,7 @@ impl<'a> Block<'a> {
         View { values, stride: self.memory.area(factor.slot).stride, transposed: factor.transposed }
     }
 
-    /// What to fetch during the product: a share of the right factor's `next` columns, and what the optimiser will update.
+    /// What to fetch during the product: a share of the right factor's `next` columns, and what the rest of the chain reads.
     fn ahead(&self, next: Range<usize>, share: impl Fn(usize) -> Range<usize>) -> Ahead {
         let mut ahead = Ahead::default();
         let Operation::Product { left, right, .. } = *self.chain.head() else { return ahead };
@@ -148,13 +147,18 @@ impl<'a> Block<'a> {
                 unsafe { self.view(right) }.from(0, next.start).stored([self.memory.frame.depth(left), next.len()]);
             ahead.push(area.at(share(rows).start, 0), [share(rows).len(), columns]);
         }
+        let mut fetch =
+            |slot: Slot| (!self.chain.private.contains(&slot)).then(|| ahead.push(self.area(slot), self.dims));
         for operation in &self.chain.operations {
-            if let Operation::Descend { parameter, moments, .. } = *operation {
-                moments
-                    .into_iter()
-                    .flatten()
-                    .chain([parameter])
-                    .for_each(|slot| ahead.push(self.area(slot), self.dims));
+            match *operation {
+                Operation::Descend { parameter, moments, .. } => {
+                    moments.into_iter().flatten().chain([parameter]).for_each(|slot| _ = fetch(slot))
+                }
+                Operation::Sum { out, ref terms } => {
+                    let read = terms.iter().flat_map(|term| term.gate.into_iter().chain([term.slot]));
+                    read.filter(|&slot| slot != out).chain([out]).for_each(|slot| _ = fetch(slot))
+                }
+                _ => {}
             }
         }
         ahead

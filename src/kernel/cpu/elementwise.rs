@@ -170,8 +170,8 @@ impl AdamPass {
     #[inline(always)]
     fn update<S: Simd>(&self, simd: S, [p, m, v, g]: [S::f32s; 4]) -> [S::f32s; 3] {
         let mut numbers = [p; 9];
-        for index in 0..9 {
-            numbers[index] = simd.splat_f32s(self.numbers[index]);
+        for (vector, &number) in numbers.iter_mut().zip(&self.numbers) {
+            *vector = simd.splat_f32s(number);
         }
         let [minus_rate, penalty, keep, beta_1, rest_1, beta_2, rest_2, epsilon, root_correction] = numbers;
         let g = simd.mul_add_e_f32s(penalty, p, g);

@@ -1,11 +1,12 @@
 //! The executor for f32 on the CPU backends. Only its way in and out is generic, so all else is compiled once.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use burn::prelude::*;
 
 use super::{
-    area::{Aligned, Area},
+    aligned::{Aligned, Cutter},
+    area::Area,
     blocks::{self, Memory, Space},
     convolve::Geometry,
     deal::{self, Hand},
@@ -44,6 +45,15 @@ impl Room {
     fn values(&self) -> &[f32] {
         self.lent.as_ref().map_or(&self.own[..], |lent| lent)
     }
+
+    /// Whether so many values can be written in place.
+    fn is_ready(&self, length: usize) -> bool {
+        self.own.len() >= length && Arc::strong_count(&self.own) == 1
+    }
+
+    fn own_mut(&mut self) -> &mut [f32] {
+        Arc::get_mut(&mut self.own).expect("a slot is made ready before it is written")
+    }
 }
 
 /// The values that each thread needs for packing and as scratch, and that all need together.
@@ -76,18 +86,31 @@ impl Host {
         &mut self.slots[slot.index()]
     }
 
-    fn prepare(&mut self, program: &Program, frame: &Frame<'_>, threads: usize) {
-        program.written.iter().for_each(|&slot| Arc::make_mut(&mut self.room(slot).own).grow(frame.size(slot)));
-        let [packing, scratch, parts] = needs(&mut chains(&program.stages), frame);
+    /// Whatever these programs lack comes from one new allocation.
+    fn prepare(&mut self, programs: &[&Program], frame: &Frame<'_>, threads: usize) {
+        let all_chains = || programs.iter().flat_map(|program| chains(&program.stages));
+        let written = programs.iter().flat_map(|program| &program.written).copied();
+        let lacking: BTreeSet<Slot> = written.filter(|&slot| !self.room(slot).is_ready(frame.size(slot))).collect();
+        let [packing, scratch, parts] = needs(&mut all_chains(), frame);
         self.spaces.resize_with(self.spaces.len().max(threads), Space::default);
         self.hands.resize_with(self.spaces.len(), Hand::default);
-        for space in &mut self.spaces[..threads] {
-            space.packing.grow(packing);
-            space.scratch.grow(scratch);
-        }
-        self.parts.grow(parts);
         self.areas.resize(frame.shapes.len(), None);
-        for chain in chains(&program.stages) {
+
+        let spaces = self.spaces[..threads]
+            .iter_mut()
+            .flat_map(|space| [(&mut space.packing.values, packing), (&mut space.scratch, scratch)]);
+        let small: Vec<_> =
+            spaces.chain([(&mut self.parts, parts)]).filter(|(values, length)| values.len() < *length).collect();
+        if let Some(mut cutter) =
+            Cutter::new(small.iter().map(|own| own.1).chain(lacking.iter().map(|&slot| frame.size(slot))))
+        {
+            small.into_iter().for_each(|(values, length)| *values = cutter.cut(length, &[]));
+            for slot in lacking {
+                let room = &mut self.slots[slot.index()];
+                *room = Room { own: Arc::new(cutter.cut(frame.size(slot), room.values())), lent: None };
+            }
+        }
+        for chain in all_chains() {
             if let Operation::Convolve { how, .. } = chain.head()
                 && !self.geometries.iter().any(|known| known.shape == how.shape)
             {
@@ -105,8 +128,8 @@ impl Host {
         }
         for &slot in &program.written {
             let room = &mut self.slots[slot.index()];
-            let own = Arc::make_mut(&mut room.own);
-            if let Some(lent) = room.lent.take() {
+            let (lent, own) = (room.lent.take(), room.own_mut());
+            if let Some(lent) = lent {
                 let length = lent.len().min(own.len());
                 own[..length].copy_from_slice(&lent[..length]);
             }
@@ -142,8 +165,7 @@ impl Host {
     fn average(&mut self, slots: &[Slot], frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
         // In the operation's order, which is the same on every rank whatever numbers its slots have.
         let mut rooms: Vec<Room> = slots.iter().map(|slot| std::mem::take(&mut self.slots[slot.index()])).collect();
-        let means =
-            rooms.iter_mut().zip(slots).map(|(room, &slot)| &mut Arc::make_mut(&mut room.own)[..frame.size(slot)]);
+        let means = rooms.iter_mut().zip(slots).map(|(room, &slot)| &mut room.own_mut()[..frame.size(slot)]);
         let outcome = peers.average_f32(&mut means.collect::<Vec<_>>());
         slots.iter().zip(rooms).for_each(|(slot, room)| self.slots[slot.index()] = room);
         outcome
@@ -158,7 +180,7 @@ impl Host {
     ) -> Result<()> {
         let cost: usize = chains(&program.stages).map(|chain| deal::cost(chain, frame)).sum();
         let threads = (cost / WAKE).clamp(1, rayon::current_num_threads());
-        self.prepare(program, frame, threads);
+        self.prepare(&[program], frame, threads);
         // Burn's autodiff and MPI must not find the threads busy waiting.
         for stages in program.stages.split_inclusive(|stage| stage.chains.iter().any(|chain| chain.head().is_foreign()))
         {
@@ -179,19 +201,26 @@ impl Host {
 impl<B: Backend> Store<B> for Host {
     fn read(&self, slot: Slot, [rows, columns]: [usize; 2], out: &mut Buffer<B>) {
         let mut values = host::reuse(out.take(), rows * columns);
-        values.copy_from_slice(&self.slots[slot.index()].values()[..rows * columns]);
+        match self.slots[slot.index()].values() {
+            [] => values.fill(0.0),
+            own => values.copy_from_slice(&own[..rows * columns]),
+        }
         out.set(host::from_vec(values, [1, rows, columns], &Default::default()));
     }
 
     fn write(&mut self, slot: Slot, value: Matrices<B>) {
         self.room(slot).lent = Some(Arc::new(host::read(&value)));
     }
+
+    /// A slot without memory gets zeros when it is first written.
+    fn clear(&mut self, slot: Slot, _: &dyn Fn() -> Matrices<B>) {
+        *self.room(slot) = Room::default();
+    }
 }
 
 impl<B: Backend> Executor<B> for Host {
-    fn reserve(&mut self, program: &Arc<Program>, frame: &Frame<'_>) {
-        self.prepare(program, frame, rayon::current_num_threads());
-        self.bind(program, frame);
+    fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
+        self.prepare(programs, frame, rayon::current_num_threads());
     }
 
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {

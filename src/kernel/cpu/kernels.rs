@@ -110,7 +110,7 @@ fn multiply(out: &mut [f32], columns: usize, depth: usize, onto: Onto<&[f32]>, s
             job.part([0, own.start], [job.rows, own.len()])
         };
         PACKING.with_borrow_mut(|packing| {
-            packing.grow(Packing::needed(depth, columns));
+            packing.values.grow(Packing::needed(depth, columns));
             packing.forget();
             // SAFETY: the parts lie in `out`, and do not overlap.
             unsafe { job.run(packing, &mut Ahead::default()) }

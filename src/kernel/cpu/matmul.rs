@@ -8,8 +8,9 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::{
     ahead::Ahead,
-    area::{Aligned, Area},
-    pack::{View, copy_short, panels},
+    aligned::Aligned,
+    area::Area,
+    pack::{View, copy_short, panels, strips},
 };
 use crate::kernel::Onto;
 
@@ -32,9 +33,9 @@ pub fn blocking(depth: usize, columns: usize) -> [usize; 2] {
 }
 
 /// One thread's room for packed factors.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Packing {
-    values: Aligned,
+    pub values: Aligned,
     /// The address, depth and width of the block of a right factor that it holds.
     holds: Option<[usize; 3]>,
 }
@@ -44,10 +45,6 @@ impl Packing {
     pub fn needed(depth: usize, columns: usize) -> usize {
         let block_depth = blocking(depth, columns)[0];
         (block_depth * columns.min(BLOCK_VALUES).next_multiple_of(WIDEST)).min(BLOCK_VALUES) + BLOCK_ROWS * block_depth
-    }
-
-    pub fn grow(&mut self, values: usize) {
-        self.values.grow(values);
     }
 
     /// To be called whenever the next right factor may differ from the last one at the same address.
@@ -136,10 +133,15 @@ impl Running<'_, '_> {
             for level in (0..job.depth).step_by(block_depth) {
                 let (depth, right) = (block_depth.min(job.depth - level), job.right.from(level, first_column));
                 let block = [right.values.as_ptr().addr(), depth, columns];
-                if packing.holds.replace(block) != Some(block) {
+                // Whole panels can be read where they lie. That pays if they are in order already, or are read only once or twice.
+                let stays = !right.transposed && columns % WIDTH == 0 && (right.stride == WIDTH || job.rows < 2 * ROWS);
+                if !stays && packing.holds.replace(block) != Some(block) {
                     panels::<S, WIDTH>(packed_right, right, depth, columns);
                 }
-                let panels_of_right = &packed_right.as_chunks::<WIDTH>().0[..columns.div_ceil(WIDTH) * depth];
+                let panels_of_right = match stays {
+                    true => Panels { values: right.values, panel_step: WIDTH, depth_step: right.stride },
+                    false => Panels { values: packed_right, panel_step: depth * WIDTH, depth_step: WIDTH },
+                };
 
                 for row in (0..job.rows).step_by(ROWS) {
                     let (rows, left) = (ROWS.min(job.rows - row), job.left.from(row, level));
@@ -149,7 +151,7 @@ impl Running<'_, '_> {
                         true if columns <= WIDTH => Strip { values: left.values, row_step: 1, depth_step: left.stride },
                         true => {
                             if row % BLOCK_ROWS == 0 {
-                                panels::<S, ROWS>(packed_left, left.transpose(), depth, BLOCK_ROWS.min(job.rows - row));
+                                strips::<ROWS>(packed_left, left, depth, BLOCK_ROWS.min(job.rows - row));
                             }
                             Strip { values: &packed_left[row % BLOCK_ROWS * depth..], row_step: 1, depth_step: ROWS }
                         }
@@ -174,7 +176,7 @@ impl Job<'_> {
         &self,
         simd: S,
         strip: Strip<'_>,
-        panels: &[[f32; WIDTH]],
+        panels: Panels<'_>,
         ahead: &mut Ahead,
     ) {
         let base = match self.onto {
@@ -183,8 +185,9 @@ impl Job<'_> {
             Onto::Row(values) => Some(Area::of(&values[..self.columns], 0)),
         };
         let (scale, zero) = (simd.splat_f32s(self.scale), simd.splat_f32s(0.0));
-        for (offset, panel) in (0..self.columns).step_by(WIDTH).zip(panels.chunks_exact(self.depth)) {
-            let sums = strip.times::<S, ROWS, VECTORS, WIDTH>(simd, self.rows, panel, ahead);
+        for (index, offset) in (0..self.columns).step_by(WIDTH).enumerate() {
+            let panel = Panels { values: &panels.values[index * panels.panel_step..], ..panels };
+            let sums = strip.times::<S, ROWS, VECTORS>(simd, [self.rows, self.depth], panel, ahead);
             let columns = WIDTH.min(self.columns - offset);
             for (row, sums) in sums.into_iter().enumerate() {
                 if row >= self.rows {
@@ -230,35 +233,48 @@ struct Strip<'a> {
     depth_step: usize,
 }
 
+/// Columns of the right factor, a tile's width at a time.
+#[derive(Clone, Copy)]
+struct Panels<'a> {
+    values: &'a [f32],
+    panel_step: usize,
+    depth_step: usize,
+}
+
 impl Strip<'_> {
-    /// The first `rows` rows times a panel. Further rows repeat the last.
+    /// The first `rows` rows times the first panel. Further rows repeat the last.
     #[inline(always)]
-    fn times<S: Simd, const ROWS: usize, const VECTORS: usize, const WIDTH: usize>(
+    fn times<S: Simd, const ROWS: usize, const VECTORS: usize>(
         self,
         simd: S,
-        rows: usize,
-        panel: &[[f32; WIDTH]],
+        [rows, depth]: [usize; 2],
+        panel: Panels<'_>,
         ahead: &mut Ahead,
     ) -> [[S::f32s; VECTORS]; ROWS] {
-        assert!((rows - 1) * self.row_step + (panel.len() - 1) * self.depth_step < self.values.len());
+        assert!((rows - 1) * self.row_step + (depth - 1) * self.depth_step < self.values.len());
+        assert!((depth - 1) * panel.depth_step + VECTORS * S::F32_LANES <= panel.values.len());
         let mut starts = [self.values.as_ptr(); ROWS];
         for (row, start) in starts.iter_mut().enumerate() {
             *start = start.wrapping_add(row.min(rows - 1) * self.row_step);
         }
-        let (mut sums, mut offset) = ([[simd.splat_f32s(0.0); VECTORS]; ROWS], 0);
-        for lines in panel.chunks(TICK) {
+        let (mut sums, mut offset, mut line) = ([[simd.splat_f32s(0.0); VECTORS]; ROWS], 0, panel.values.as_ptr());
+        let mut left = depth;
+        while left > 0 {
+            let levels = if ahead.is_done() { left } else { left.min(TICK) };
             ahead.tick();
-            for line in lines {
-                let (line, _) = S::as_simd_f32s(line);
+            for _ in 0..levels {
+                // SAFETY: the assertions above cover the deepest level, of the panel and of the furthest row.
+                let vectors = unsafe { line.cast::<[S::f32s; VECTORS]>().read_unaligned() };
                 for row in 0..ROWS {
-                    // SAFETY: the assertion above covers the furthest row at the deepest level.
+                    // SAFETY: as above.
                     let factor = simd.splat_f32s(unsafe { *starts[row].add(offset) });
                     for vector in 0..VECTORS {
-                        sums[row][vector] = simd.mul_add_e_f32s(factor, line[vector], sums[row][vector]);
+                        sums[row][vector] = simd.mul_add_e_f32s(factor, vectors[vector], sums[row][vector]);
                     }
                 }
-                offset += self.depth_step;
+                (offset, line) = (offset + self.depth_step, line.wrapping_add(panel.depth_step));
             }
+            left -= levels;
         }
         sums
     }
@@ -294,7 +310,7 @@ fn every_vector_width_gives_the_product() {
             (0..rows * columns).map(|at| row[at % columns] + 2.0 * cell(at / columns, at % columns)).collect();
         for run in &runs {
             let (mut out, mut packing) = (vec![0.0; rows * columns], Packing::default());
-            packing.grow(Packing::needed(depth, columns));
+            packing.values.grow(Packing::needed(depth, columns));
             let job = Job::new(&mut out, columns, depth, Onto::Row(&row), 2.0, [left, right]);
             run(Running { job, packing: &mut packing, ahead: &mut Ahead::default() });
             assert_eq!(out, expected);

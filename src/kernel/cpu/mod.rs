@@ -1,6 +1,7 @@
 //! Fused, in-place, threaded kernels for f32 on the CPU backends.
 
 mod ahead;
+mod aligned;
 mod area;
 mod blocks;
 mod convolve;

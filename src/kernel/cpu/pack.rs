@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::area::Area;
+use super::{area::Area, wide::prefetch};
 
 /// A read-only matrix: row-major, or the transpose of a row-major one.
 #[derive(Clone, Copy)]
@@ -63,6 +63,23 @@ pub fn panels<S: Simd, const WIDTH: usize>(out: &mut [f32], source: View<'_>, de
                 &mut lines[whole * depth + row][..rest],
                 &source.values[row * source.stride + whole * WIDTH..][..rest],
             );
+        }
+    }
+}
+
+/// Lays the first `rows × depth` of a transposed `source` out as strips of `depth × ROWS`. The rest of the last is left as it is.
+#[inline(always)]
+pub fn strips<const ROWS: usize>(out: &mut [f32], source: View<'_>, depth: usize, rows: usize) {
+    let (lines, _) = out.as_chunks_mut::<ROWS>();
+    for (strip, lines) in lines.chunks_mut(depth).take(rows.div_ceil(ROWS)).enumerate() {
+        let (count, values) = (ROWS.min(rows - strip * ROWS), &source.values[strip * ROWS..]);
+        for (line, stored) in lines.iter_mut().zip(values.chunks(source.stride)) {
+            // The strips after these come from the next cache line of each stored row.
+            prefetch(stored.as_ptr().wrapping_add(16));
+            match stored.first_chunk() {
+                Some(whole) => *line = *whole,
+                None => copy_short(&mut line[..count], &stored[..count]),
+            }
         }
     }
 }

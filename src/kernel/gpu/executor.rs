@@ -106,8 +106,8 @@ impl<B: Backend> Store<B> for Resident<B> {
 }
 
 impl<B: Backend> Executor<B> for Resident<B> {
-    fn reserve(&mut self, program: &Arc<Program>, frame: &Frame<'_>) {
-        self.place_all(program, frame);
+    fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
+        programs.iter().for_each(|program| self.place_all(program, frame));
         self.values = Some(Arc::new(self.take_buffer()));
     }
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DirectFeedback {
-    /// One step of the weights' own optimiser on `−aᵀ (f′(z) ⊙ e Ψ) / B`. It learns at depth in one
-    /// inference step.
+    /// One step of the weights' own optimiser on `−aᵀ (f′(z) ⊙ e Ψ) / B`. It learns in one inference step,
+    /// through 16 layers, or any number with skips.
     #[default]
     Gated,
     /// `W += direct_rate · aᵀ (e Ψ) / B`. The cheapest, for networks with one or two hidden layers.
@@ -16,7 +16,7 @@ pub enum DirectFeedback {
     /// No direct feedback and no Ψ: standard predictive coding.
     None,
     /// Ψ is each hidden state's own readout, whose error starts that state's. The errors then settle under
-    /// fixed predictions, and the weights move once. It is the fastest rule, and holds at any depth.
+    /// fixed predictions, and the weights move once. It does best in deep networks, at half the cost of `Gated`.
     Primed,
 }
 

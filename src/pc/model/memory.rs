@@ -18,6 +18,9 @@ use crate::{
 /// No machine holds a matrix with so long a side, and counting with it could overflow.
 const ABSURD: u128 = 1 << 40;
 
+/// About what plans and their tables take for each operation, in values.
+const BOOKKEEPING: u128 = 256;
+
 /// Bytes that training holds on the tuned CPU kernels, with Adam. SGD needs no moments. The other kernels,
 /// wrapped modules, ranks and the settling options hold some gradients and temporaries besides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +30,7 @@ pub struct MemoryUse {
     pub parameters: u64,
     /// Adam's two moments. A dense layer's gradient is used up block by block, and never held.
     pub optimizer: u64,
-    /// One batch with its states and errors, and the threads' working space.
+    /// One batch with its states and errors, the plans, and the threads' working space.
     pub activity: u64,
     /// The copy of the parameters and moments that `fit` falls back on if training diverges.
     pub fallback: u64,
@@ -73,11 +76,13 @@ fn activity(config: &KppcNetworkConfig, batch: usize) -> u128 {
     }
     let frame = Frame { shapes: planner.shapes(), batch, scalars: &[], descents: &[] };
     let mut chains = plans.iter().flat_map(|plan| &plan.program.stages).flat_map(|stage| &stage.chains);
+    let bookkeeping = chains.clone().map(|chain| chain.operations.len() as u128 * BOOKKEEPING).sum::<u128>();
     // A step hands out its prediction in a tensor of its own.
     let handed_out = batch as u128 * config.d_target() as u128;
     slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>()
         + kernel::working_space(&mut chains, &frame)
         + handed_out
+        + bookkeeping
 }
 
 impl KppcNetworkConfig {

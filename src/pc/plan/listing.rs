@@ -34,7 +34,7 @@ impl Printer<'_> {
     /// With its sign, as in ` − rate e1`.
     fn scaled(&self, scale: Scalar, value: String) -> String {
         let size = scale.constant.abs();
-        let constant = (size != 1.0).then(|| format!("{size:.3} ")).unwrap_or_default();
+        let constant = if size == 1.0 { String::new() } else { format!("{size:.3} ") };
         let variable =
             scale.variable.map(|index| format!("{} ", self.settings[index as usize].symbol())).unwrap_or_default();
         format!(" {} {constant}{variable}{value}", if scale.constant < 0.0 { '−' } else { '+' })

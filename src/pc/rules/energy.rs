@@ -6,7 +6,7 @@ use crate::{
     pc::{
         config::{LayerKind, Output},
         maps::Wiring,
-        plan::{Draft, Freshness, Name},
+        plan::{Draft, Freshness, Name, Sum},
     },
 };
 
@@ -96,8 +96,9 @@ pub(super) fn activate(plan: &mut Draft<'_>, net: &Net, state: usize, change: Op
 }
 
 /// `z += Δz`
-pub(super) fn advance(plan: &mut Draft<'_>, net: &Net, state: usize) {
+pub(super) fn advance(plan: &mut Draft<'_>, net: &Net, state: usize, step: Sum) {
     let own = &net.states[state];
+    plan.set(own.step, step);
     let is_followed = net.is_hidden(state) && net.layers[state].config.kind == LayerKind::Dense;
     plan.advance(own.z, own.step);
     activate(plan, net, state, is_followed.then_some(own.change));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Net, Style, energy, rule::Rule, states};
 use crate::{
     kernel::{Onto, Operation, Scalar, Shape, Slot},
-    pc::plan::{Draft, Name, Setting},
+    pc::plan::{Draft, Name, Setting, Sum},
 };
 
 pub(super) struct Primed;
@@ -30,12 +30,16 @@ impl Rule for Primed {
     }
 
     /// `e += Δz`. A free input or output has no prediction to hold, and moves as usual.
-    fn advance(&self, plan: &mut Draft<'_>, net: &Net, state: usize) {
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, state: usize, mut step: Sum) {
         if !(1..net.depth()).contains(&state) {
-            return energy::advance(plan, net, state);
+            return energy::advance(plan, net, state, step);
         }
         let own = &net.states[state];
-        plan.set(own.offset, own.step + Some(own.offset).filter(|&offset| plan.facts().has(offset)));
+        if style.has_momentum {
+            plan.set(own.step, step);
+            step = own.step.into();
+        }
+        plan.set(own.offset, step + Some(own.offset).filter(|&offset| plan.facts().has(offset)));
     }
 
     /// `−δᵀ a / B`

@@ -3,16 +3,19 @@
 use std::ops::Range;
 
 use super::{Net, Style, energy};
-use crate::{kernel::Slot, pc::plan::Draft};
+use crate::{
+    kernel::Slot,
+    pc::plan::{Draft, Sum},
+};
 
 /// The defaults are standard predictive coding.
 pub(super) trait Rule {
     /// Brings the output's error to these hidden layers, before the states settle.
     fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _style: &Style, _layers: Range<usize>) {}
 
-    /// Moves a state by its `step`.
-    fn advance(&self, plan: &mut Draft<'_>, net: &Net, state: usize) {
-        energy::advance(plan, net, state);
+    /// Moves a state by a settling step.
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, _style: &Style, state: usize, step: Sum) {
+        energy::advance(plan, net, state, step);
     }
 
     /// `out ← ∇Ψ` of a hidden layer.

@@ -71,7 +71,6 @@ pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, style: &Style, rule: &dyn 
         let coasts = style.has_momentum && plan.facts().has(own.step);
         let velocity = coasts.then(|| plan.setting(Setting::Momentum) * own.step);
         let rate = plan.setting(Setting::InferenceRate(state));
-        plan.set(own.step, rate * pull + velocity);
-        rule.advance(plan, net, state);
+        rule.advance(plan, net, style, state, rate * pull + velocity);
     }
 }

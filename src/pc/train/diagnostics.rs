@@ -43,7 +43,7 @@ pub(super) fn diagnose<B: Backend>(
 
     let (net, mut sizes) = (engine.net().clone(), Vec::new());
     let values = |engine: &Engine<B>, slot: Slot| {
-        engine.facts().has(slot).then(|| kernel::to_f64s(engine.get(slot))).unwrap_or_default()
+        if engine.facts().has(slot) { kernel::to_f64s(engine.get(slot)) } else { Vec::new() }
     };
     let mut observe = |now: &Engine<B>| {
         let size = |error: Vec<f64>| (dot(&error, &error) / error.len() as f64).sqrt();

@@ -20,6 +20,8 @@ const GROWTH_LIMIT: f64 = 20.0;
 const SQUARED_GROWTH_LIMIT: f64 = 1e3;
 /// Only parameters whose loss is within this factor are worth going back to.
 const GOOD_GROWTH: f64 = 2.0;
+/// Through more layers without skips, the input fades before it reaches the output.
+const DEEPEST_CHAIN: usize = 65;
 
 /// The parameters and moments of the last good check.
 pub(super) struct Fallback<B: Backend> {
@@ -102,8 +104,11 @@ pub(super) fn advice<B: Backend>(engine: &Engine<B>, has_diverged: bool) -> Stri
     });
     match suspects.reduce(|worst, next| if next.0 > worst.0 { next } else { worst }) {
         Some((_, advice)) => advice,
+        None if config.layers.len() > DEEPEST_CHAIN && config.layers.iter().all(|layer| layer.skip.is_none()) => {
+            "give so many layers skips, as `KppcNetworkConfig::residual` does".into()
+        }
         None if config.direct != DirectFeedback::Primed && config.layers.len() > 2 => {
-            "if the data is standardised, choose the `primed` rule, which holds at any depth".into()
+            "if the data is standardised, choose the `primed` rule, which holds in deep networks".into()
         }
         None if has_diverged => "standardise the inputs, and the targets of a squared output".into(),
         None => "the rates are the usual ones, so check that the data is standardised and that its labels can be told from it".into(),

@@ -8,7 +8,7 @@ use super::settings::Settings;
 use crate::{
     Result,
     cluster::{Cluster, Shard},
-    kernel::{Arena, Buffer, Descent, Frame, Kernels, Matrices, Slot},
+    kernel::{Arena, Buffer, Descent, Frame, Kernels, Matrices, Program, Slot},
     optimizer::Parameter,
     pc::{
         config::KppcNetworkConfig,
@@ -32,6 +32,7 @@ pub(super) struct Engine<B: Backend> {
     pub counts: Counts,
     /// The most rows that are known to fit the memory limit.
     rows_that_fit: usize,
+    reserved_rows: usize,
     /// Kept from run to run, so that a step allocates neither.
     scalars: Vec<f64>,
     descents: Vec<Descent>,
@@ -82,6 +83,7 @@ impl<B: Backend> Engine<B> {
             batch: Batch::default(),
             counts: Counts::default(),
             rows_that_fit: 0,
+            reserved_rows: 0,
             scalars: Vec::new(),
             descents: Vec::new(),
             config,
@@ -190,8 +192,11 @@ impl<B: Backend> Engine<B> {
         for (slots, parameter) in net.parameters.iter().zip(parameters) {
             for (slot, mut moment) in slots.moments.into_iter().zip([parameter.moments.first, parameter.moments.second])
             {
-                let cleared = || self.arena.holds(slot).then(|| self.zeros(slot));
-                moment.take().or_else(cleared).into_iter().for_each(|moment| self.write(slot, moment));
+                match moment.take() {
+                    Some(moment) => self.write(slot, moment),
+                    None if self.arena.holds(slot) => self.clear(slot),
+                    None => {}
+                }
             }
             self.updates[slots.number] = parameter.updates;
             parts.push((self.identities[slots.number], parameter.value.into_tensor()));
@@ -271,16 +276,25 @@ impl<B: Backend> Engine<B> {
     /// Lets `plan` make plans, and allocates what they need for so many rows. Its phases do not run, so they must end in a reset.
     #[inline(never)]
     pub fn reserve(&mut self, rows: usize, plan: &dyn Fn(&mut Planner) -> Result<Vec<Arc<Plan>>>) -> Result<()> {
-        for plan in plan(&mut self.planner)? {
-            self.start_moments(&plan);
+        let plans = plan(&mut self.planner)?;
+        for plan in &plans {
+            self.start_moments(plan);
             self.scalars.reserve(plan.settings.len());
             self.descents.reserve(plan.updates.len());
-            self.arena.reserve(
-                &plan.program,
-                &Frame { shapes: self.planner.shapes(), batch: rows, scalars: &[], descents: &[] },
-            );
         }
+        let programs: Vec<&Program> = plans.iter().map(|plan| &*plan.program).collect();
+        self.arena
+            .reserve(&programs, &Frame { shapes: self.planner.shapes(), batch: rows, scalars: &[], descents: &[] });
+        self.reserved_rows = self.reserved_rows.max(rows);
         Ok(())
+    }
+
+    pub fn has_reserved(&self, rows: usize) -> bool {
+        rows <= self.reserved_rows
+    }
+
+    fn clear(&mut self, slot: Slot) {
+        self.arena.clear(slot, self.planner.shapes()[slot.index()].dims(self.batch.rows));
     }
 
     #[inline(never)]
@@ -293,7 +307,7 @@ impl<B: Backend> Engine<B> {
         for &number in &plan.updates {
             for slot in self.net().parameters[number].moments {
                 if self.planner.style().has_moments[number] && !self.arena.holds(slot) {
-                    self.write(slot, self.zeros(slot));
+                    self.clear(slot);
                 }
             }
         }

@@ -16,7 +16,7 @@ use crate::{
 /// A run is near chance if it has covered less than this share of the way from a constant's result to a perfect one.
 const NEAR_CHANCE: f64 = 0.1;
 /// It is far below its best epoch if it has lost more than this share of that way.
-const FAR_BELOW: f64 = 0.05;
+const FAR_BELOW: f64 = 0.08;
 
 config! {
     /// Settings of [`Trainer::fit`](super::Trainer::fit).

@@ -67,6 +67,9 @@ pub(super) fn present<B: Backend>(
     prediction: &mut Buffer<B>,
 ) -> Result<()> {
     let net = engine.net().clone();
+    if !engine.has_reserved(input.dims()[1]) {
+        reserve(engine, input.dims()[1])?;
+    }
     reset(engine, 0..net.states.len())?;
     (engine.batch.rows, engine.batch.standing) = (input.dims()[1], standing);
     engine.write(net.states[0].z, input);
@@ -182,7 +185,13 @@ pub(super) fn reserve<B: Backend>(engine: &mut Engine<B>, rows: usize) -> Result
         planner.forget_plans();
         // The first step leaves facts that no reset clears, so the second may have other plans.
         let steps = (0..2).flat_map(|_| whole_step(&net, config)).chain([vec![Phase::Reset(0..net.states.len())]]);
-        plans.extend(steps.map(|phases| planner.advance(&phases)).collect::<Result<Vec<Arc<Plan>>>>()?);
+        for phases in steps {
+            let plan = planner.advance(&phases)?;
+            // A long settling loop repeats its plans.
+            if !plans.last().is_some_and(|last: &Arc<Plan>| Arc::ptr_eq(last, &plan)) {
+                plans.push(plan);
+            }
+        }
         Ok(plans)
     })?;
     reset(engine, 0..net.states.len())
