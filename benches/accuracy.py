@@ -52,9 +52,22 @@ def report(command: str, *fields: str) -> list[dict]:
 def classify() -> None:
     wide = "--data FASHION --hidden 512 --batch 250 --epochs 15"
     deep = f"--data FASHION --hidden {','.join(['128'] * 8)} --steps 1 --batch 128 --epochs 3"
-    for flags in ("", wide, f"{wide} --direct plain", f"{wide} --direct none", deep, f"{deep} --direct none"):
-        report(f"classify {flags}", "test_accuracy", "train_seconds")
+    for flags, rules in (("", "primed gated"), (wide, "primed gated plain none"), (deep, "primed gated none")):
+        for rule in rules.split():
+            report(f"classify {flags} --direct {rule}", "test_accuracy", "train_seconds")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
+
+
+def holding() -> None:
+    """Deep and long runs, which must end near backprop and near their own best epoch."""
+    hidden = {depth: f"--hidden {','.join(['64'] * depth)}" for depth in (2, 8, 16, 32)}
+    networks = [f"{flags} --epochs {epochs}" for flags in hidden.values() for epochs in (20, 100)]
+    networks.append(f"--data FASHION --hidden {','.join(['128'] * 8)} --epochs 10")
+    commands = [f"{flags} {way}" for flags in networks for way in ("--direct primed", "--direct gated", "--backprop")]
+    for command in [*commands, "--direct plain --epochs 300"]:
+        runs = report(f"classify {command}", "test_accuracy")
+        losses = [max(epoch["accuracy"] for epoch in run["epochs"]) - run["test_accuracy"] for run in runs]
+        print(f"  below the best epoch {summary(losses)}")
 
 
 def race() -> None:
@@ -84,12 +97,13 @@ def options() -> None:
 
 
 def convolution() -> None:
-    report("convolve --data FASHION", "test_accuracy", "train_seconds")
+    for rule in ("primed", "gated"):
+        report(f"convolve --data FASHION --direct {rule}", "test_accuracy", "train_seconds")
 
 
 def depth() -> None:
     for layers in (32, 128):
-        for method in ("backprop", "sweep", "dkp"):
+        for method in ("backprop", "sweep", "dkp", "primed"):
             report(f"deep --data FASHION --depth {layers} --method {method}", "test_accuracy", "train_seconds")
 
 
@@ -113,7 +127,7 @@ def others() -> None:
 
 
 if __name__ == "__main__":
-    known = (classify, race, convolution, depth, settling, beyond, evolve, digits, options, others)
+    known = (classify, holding, race, convolution, depth, settling, beyond, evolve, digits, options, others)
     sections = {section.__name__: section for section in known}
     for name in sys.argv[1:] or sections:
         sections[name]()
