@@ -38,15 +38,11 @@ impl<B: Backend> Arena<B> {
         Self { executor, kind, held: Vec::new(), tools }
     }
 
-    /// An arena that uses the tensors that it is given where they lie, for a program that runs once.
+    /// An arena that runs one operation at a time on the tensors where they lie, and so costs nothing to set up.
     #[inline(never)]
     pub fn borrowing(device: &B::Device, dtype: DType) -> Self {
         let arena = Self::new(device, dtype);
-        if arena.kind == Kind::Cpu {
-            arena
-        } else {
-            Self { executor: Box::new(Eager::new(arena.tools.clone())), ..arena }
-        }
+        Self { executor: Box::new(Eager::new(arena.tools.clone())), ..arena }
     }
 
     /// An arena whose results are in the autodiff graph of what it is given.

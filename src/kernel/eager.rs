@@ -9,7 +9,7 @@ use burn::{
 
 use super::{
     Activated, Buffer, Convolving, Factor, Frame, Kernels, Matrices, Moments, Onto, Operand, Operation, Pass, Peers,
-    Product, Program, Slot, Term,
+    Product, Program, Slot,
     executor::{self, Executor, Store},
     patches,
     portable::scale,
@@ -92,13 +92,23 @@ impl<B: Backend> Tools<B> {
                 store.write(out, result.into_tensor());
             }
             Operation::Sum { out, ref terms } => {
-                let term = |term: &Term| {
-                    let gated = term.gate.iter().fold(get(store, term.slot), |value, &gate| value * get(store, gate));
-                    scale(gated, frame.value(term.scale))
-                };
+                let mut sum = Buffer::default();
+                for (index, term) in terms.iter().enumerate() {
+                    // A sum that adds to its own output can do so in place.
+                    let is_last_use = term.slot == out && terms[index + 1..].iter().all(|other| other.slot != out);
+                    let is_gate = terms.iter().any(|other| other.gate == Some(out));
+                    let value = if is_last_use && !is_gate { store.take(out, frame) } else { get(store, term.slot) };
+                    let gated = term.gate.iter().fold(value, |value, &gate| value * get(store, gate));
+                    match index {
+                        0 => sum.set(scale(gated, frame.value(term.scale))),
+                        _ => self.kernels.add(&mut sum, frame.value(term.scale), &gated),
+                    }
+                }
                 let [rows, columns] = frame.dims(out);
-                let sum = terms.iter().map(term).reduce(Tensor::add);
-                store.write(out, sum.unwrap_or_else(|| Tensor::zeros([1, rows, columns], (&self.device, self.dtype))));
+                store.write(
+                    out,
+                    sum.take().unwrap_or_else(|| Tensor::zeros([1, rows, columns], (&self.device, self.dtype))),
+                );
             }
             Operation::Activate { z, f, value, slope, change } => {
                 let (z, mut activated) = (get(store, z), Activated::default());

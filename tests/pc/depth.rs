@@ -299,3 +299,13 @@ fn bad_options_are_refused_with_their_reason() {
     assert_eq!(trainer.inference(), usual);
     assert_refused(KppcNetworkConfig::residual(4, 64, usize::MAX, 2), &["bytes"]);
 }
+
+#[test]
+fn under_a_tolerance_the_number_of_steps_may_be_endless() {
+    let mut trainer = chain(InferenceConfig::new().with_steps(usize::MAX).with_tolerance(Some(1e-9)));
+    trainer
+        .step(Tensor::from_data([[0.5]], &Default::default()), Tensor::from_data([[3.0]], &Default::default()))
+        .unwrap();
+    // The least of ½ (z − x)² + ½ (y − 2z)² is at (x + 2y) / 5.
+    assert_close(&values(trainer.state(1).unwrap()), &[1.3], 1e-3, "the state");
+}

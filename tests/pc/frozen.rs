@@ -5,7 +5,11 @@ use backburn::{
     data::digits,
     pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
 };
-use burn::{backend::Autodiff, module::AutodiffModule, prelude::*};
+use burn::{
+    backend::Autodiff,
+    module::{AutodiffModule, ModuleMapper, Param},
+    prelude::*,
+};
 
 use crate::{RULES, batch, common::*};
 
@@ -56,4 +60,22 @@ fn a_fit_with_nothing_to_learn_is_refused() {
         Trainer::new(network).unwrap().fit(&digits().train, None, &FitConfig::new(), |_| Ok(())),
         &["frozen", "no_grad"],
     );
+}
+
+#[test]
+fn no_grad_reaches_a_layer_through_a_module_around_it_and_no_other_mapper_freezes() {
+    struct Halve;
+    impl<C: Backend> ModuleMapper<C> for Halve {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<C, D>>) -> Param<Tensor<C, D>> {
+            param.map(|tensor| tensor * 0.5)
+        }
+    }
+    fn check<C: Backend>() {
+        let mut layers = config().init::<C>(&Default::default()).unwrap().map(&mut Halve).layers().to_vec();
+        layers[1] = vec![layers[1].clone()].no_grad().remove(0);
+        let network = KppcNetwork::from_layers(layers, config().direct, config().output).unwrap();
+        assert_only_the_middle_stays(Trainer::new(network.to_device(&Default::default())).unwrap());
+    }
+    check::<B>();
+    check::<A>();
 }

@@ -65,6 +65,7 @@ fn what_does_not_fit_is_refused_and_changes_nothing() {
     present(&mut trainer, 5);
     let before = trainer.network().state_dict();
     assert_refused(trainer.set_error(0, uniform([5, 4], 0)), &["error of layer 0", "[5, 4]", "[5, 6]"]);
+    assert_refused(trainer.set_state(0, uniform([8, 4], 0)), &["the input", "[8, 4]", "[5, 4]"]);
     let mut gradient = LayerGradient::default();
     (gradient.weight, gradient.bias) = (Some(uniform([4, 6], 0)), Some(uniform([4], 0)));
     assert_refused(trainer.apply_gradient(0, gradient.clone()), &["gradient of b in layer 0", "4", "6"]);

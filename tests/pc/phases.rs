@@ -110,7 +110,6 @@ fn targets_that_are_no_distributions_are_refused_under_cross_entropy() {
             trainer.fit(&examples, None, &backburn::pc::FitConfig::new(), |_| Ok(())),
             &[symptom, "Output::Squared"],
         );
-        assert_refused(trainer.network().evaluate(&examples), &[symptom]);
         if ON_CPU {
             assert_refused(trainer.step(input.clone(), bad.clone()), &[symptom, "of the target", "Output::Squared"]);
             assert_refused(trainer.clamp_target(bad.clone()), &[symptom]);

@@ -32,12 +32,13 @@ impl LearningConfig {
             adam_w(2e-2 * (128.0 / width).min(1.0)).with_beta_1(0.5)
         } else {
             // The learning phase undoes part of the direct step. A long memory lets Adam overshoot in doing so,
-            // and a small ε lets it blow a faint undoing up to a full step.
+            // and a small ε lets it blow a faint undoing up to a full step. Decay holds what still drifts outward.
             let hidden = adam_w(3e-3).with_beta_2(0.95);
             match network.direct {
-                DirectFeedback::Gated => {
-                    OptimizerConfig { rate: hidden.rate * share_of_push(network, layer), ..hidden.with_epsilon(1e-3) }
-                }
+                DirectFeedback::Gated => OptimizerConfig {
+                    rate: hidden.rate * share_of_push(network, layer),
+                    ..hidden.with_epsilon(1e-3).with_decay(0.4)
+                },
                 DirectFeedback::Plain if layer + 1 < hidden_states => hidden.with_epsilon(1e-2),
                 _ => hidden,
             }

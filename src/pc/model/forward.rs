@@ -5,8 +5,11 @@ use burn::{prelude::*, tensor::DType};
 use crate::{
     cluster::{Cluster, Shard},
     error::check_shape,
-    kernel::{Arena, Buffer, Frame, Matrices, host},
-    pc::{config::KppcLayerConfig, rules::Forward},
+    kernel::{self, Arena, Buffer, Frame, Matrices, host},
+    pc::{
+        config::{KppcLayerConfig, LayerKind},
+        rules::Forward,
+    },
 };
 
 /// A layer's configuration, W and b.
@@ -18,13 +21,22 @@ pub(super) struct Predictor<B: Backend> {
     arena: Arena<B>,
     /// Whether predictions stay in the autodiff graph.
     tracks: bool,
+    uses_pool: bool,
 }
 
 impl<B: Backend> Predictor<B> {
     pub fn new(layers: Vec<Applied<B>>, (device, dtype): (&B::Device, DType), tracks: bool) -> Self {
         let forward = Forward::new(layers.iter().map(|layer| layer.0.clone()).collect());
-        let arena = if tracks { Arena::tracking(device, dtype) } else { Arena::borrowing(device, dtype) };
-        let mut predictor = Self { forward, arena, tracks };
+        // Only the CPU's own executor has tuned convolutions.
+        let convolves = layers.iter().any(|layer| matches!(layer.0.kind, LayerKind::Convolution(_)));
+        let arena = match tracks {
+            true => Arena::tracking(device, dtype),
+            false if convolves && kernel::select::<B>(dtype).on_host() => Arena::new(device, dtype),
+            false => Arena::borrowing(device, dtype),
+        };
+        // Burn's autodiff can deadlock inside the thread pool.
+        let uses_pool = !tracks && !layers.iter().any(|layer| matches!(layer.0.kind, LayerKind::Module(_)));
+        let mut predictor = Self { forward, arena, tracks, uses_pool };
         let parameters =
             layers.into_iter().flat_map(|(_, weight, bias)| [weight].into_iter().chain(bias.map(Tensor::unsqueeze)));
         for (index, value) in parameters.enumerate() {
@@ -38,7 +50,9 @@ impl<B: Backend> Predictor<B> {
         let frame = Frame { shapes: self.forward.slots.shapes(), batch: input.dims()[0], scalars: &[], descents: &[] };
         self.arena.write(self.forward.input, self.lift(input));
         let alone = Shard { cluster: &Cluster::alone(), rows: None };
-        self.arena.run(&self.forward.plan.program, &frame, &alone).expect("a forward pass asks no other rank");
+        let threads = if self.uses_pool { self.arena.kernels() } else { &kernel::Portable };
+        let outcome = kernel::on_workers(threads, || self.arena.run(&self.forward.plan.program, &frame, &alone));
+        outcome.expect("a forward pass asks no other rank");
         let mut output = Buffer::default();
         self.arena.read(self.forward.output, &mut output);
         output.into_tensor()

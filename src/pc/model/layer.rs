@@ -6,7 +6,7 @@ use burn::{
     tensor::backend::AutodiffBackend,
 };
 
-use super::{burn_module::module_around, forward};
+use super::forward;
 use crate::{
     Result,
     error::check_shape,
@@ -35,7 +35,7 @@ mod derived {
 #[derive(Clone, Debug)]
 pub struct KppcLayer<B: Backend> {
     pub(super) fields: derived::KppcLayer<B>,
-    /// For W, b and Ψ. Under autodiff the tensors themselves say so instead.
+    /// For W, b and Ψ.
     frozen: [bool; 3],
 }
 
@@ -48,7 +48,9 @@ pub(in crate::pc) struct Identity {
 
 impl<B: Backend> KppcLayer<B> {
     pub(super) fn new(config: KppcLayerConfig, weight: Param<Tensor<B, 2>>, bias: Option<Param<Tensor<B, 1>>>) -> Self {
-        Self { fields: derived::KppcLayer { weight, bias, feedback: None, config }, frozen: [false; 3] }
+        let is_untracked = |weight: Tensor<B, 2>| B::ad_enabled(&weight.device()) && !weight.is_require_grad();
+        let frozen = [is_untracked(weight.val()); 3];
+        Self { fields: derived::KppcLayer { weight, bias, feedback: None, config }, frozen }
     }
 
     /// The inverse of [`parts`](Self::parts). It takes W, then b if the layer has one, then Ψ if it is to have one.
@@ -124,21 +126,69 @@ impl<B: Backend> KppcLayer<B> {
         check_shape(format_args!("the bias of layer {index}"), self.config().bias_width().as_slice(), bias.as_slice())
     }
 
-    fn frozen_parts(&self) -> [bool; 3] {
-        if !B::ad_enabled(&self.weight().device()) {
-            return self.frozen;
-        }
+    /// A tensor that has been made to ask for its gradient again has thawed.
+    pub(super) fn frozen_parts(&self) -> [bool; 3] {
         let bias = self.bias().map(|bias| bias.is_require_grad());
-        [Some(self.weight().is_require_grad()), bias, self.feedback().map(|own| own.is_require_grad())]
-            .map(|learns| learns == Some(false))
-    }
-
-    fn frozen(self) -> Self {
-        Self { fields: self.fields.no_grad(), frozen: [true; 3] }
+        let tracked = [Some(self.weight().is_require_grad()), bias, self.feedback().map(|own| own.is_require_grad())];
+        std::array::from_fn(|part| self.frozen[part] && tracked[part] != Some(true))
     }
 }
 
-module_around!(KppcLayer);
+/// Burn's derive would lose `no_grad`: without autodiff a tensor cannot say it, and with autodiff one that a mapper has
+/// computed says it wrongly.
+impl<B: Backend> Module<B> for KppcLayer<B> {
+    type Record = <derived::KppcLayer<B> as Module<B>>::Record;
+
+    fn collect_devices(&self, devices: Vec<B::Device>) -> Vec<B::Device> {
+        self.fields.collect_devices(devices)
+    }
+
+    fn fork(self, device: &B::Device) -> Self {
+        Self { fields: self.fields.fork(device), ..self }
+    }
+
+    fn to_device(self, device: &B::Device) -> Self {
+        Self { fields: self.fields.to_device(device), ..self }
+    }
+
+    fn visit<V: burn::module::ModuleVisitor<B>>(&self, visitor: &mut V) {
+        self.fields.visit(visitor)
+    }
+
+    fn map<M: burn::module::ModuleMapper<B>>(self, mapper: &mut M) -> Self {
+        // `no_grad`, on this layer or on any module around it, arrives as a mapper that is declared inside it.
+        let freezes = std::any::type_name::<M>().contains("::no_grad::");
+        Self { fields: self.fields.map(mapper), frozen: self.frozen.map(|frozen| frozen || freezes) }
+    }
+
+    fn load_record(self, record: Self::Record) -> Self {
+        Self { fields: self.fields.load_record(record), ..self }
+    }
+
+    fn into_record(self) -> Self::Record {
+        self.fields.into_record()
+    }
+}
+
+impl<B: burn::tensor::backend::AutodiffBackend> burn::module::HasAutodiffModule<B> for KppcLayer<B::InnerBackend> {
+    type TrainModule = KppcLayer<B>;
+}
+
+impl<B: Backend> burn::module::ModuleDisplayDefault for KppcLayer<B> {
+    fn content(&self, content: burn::module::Content) -> Option<burn::module::Content> {
+        self.fields.content(content)
+    }
+
+    fn num_params(&self) -> usize {
+        Module::num_params(self)
+    }
+}
+
+impl<B: Backend> std::fmt::Display for KppcLayer<B> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&burn::module::ModuleDisplay::format(self, Default::default()))
+    }
+}
 
 impl<B: AutodiffBackend> AutodiffModule<B> for KppcLayer<B> {
     type InnerModule = KppcLayer<B::InnerBackend>;

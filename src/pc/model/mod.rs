@@ -1,6 +1,5 @@
 //! What users keep: layers and networks as Burn modules, and what can be done with them short of training.
 
-mod burn_module;
 mod forward;
 mod init;
 mod interop;

@@ -2,16 +2,14 @@
 
 use burn::{
     data::dataset::Dataset,
-    module::{AutodiffModule, Content, ModuleDisplay, Param},
+    module::{Content, ModuleDisplay, Param},
     prelude::*,
-    tensor::backend::AutodiffBackend,
 };
 
 use super::{
     Identity, KppcLayer, Metrics, Tally,
-    burn_module::module_around,
     forward::{self, Predictor},
-    survey,
+    targets,
 };
 use crate::{
     Error, Result,
@@ -26,24 +24,16 @@ use crate::{
 /// Rows in a batch when nothing is learned from it.
 const EVALUATION_BATCH: usize = 500;
 
-mod derived {
-    use super::*;
-
-    #[derive(Module, Debug)]
-    pub struct KppcNetwork<B: Backend> {
-        pub layers: Vec<KppcLayer<B>>,
-        #[module(skip)]
-        pub config: KppcNetworkConfig,
-    }
-}
-
 /// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
 ///
 /// Build it from a [`KppcNetworkConfig`] or [from layers](Self::from_layers), and train it with a
 /// [`Trainer`](crate::pc::Trainer).
-#[derive(Clone, Debug)]
+#[derive(Module, Debug)]
+#[module(custom_display)]
 pub struct KppcNetwork<B: Backend> {
-    pub(super) fields: derived::KppcNetwork<B>,
+    pub(super) layers: Vec<KppcLayer<B>>,
+    #[module(skip)]
+    config: KppcNetworkConfig,
 }
 
 pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
@@ -62,18 +52,18 @@ impl<B: Backend> KppcNetwork<B> {
 
     pub(super) fn assemble(mut layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
         for (index, layer) in layers.iter_mut().enumerate() {
-            let (own, weight) = (layer.fields.feedback.take(), layer.weight());
+            let (own, weight, learns) = (layer.fields.feedback.take(), layer.weight(), !layer.frozen_parts()[2]);
             layer.fields.feedback = config.feedback_shape(index).map(|shape| {
                 own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
                     let mut generator = random::generator(config.seed, Purpose::Feedback, index as u64);
                     let deviation = glorot_deviation(shape[0], shape[1]);
                     let feedback =
                         Param::from_tensor(random::normal(shape, deviation, &mut generator, &weight.device()));
-                    feedback.set_require_grad(weight.is_require_grad())
+                    feedback.set_require_grad(learns)
                 })
             });
         }
-        Self { fields: derived::KppcNetwork { layers, config: config.clone() } }
+        Self { layers, config: config.clone() }
     }
 
     /// The inverse of [`parts`](Self::parts).
@@ -85,7 +75,7 @@ impl<B: Backend> KppcNetwork<B> {
                 1 + usize::from(layer.bias_width().is_some()) + usize::from(config.feedback_shape(index).is_some());
             KppcLayer::from_parts(layer.clone(), parts.by_ref().take(count).collect())
         });
-        Self { fields: derived::KppcNetwork { layers: layers.collect(), config: config.clone() } }
+        Self { layers: layers.collect(), config: config.clone() }
     }
 
     /// W, b and Ψ of each layer in turn, as far as they exist.
@@ -106,7 +96,7 @@ impl<B: Backend> KppcNetwork<B> {
     /// The loss and accuracy of [`forward`](Self::forward) on a data set.
     pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
         self.check_shapes()?;
-        let (classifies, device) = (survey(self.config(), dataset)?.accuracy.is_some(), self.device());
+        let (classifies, device) = (targets::check_fits(self.config(), dataset)?, self.device());
         let breeder = DenseBreeder::new(EVALUATION_BATCH)?;
         let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
         match self.measure(&mut batches, classifies, &Cluster::alone())? {
@@ -140,12 +130,12 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The layers, from the input up.
     pub fn layers(&self) -> &[KppcLayer<B>] {
-        &self.fields.layers
+        &self.layers
     }
 
     /// The sizes, activations and rules.
     pub fn config(&self) -> &KppcNetworkConfig {
-        &self.fields.config
+        &self.config
     }
 
     pub(in crate::pc) fn device(&self) -> B::Device {
@@ -161,25 +151,6 @@ impl<B: Backend> KppcNetwork<B> {
         }
         Ok(())
     }
-
-    fn frozen(mut self) -> Self {
-        self.fields.layers = self.fields.layers.into_iter().map(Module::no_grad).collect();
-        self
-    }
-}
-
-module_around!(KppcNetwork);
-
-impl<B: AutodiffBackend> AutodiffModule<B> for KppcNetwork<B> {
-    type InnerModule = KppcNetwork<B::InnerBackend>;
-
-    fn valid(&self) -> Self::InnerModule {
-        KppcNetwork { fields: self.fields.valid() }
-    }
-
-    fn from_inner(network: Self::InnerModule) -> Self {
-        Self { fields: AutodiffModule::from_inner(network.fields) }
-    }
 }
 
 impl<B: Backend> ModuleDisplay for KppcNetwork<B> {
@@ -187,7 +158,7 @@ impl<B: Backend> ModuleDisplay for KppcNetwork<B> {
         content
             .add("direct", &self.config().direct.to_string())
             .add("output", &self.config().output.to_string())
-            .add("layers", &self.fields.layers)
+            .add("layers", &self.layers)
             .optional()
     }
 }

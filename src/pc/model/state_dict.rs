@@ -59,7 +59,7 @@ impl<B: Backend> KppcNetwork<B> {
             layer.feedback.iter_mut().try_for_each(|own| load(own, name(index, Part::Feedback), &mut state))?;
         }
         state.finish()?;
-        self.fields.layers = layers;
+        self.layers = layers;
         Ok(())
     }
 }

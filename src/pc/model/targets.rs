@@ -33,14 +33,21 @@ pub(in crate::pc) fn check_distributions<T: Copy + Into<f64>>(
     Ok(())
 }
 
-/// Checks that a data set fits a network, and gives the metrics of the best constant prediction.
+/// Checks that a data set has a network's shapes, and says whether it has classes.
+pub(super) fn check_fits<I: Item>(config: &KppcNetworkConfig, dataset: &(impl Dataset<I> + ?Sized)) -> Result<bool> {
+    check_positive("the number of samples", dataset.len())?;
+    let first = batch::fetch(dataset, 0)?;
+    check_shape("a flattened sample", &[config.layers[0].d_input], &[first.sample().width()])?;
+    check_shape("a target", &[config.d_target()], &[first.target().width()])?;
+    Ok(config.output == Output::CrossEntropy || first.target().class_index().is_some())
+}
+
+/// Checks that a network can learn a data set, and gives the metrics of the best constant prediction.
 pub(in crate::pc) fn survey<I: Item>(
     config: &KppcNetworkConfig,
     dataset: &(impl Dataset<I> + ?Sized),
 ) -> Result<Metrics> {
-    check_positive("the number of samples", dataset.len())?;
-    let (first, count, width) = (batch::fetch(dataset, 0)?, dataset.len().min(SURVEYED), config.d_target());
-    check_shape("a flattened sample", &[config.layers[0].d_input], &[first.sample().width()])?;
+    let (classifies, count, width) = (check_fits(config, dataset)?, dataset.len().min(SURVEYED), config.d_target());
     let (mut means, mut square) = (vec![0.0; width], 0.0);
     // The offset keeps a data set whose classes take turns from showing only one of them.
     for index in (0..count).map(|at| at * dataset.len() / count + at * at / 7 % (dataset.len() / count)) {
@@ -56,6 +63,5 @@ pub(in crate::pc) fn survey<I: Item>(
         Output::CrossEntropy => means.iter().filter(|&&share| share > 0.0).map(|share| -share * share.ln()).sum(),
         Output::Squared => 0.5 * (square - means.iter().map(|mean| mean * mean).sum::<f64>()),
     };
-    let classifies = config.output == Output::CrossEntropy || first.target().class_index().is_some();
     Ok(Metrics { loss, accuracy: classifies.then(|| means.iter().copied().fold(0.0, f64::max)) })
 }

@@ -15,14 +15,22 @@ pub(super) fn seems_finite<B: Backend>(kernels: &dyn Kernels<B>, values: &Matric
     !kernels.on_host() || kernel::to_f64s(kernels.sum_squares(values)).iter().all(|sum| sum.is_finite())
 }
 
-/// A matrix of this shape, in the engine's own form.
-#[inline(never)]
-pub(super) fn matrix<B: Backend>(
+/// A matrix that a rule has computed. One rank must not refuse it alone, so there a NaN travels on to `fit`'s next check.
+pub(super) fn computed<B: Backend>(
     engine: &Engine<B>,
     what: &str,
     dims: [usize; 2],
     value: Tensor<B, 2>,
 ) -> Result<Matrices<B>> {
+    match engine.cluster().size() {
+        1 => matrix(engine, what, dims, value),
+        _ => check_shape(what, &dims, &value.dims()).map(|()| host::lift(value)),
+    }
+}
+
+/// A finite matrix of this shape, in the engine's own form.
+#[inline(never)]
+fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: Tensor<B, 2>) -> Result<Matrices<B>> {
     check_shape(what, &dims, &value.dims())?;
     check_positive("the batch size", dims[0])?;
     let (value, dtype) = (host::lift(value), engine.home().1);

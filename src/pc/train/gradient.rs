@@ -54,7 +54,7 @@ impl<B: Backend> LayerGradient<B> {
             let missing = || Error::invalid(&what, "given", "left out, as the layer has no such parameter");
             let (parameter, dims) =
                 engine.net().parameter(layer, part).zip(part.dims(engine.config(), layer)).ok_or_else(missing)?;
-            admitted.push((parameter, admission::matrix(engine, &what, dims, gradient)?));
+            admitted.push((parameter, admission::computed(engine, &what, dims, gradient)?));
         }
         admitted.retain(|(parameter, _)| engine.identities()[parameter.number].learns);
         let numbers: Vec<usize> = admitted.iter().map(|(parameter, _)| parameter.number).collect();

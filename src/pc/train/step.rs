@@ -29,9 +29,10 @@ const STEPS_IN_A_PLAN: usize = 4;
 /// Sees the engine before settling, and after each step of it.
 pub(super) type Observer<'a, B> = &'a mut dyn FnMut(&Engine<B>) -> Result<()>;
 
-/// Forgets these states, and what the batch owes.
+/// Forgets these states, and what the batch owes. A stand-in stays one until all of it is forgotten.
 pub(super) fn reset<B: Backend>(engine: &mut Engine<B>, states: Range<usize>) -> Result<()> {
-    engine.batch = Batch { rows: engine.batch.rows, beta: engine.batch.beta, ..Batch::default() };
+    let standing = if states.len() == engine.net().states.len() { Standing::Real } else { engine.batch.standing };
+    engine.batch = Batch { standing, owes_multipliers: false, is_counted: false, ..engine.batch };
     engine.run(&[Phase::Reset(states)])
 }
 
@@ -163,6 +164,8 @@ fn sequences(
 /// The phases of each plan of a whole step, as far as they can be known ahead.
 fn whole_step(net: &Net, config: InferenceConfig) -> impl Iterator<Item = Vec<Phase>> + use<> {
     let (before, update) = rules::learning(net, &config);
+    // Under a tolerance, the number of steps is only a limit.
+    let config = config.with_steps(config.tolerance.map_or(config.steps, |_| config.steps.min(STEPS_IN_A_PLAN)));
     let settling = Settling { depth: net.depth(), config, owes_multipliers: false };
     let looks = config.tolerance.is_some();
     let rest = sequences(settling, before, Some(update.clone()).filter(|_| !looks), looks).map(|(_, phases)| phases);

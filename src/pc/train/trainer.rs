@@ -302,6 +302,9 @@ impl<B: Backend> Trainer<B> {
         if state == self.depth() {
             admission::target(&self.engine, &value)?;
         }
+        if state == 0 && self.engine.batch.standing != Standing::Real {
+            self.reset(..)?;
+        }
         self.give_state(state, value, Some(Phase::Clamp(state)))
     }
 
@@ -465,10 +468,12 @@ impl<B: Backend> Trainer<B> {
         readings::state(&self.engine, state).map(lower)
     }
 
-    /// Gives a state a value, and leaves it as clamped or as free as it was.
+    /// Gives a state a value in the present batch, and leaves it as clamped or as free as it was.
     pub fn set_state(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
-        let value = self.admit_state(state, value)?;
-        self.give_state(state, value, None)
+        check_index("state", state, self.depth() + 1)?;
+        let rows = readings::rows(&self.engine).unwrap_or(value.dims()[0]);
+        let value = admission::state(&self.engine, state, rows, value)?;
+        self.engine.check_memory(rows).and_then(|()| self.give_state(state, value, None))
     }
 
     /// `a = f(z)` of a state: what the layer above it multiplies.
@@ -495,7 +500,7 @@ impl<B: Backend> Trainer<B> {
         check_index("layer", layer, self.depth())?;
         self.engine.net().require_errors(self.engine.facts(), [layer])?;
         let dims = [self.batch_size(), self.network_config().layers[layer].d_output];
-        let error = admission::matrix(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
+        let error = admission::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
         self.engine.write(self.engine.net().layers[layer].error, error);
         self.engine.run(&[Phase::GivenError(layer)])
     }
