@@ -9,7 +9,7 @@ use crate::{
     error::check_size,
     kernel::{self, Frame, Slot},
     pc::{
-        config::{InferenceConfig, KppcLayerConfig, KppcNetworkConfig},
+        config::{DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig},
         plan::Plan,
         rules::{self, Phase, Planner, Settling},
     },
@@ -18,8 +18,8 @@ use crate::{
 /// No machine holds a matrix with so long a side, and counting with it could overflow.
 const ABSURD: u128 = 1 << 40;
 
-/// About what plans and their tables take for each operation, in values.
-const BOOKKEEPING: u128 = 256;
+/// About what the plans of a layer and their tables take, in values.
+const BOOKKEEPING: u128 = 3500;
 
 /// Bytes that training holds on the tuned CPU kernels, with Adam. SGD needs no moments. The other kernels,
 /// wrapped modules, ranks and the settling options hold some gradients and temporaries besides.
@@ -47,26 +47,31 @@ pub(super) fn bytes<B: Backend>(values: u128) -> u64 {
     u64::try_from(values.saturating_mul(size_of::<B::FloatElem>() as u128)).unwrap_or(u64::MAX)
 }
 
-/// The plans of a step in which every state moves, as all do once settling has reached them.
+/// The plans of steps with one and with two settling steps. Without direct feedback, all states count as reached.
 pub(in crate::pc) fn busiest_step(planner: &mut Planner) -> Vec<Arc<Plan>> {
-    let (net, config) = (planner.net().clone(), InferenceConfig::new());
-    let (before, update) = rules::learning(&net, &config);
-    let settling = Settling { depth: net.depth(), config, owes_multipliers: false }.step(1);
-    let reached = (0..net.depth() - 1).map(|layer| Phase::GivenState(layer + 1));
-    let sequences = [
-        vec![Phase::Reset(0..net.depth() + 1)],
-        rules::presenting(&net).into(),
-        before.into_iter().chain(reached).chain(settling).chain([update]).collect(),
-    ];
-    sequences.iter().map(|phases| planner.advance(phases).expect("each phase follows those that it needs")).collect()
+    let net = planner.net().clone();
+    let sequences = [1, 2].into_iter().flat_map(|steps| {
+        let config = InferenceConfig::new().with_steps(steps);
+        let (mut phases, update) = rules::learning(&net, &config);
+        let settling = Settling { depth: net.depth(), config, owes_multipliers: false };
+        let learning = |mut phases: Vec<Phase>| {
+            phases.extend((1..=steps).flat_map(|step| settling.step(step)).chain([update.clone()]));
+            [vec![Phase::Reset(0..net.depth() + 1)], rules::presenting(&net).into(), phases]
+        };
+        let usual = learning(phases.clone());
+        phases.extend((1..net.depth()).map(Phase::GivenState));
+        let reached = (net.direct == DirectFeedback::None).then(|| learning(phases));
+        usual.into_iter().chain(reached.into_iter().flatten())
+    });
+    sequences.map(|phases| planner.advance(&phases).expect("each phase follows those that it needs")).collect()
 }
 
-/// The values of everything but the parameters and their moments.
-fn activity(config: &KppcNetworkConfig, batch: usize) -> u128 {
+/// The values that a batch's slots have, and those of the plans and the threads' working space.
+fn activity(config: &KppcNetworkConfig, batch: usize) -> [u128; 2] {
     let sides = config.sizes().into_iter().chain([batch]).map(|side| side as u128);
     let counts = config.layers.iter().flat_map(|layer| [layer.parameter_count(), layer.scratch_count()]);
     if sides.chain(counts).any(|count| count > ABSURD) {
-        return u128::MAX;
+        return [u128::MAX, 0];
     }
     let mut planner = Planner::new(config);
     let plans = busiest_step(&mut planner);
@@ -76,30 +81,40 @@ fn activity(config: &KppcNetworkConfig, batch: usize) -> u128 {
     }
     let frame = Frame { shapes: planner.shapes(), batch, scalars: &[], descents: &[] };
     let mut chains = plans.iter().flat_map(|plan| &plan.program.stages).flat_map(|stage| &stage.chains);
-    let bookkeeping = chains.clone().map(|chain| chain.operations.len() as u128 * BOOKKEEPING).sum::<u128>();
     // A step hands out its prediction in a tensor of its own.
     let handed_out = batch as u128 * config.d_target() as u128;
-    slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>()
-        + kernel::working_space(&mut chains, &frame)
-        + handed_out
-        + bookkeeping
+    [
+        slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>() + handed_out,
+        kernel::working_space(&mut chains, &frame) + config.layers.len() as u128 * BOOKKEEPING,
+    ]
+}
+
+/// What training holds, and how much of that is the plans' and the threads'.
+fn count<B: Backend>(config: &KppcNetworkConfig, batch_size: usize) -> (MemoryUse, u64) {
+    let feedback = (0..config.layers.len()).filter_map(|layer| config.feedback_shape(layer));
+    let own = config.layers.iter().map(KppcLayerConfig::parameter_count);
+    let parameters =
+        own.chain(feedback.map(|[rows, columns]| rows as u128 * columns as u128)).fold(0, u128::saturating_add);
+    let [parameters, optimizer, fallback] = [1, 2, 3].map(|copies| bytes::<B>(parameters.saturating_mul(copies)));
+    let [slots, overhead] = if config.check_layout().is_ok() { activity(config, batch_size.max(1)) } else { [0; 2] };
+    (
+        MemoryUse { parameters, optimizer, activity: bytes::<B>(slots.saturating_add(overhead)), fallback },
+        bytes::<B>(overhead),
+    )
 }
 
 impl KppcNetworkConfig {
     /// The bytes that training on batches of `batch_size` will hold. Nothing of that size is allocated.
     pub fn memory<B: Backend>(&self, batch_size: usize) -> MemoryUse {
-        let feedback = (0..self.layers.len()).filter_map(|layer| self.feedback_shape(layer));
-        let own = self.layers.iter().map(KppcLayerConfig::parameter_count);
-        let parameters =
-            own.chain(feedback.map(|[rows, columns]| rows as u128 * columns as u128)).fold(0, u128::saturating_add);
-        let [parameters, optimizer, fallback] = [1, 2, 3].map(|copies| bytes::<B>(parameters.saturating_mul(copies)));
-        let activity = if self.check_layout().is_ok() { activity(self, batch_size.max(1)) } else { 0 };
-        MemoryUse { parameters, optimizer, activity: bytes::<B>(activity), fallback }
+        count::<B>(self, batch_size).0
     }
 
+    /// Of the working space it counts one thread's for convolutions, so that a limit means the same on every machine.
     pub(in crate::pc) fn check_memory<B: Backend>(&self, batch_size: usize) -> Result<()> {
         let what =
             format_args!("training {} layers on batches of {batch_size} (see `memory_limit`)", self.layers.len());
-        check_size(what, self.memory::<B>(batch_size).total(), self.memory_limit)
+        let (memory, overhead) = count::<B>(self, batch_size);
+        let scratch = bytes::<B>(self.layers.iter().map(KppcLayerConfig::scratch_count).sum());
+        check_size(what, (memory.total() - overhead).saturating_add(scratch), self.memory_limit)
     }
 }
