@@ -26,7 +26,10 @@ impl LearningConfig {
     pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
         let adam_w = |rate: f64| OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1);
         let (hidden_states, own) = (network.layers.len().saturating_sub(1), network.layers.get(layer));
-        let weights = if layer > 0 && layer == hidden_states {
+        let weights = if network.direct == DirectFeedback::None {
+            // There is no Ψ to keep up with, and no direct step to undo.
+            adam_w(2e-3)
+        } else if layer > 0 && layer == hidden_states {
             // Direct feedback helps only as far as the last layer has aligned with Ψ, so the two learn alike.
             let width = own.map_or(1, |own| own.d_input) as f64;
             adam_w(2e-2 * (128.0 / width).min(1.0)).with_beta_1(0.5)
