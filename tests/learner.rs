@@ -11,7 +11,7 @@ use std::{
 use backburn::{
     Schedule,
     batch::{DenseBreeder, Example, Examples, Minibatch},
-    pc::{FitConfig, KppcNetworkConfig, StateDict, Trainer},
+    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, StateDict, Trainer},
 };
 use burn::{
     backend::{Autodiff, NdArray},
@@ -39,8 +39,11 @@ fn digits() -> Examples {
     digits.train.select(&Vec::from_iter(0..SAMPLES)).unwrap()
 }
 
-fn trainer() -> Trainer<B> {
-    Trainer::new(KppcNetworkConfig::from_sizes(&[64, 12, 12, 10]).init(&Default::default()).unwrap()).unwrap()
+fn trainer(direct: DirectFeedback) -> Trainer<B> {
+    Trainer::new(
+        KppcNetworkConfig::from_sizes(&[64, 12, 12, 10]).with_direct(direct).init(&Default::default()).unwrap(),
+    )
+    .unwrap()
 }
 
 /// Hands out the batches of `fit`, from the one with this number on.
@@ -57,7 +60,7 @@ impl Batcher<Autodiff<B>, Example, Batch> for Replay {
     }
 }
 
-fn learn(folder: &Path, epochs: std::ops::Range<usize>, best: Direction) -> StateDict {
+fn learn(direct: DirectFeedback, folder: &Path, epochs: std::ops::Range<usize>, best: Direction) -> StateDict {
     let train = DataLoaderBuilder::new(Replay((epochs.start * PER_EPOCH).into())).batch_size(32).build(digits());
     let validation = DataLoaderBuilder::new(DenseBreeder::new(50).unwrap()).batch_size(50).build(digits());
     let patience = StoppingCondition::NoImprovementSince { n_epochs: 1 };
@@ -76,24 +79,28 @@ fn learn(folder: &Path, epochs: std::ops::Range<usize>, best: Direction) -> Stat
     if epochs.start > 0 {
         training = training.checkpoint(epochs.start);
     }
-    let learner = trainer().into_learner::<Autodiff<B>, _>(Schedule::new().scheduler(4 * PER_EPOCH).unwrap());
+    let learner = trainer(direct).into_learner::<Autodiff<B>, _>(Schedule::new().scheduler(4 * PER_EPOCH).unwrap());
     training.launch(learner).model.network().state_dict()
 }
 
 #[test]
 fn the_learner_ends_with_the_weights_of_fit_also_when_it_stops_early_and_resumes() {
+    [DirectFeedback::Gated, DirectFeedback::Primed].into_iter().for_each(check);
+}
+
+fn check(direct: DirectFeedback) {
     let mut after_epochs = Vec::new();
     let note = |progress: &mut backburn::pc::Progress<'_, B>| {
         after_epochs.push(progress.trainer.network().state_dict());
         Ok(())
     };
-    trainer().fit(&digits(), None, &FitConfig::new().with_epochs(4).with_batch_size(32), note).unwrap();
+    trainer(direct).fit(&digits(), None, &FitConfig::new().with_epochs(4).with_batch_size(32), note).unwrap();
 
     let [whole, broken] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    assert!(learn(whole.path(), 0..4, Direction::Lowest) == after_epochs[3]);
+    assert!(learn(direct, whole.path(), 0..4, Direction::Lowest) == after_epochs[3]);
     // A loss that is asked to rise fails to in the second epoch.
-    assert!(learn(broken.path(), 0..4, Direction::Highest) == after_epochs[1]);
-    assert!(learn(broken.path(), 2..4, Direction::Lowest) == after_epochs[3]);
+    assert!(learn(direct, broken.path(), 0..4, Direction::Highest) == after_epochs[1]);
+    assert!(learn(direct, broken.path(), 2..4, Direction::Lowest) == after_epochs[3]);
 }
 
 #[test]
@@ -103,5 +110,5 @@ fn gradient_accumulation_is_refused() {
     let train = DataLoaderBuilder::new(breeder).batch_size(50).build(digits());
     let validation = DataLoaderBuilder::new(breeder).batch_size(50).build(digits());
     let training = SupervisedTraining::new(folder.path(), train, validation).with_application_logger(None);
-    training.grads_accumulation(2).launch(trainer().into_learner::<Autodiff<B>, _>(1.0));
+    training.grads_accumulation(2).launch(trainer(DirectFeedback::Gated).into_learner::<Autodiff<B>, _>(1.0));
 }
