@@ -28,36 +28,32 @@ mod backend;
 pub mod batch;
 pub mod checkpoint;
 pub mod cluster;
-mod config;
-pub mod data;
-mod error;
-pub mod gan;
-mod genes;
-mod graph;
 #[allow(unsafe_code)]
-mod kernel;
-mod names;
-mod optimizer;
+mod compute;
+pub mod data;
+pub mod gan;
+mod nn;
+mod optim;
 pub mod pc;
-// No program links to the build of the unit tests, so there it would only cost time.
-#[cfg(all(not(test), any(feature = "ndarray", feature = "flex", feature = "_gpu")))]
-mod precompiled;
-mod random;
-mod schedule;
-#[cfg(feature = "train")]
-mod scheduler;
-pub mod score;
+mod support;
+pub mod tasks;
 
 #[cfg(any(feature = "ndarray", feature = "flex", feature = "_gpu"))]
 pub use backend::{DefaultBackend, default_device, device, device_of};
 /// The Burn that this crate is built on, so that you need not name its version again.
 pub use burn;
-pub use error::{Error, Result};
-pub use kernel::{Activation, with_portable_kernels};
-pub use optimizer::{OptimizerConfig, OptimizerKind};
-pub use schedule::{Annealing, Schedule};
+pub use compute::{Activation, with_portable_kernels};
 #[cfg(feature = "train")]
-pub use scheduler::Scheduler;
+pub use optim::scheduler::Scheduler;
+pub use optim::{
+    optimizer::{OptimizerConfig, OptimizerKind},
+    schedule::{Annealing, Schedule},
+};
+pub use support::{
+    error::{Error, Result},
+    memory::memory_limit,
+};
+pub use tasks::score;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

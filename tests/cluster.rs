@@ -1,6 +1,6 @@
 //! Real `mpirun` jobs on this machine, over shared memory and loopback. Each rank is this program,
 //! running the one ignored test.
-#![cfg(all(feature = "mpi", feature = "ndarray"))]
+#![cfg(all(feature = "mpi", feature = "flex"))]
 
 mod common;
 
@@ -22,7 +22,7 @@ use backburn::{
 };
 use burn::{
     Tensor,
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     module::Param,
     nn::Linear,
     optim::SgdConfig,
@@ -30,7 +30,7 @@ use burn::{
 use common::{assert_close, assert_refused, assert_same_parameters, one_hot, uniform, values};
 
 /// A software GPU would make many ranks slow.
-type B = NdArray;
+type B = Flex;
 
 const RULES: [DirectFeedback; 4] =
     [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None, DirectFeedback::Primed];

@@ -1,5 +1,5 @@
 //! A short run of each part of the crate on the GPU backend, against the same run on the CPU.
-#![cfg(all(feature = "_gpu", feature = "ndarray"))]
+#![cfg(all(feature = "_gpu", feature = "flex"))]
 
 mod common;
 #[path = "../benches/common/counter.rs"]
@@ -24,7 +24,7 @@ use backburn::{
     },
 };
 use burn::{
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     data::dataset::InMemDataset,
     module::Param,
     nn::Linear,
@@ -43,12 +43,12 @@ fn turn() -> MutexGuard<'static, ()> {
 
 macro_rules! assert_as_on_the_cpu {
     ($run:ident $(, $argument:expr)*) => {
-        assert_close(&$run::<Gpu>($($argument),*), &$run::<NdArray>($($argument),*), 2e-4, stringify!($run))
+        assert_close(&$run::<Gpu>($($argument),*), &$run::<Flex>($($argument),*), 2e-4, stringify!($run))
     };
 }
 
 fn images(count: usize) -> Examples {
-    let samples = Samples::new(values(uniform::<NdArray, 1>([count * 30], 0)), &[6, 5]).unwrap();
+    let samples = Samples::new(values(uniform::<Flex, 1>([count * 30], 0)), &[6, 5]).unwrap();
     Examples::labeled(samples, (0..count).map(|index| index % 3).collect(), 0..3).unwrap()
 }
 
@@ -126,7 +126,7 @@ fn checkpoints_cross_between_backends_and_resume_bit_for_bit() {
         if progress.finished.is_none() { progress.trainer.save(&path, &info) } else { Ok(()) }
     };
     whole.fit(&images(12), None, &fit, save_midway).unwrap();
-    Trainer::<NdArray>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
+    Trainer::<Flex>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
     #[cfg(feature = "flex")]
     Trainer::<burn::backend::Flex>::load(&path, &Default::default()).unwrap().0.save(&path, &info).unwrap();
     let (mut resumed, _) = Trainer::<Gpu>::load(&path, &Default::default()).unwrap();

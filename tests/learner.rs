@@ -1,5 +1,5 @@
 //! Burn's `Learner` against `fit`.
-#![cfg(all(feature = "train", feature = "ndarray"))]
+#![cfg(all(feature = "train", feature = "flex"))]
 
 mod common;
 
@@ -17,7 +17,7 @@ use backburn::{
     pc::{DirectFeedback, FitConfig, KppcNetworkConfig, MarkedRule, MarkedRuleConfig, StateDict, States, Trainer},
 };
 use burn::{
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     data::dataloader::{DataLoader, DataLoaderBuilder, batcher::Batcher},
     module::Param,
     nn::Linear,
@@ -37,7 +37,7 @@ use burn::{
 use common::assert_refused;
 
 /// The loop is the same on every backend.
-type B = NdArray;
+type B = Flex;
 type Batch = backburn::Result<Minibatch<Autodiff<B>, 2>>;
 
 const SAMPLES: usize = 100;

@@ -8,7 +8,7 @@ mod common;
 mod gan;
 #[path = "reference/layers.rs"]
 mod layers;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 #[path = "reference/marks.rs"]
 mod marks;
 #[path = "reference/methods.rs"]

@@ -38,7 +38,7 @@ impl<B: Backend> Array<B> {
 
     /// The values in row-major order, read back to the host.
     pub fn to_vec(&self) -> Vec<f64> {
-        crate::kernel::to_f64s(self.flat())
+        crate::compute::to_f64s(self.flat())
     }
 
     /// All values along one axis, for elementwise work at any rank.
@@ -48,7 +48,7 @@ impl<B: Backend> Array<B> {
 
     /// An array of this one's shape from as many values, as [`flat`](Self::flat) lays them out.
     pub fn with_flat(&self, values: Tensor<B, 1>) -> Result<Self> {
-        crate::error::check_shape("the flat values", &[self.size()], &values.dims())?;
+        crate::support::error::check_shape("the flat values", &[self.size()], &values.dims())?;
         Ok(Self::from(values).reshaped(&self.shape()))
     }
 

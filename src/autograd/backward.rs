@@ -8,7 +8,7 @@ use std::{
 use burn::prelude::*;
 
 use super::{Array, Origin, Saved, Variable, function::Call};
-use crate::{Error, Result, error::check_shape};
+use crate::{Error, Result, support::error::check_shape};
 
 impl<B: Backend> Variable<B> {
     /// Adds this variable's gradient, seeded with ones, to every variable that it depends on and that

@@ -16,7 +16,7 @@ use burn::{
 };
 
 use super::{Array, Function, Saved};
-use crate::{Error, Result, graph};
+use crate::{Error, Result, compute::graph};
 
 type Tracked<B> = Array<Autodiff<B>>;
 type Traced<'a, B> = dyn Fn(&[Tracked<B>]) -> Result<Vec<Tracked<B>>> + 'a;

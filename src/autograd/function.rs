@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::{backend::Autodiff, prelude::*};
 
 use super::{Array, Variable};
-use crate::{Error, Result, error::check_shape};
+use crate::{Error, Result, support::error::check_shape};
 
 type Forward<B> = dyn Fn(&[Array<B>]) -> Result<Vec<Array<B>>> + Send + Sync;
 type Backward<B> = dyn Fn(&Saved<'_, B>, &[Array<B>]) -> Result<Vec<Option<Array<B>>>> + Send + Sync;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    error::{check_index, check_positive},
+    support::error::{check_index, check_positive},
 };
 
 /// Shapes are aligned at their last axis, and a length of 1 stretches.

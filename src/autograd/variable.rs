@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use burn::prelude::*;
 
 use super::{Array, Origin};
-use crate::{Error, Result, error::check_shape};
+use crate::{Error, Result, support::error::check_shape};
 
 /// A cheap, shared handle to data, its gradient, and the function that made it.
 ///

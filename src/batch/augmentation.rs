@@ -5,8 +5,8 @@ use rand::RngExt;
 
 use crate::{
     Error, Result,
-    config::config,
-    random::{self, Purpose},
+    compute::random::{self, Purpose},
+    support::config::config,
 };
 
 config! {

@@ -17,8 +17,8 @@ use rayon::prelude::*;
 use super::{Augmentation, Item, Minibatch, augmentation::Augmenter, minibatch::Mold, prefetch::Prefetch};
 use crate::{
     Error, Result,
-    error::check_positive,
-    random::{self, Purpose},
+    compute::random::{self, Purpose},
+    support::error::check_positive,
 };
 
 /// Batches that a stream makes ahead of its reader.

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use crate::{Error, Result, kernel};
+use crate::{Error, Result, compute};
 
 const SUM_TOLERANCE: f64 = 1e-5;
 
@@ -17,7 +17,7 @@ fn place(mut flat: usize, shape: &[usize], axes: &[&str]) -> String {
 }
 
 pub(super) fn finite<B: Backend, const D: usize>(what: &str, tensor: Tensor<B, D>, axes: &[&str]) -> Result<()> {
-    let (shape, values) = (tensor.dims(), kernel::to_f64s(tensor));
+    let (shape, values) = (tensor.dims(), compute::to_f64s(tensor));
     match values.iter().position(|value| !value.is_finite()) {
         Some(at) => Err(Error::invalid(format!("the {what} at {}", place(at, &shape, axes)), values[at], "finite")),
         None => Ok(()),
@@ -30,7 +30,7 @@ pub(super) fn sums_to_one<B: Backend, const D: usize>(
     axes: &[&str],
     counts: impl Fn(usize) -> bool,
 ) -> Result<()> {
-    let (shape, values) = (tensor.dims(), kernel::to_f64s(tensor));
+    let (shape, values) = (tensor.dims(), compute::to_f64s(tensor));
     let (samples, features) = shape.split_at(axes.len());
     let width: usize = features.iter().product();
     for sample in (0..samples.iter().product()).filter(|&sample| counts(sample)) {

@@ -4,8 +4,8 @@ use rand::seq::SliceRandom;
 
 use crate::{
     Error, Result,
-    error::check_index,
-    random::{self, Purpose},
+    compute::random::{self, Purpose},
+    support::error::check_index,
 };
 
 #[derive(Clone, Copy, Debug)]

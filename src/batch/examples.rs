@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use burn::data::dataset::Dataset;
 
 use super::{Division, Draw, Entry, Item, Samples, Standardizer};
-use crate::{Error, Result, error::check_index};
+use crate::{Error, Result, support::error::check_index};
 
 #[derive(Clone, Debug)]
 enum Targets {

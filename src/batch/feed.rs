@@ -10,7 +10,7 @@ use super::{
     breeder::Epoch,
     fetch,
 };
-use crate::{Error, Result, cluster::Cluster, kernel};
+use crate::{Error, Result, cluster::Cluster, compute};
 
 /// The samples that ranks compare.
 const COMPARED: usize = 16;
@@ -36,7 +36,7 @@ pub(crate) struct Feed<'a, B: Backend, I, S: ?Sized> {
 
 impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
     pub fn new(breeder: DenseBreeder, dataset: &'a S, cluster: &Cluster, device: &B::Device) -> Result<Self> {
-        let room = kernel::select::<B>(kernel::home::<B>(device).1).resident_bytes(device);
+        let room = compute::select::<B>(compute::home::<B>(device).1).resident_bytes(device);
         Self::with_room(room, breeder, dataset, cluster.clone(), device.clone())
     }
 
@@ -47,7 +47,7 @@ impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
         cluster: Cluster,
         device: B::Device,
     ) -> Result<Self> {
-        let (first, home) = (fetch(dataset, 0)?, kernel::home::<B>(&device));
+        let (first, home) = (fetch(dataset, 0)?, compute::home::<B>(&device));
         let widths = [first.sample().width(), first.target().width()];
         let fits = (dataset.len() as u64).saturating_mul(((widths[0] + widths[1]) * home.1.size()) as u64) <= room;
         let keep = fits && never_changes::<I, S>(&first);
@@ -155,7 +155,7 @@ mod tests {
                 assert_eq!(feed.resident.is_some(), room > 0);
                 let batches = [(0, 0), (3, 2)].map(|(epoch, skipped)| feed.batches(epoch, skipped).unwrap());
                 let tensors = batches.into_iter().flatten().map(Result::unwrap);
-                tensors.map(|batch| [batch.inputs, batch.targets].map(kernel::to_f64s)).collect::<Vec<_>>()
+                tensors.map(|batch| [batch.inputs, batch.targets].map(compute::to_f64s)).collect::<Vec<_>>()
             });
             assert_eq!(host.len(), 5 + 3);
             assert_eq!(device, host, "{augmentation:?}");

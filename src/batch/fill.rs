@@ -9,8 +9,8 @@ use rand_distr::StandardNormal;
 
 use crate::{
     Error, Result,
-    error::check_rate,
-    random::{self, Purpose},
+    compute::random::{self, Purpose},
+    support::error::check_rate,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -89,14 +89,14 @@ impl Fill {
             }
         };
         let values: Vec<B::FloatElem> = (0..check_allocation::<B>(&shape)?).map(|_| draw()).collect();
-        Ok(Tensor::from_data(TensorData::new(values, shape), crate::kernel::home::<B>(device)))
+        Ok(Tensor::from_data(TensorData::new(values, shape), crate::compute::home::<B>(device)))
     }
 }
 
 /// The number of values in a tensor of this shape, unless it is over 16 GiB.
 pub(super) fn check_allocation<B: Backend>(shape: &[usize]) -> Result<usize> {
-    let values = crate::error::size_of_shape(shape);
+    let values = crate::support::error::size_of_shape(shape);
     let bytes = (values as u64).saturating_mul(DType::size(&B::FloatElem::dtype()) as u64);
-    crate::error::check_size(format_args!("a tensor of shape {shape:?}"), bytes, crate::error::MEMORY_LIMIT)
+    crate::support::error::check_size(format_args!("a tensor of shape {shape:?}"), bytes, crate::memory_limit())
         .map(|()| values)
 }

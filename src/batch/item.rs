@@ -148,7 +148,7 @@ impl<'a> Entry<'a> {
     /// Starts fetching the values. Shuffled samples are otherwise each a wait for memory.
     pub(crate) fn prefetch(&self) {
         fn lines<T>(values: &[T]) {
-            values.iter().step_by(64 / size_of::<T>()).take(32).for_each(|value| crate::kernel::prefetch(value));
+            values.iter().step_by(64 / size_of::<T>()).take(32).for_each(|value| crate::compute::prefetch(value));
         }
         match self.values {
             Lent::U8(values) => lines(values),

@@ -4,7 +4,7 @@ use burn::prelude::*;
 
 use crate::{
     Error, Result,
-    error::{check_positive, check_shape},
+    support::error::{check_positive, check_shape},
 };
 
 /// Equally long vectors as the rows of a matrix.

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use super::{Entry, Item, augmentation::Augmenter};
 use crate::{
     Error, Result,
-    error::{check_positive, check_shape},
-    kernel::{self, host},
+    compute::{self, host},
+    support::error::{check_positive, check_shape},
 };
 
 /// Values that a thread must have to convert before it pays for its wake-up.
@@ -101,7 +101,7 @@ impl<const D: usize> Mold<D> {
 
 pub(super) fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
     check_shape(format_args!("{what} {index}"), shape, entry.shape())?;
-    if crate::error::size_of_shape(shape) != entry.width() {
+    if crate::support::error::size_of_shape(shape) != entry.width() {
         return Err(Error::shape(format!("the data of {what} {index}"), shape, &[entry.width()]));
     }
     match entry.class_index() {
@@ -125,7 +125,7 @@ pub(super) fn tensor<B: Backend, const D: usize>(
     device: &B::Device,
 ) -> Tensor<B, D> {
     let length = dims.iter().product();
-    let home = kernel::home::<B>(device);
+    let home = compute::home::<B>(device);
     let data = match home.1 {
         DType::F64 => TensorData::new(filled(vec![0.0f64; length], entries, crops), dims),
         _ => TensorData::new(filled(host::reuse(spare, length), entries, crops), dims),

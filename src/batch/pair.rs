@@ -3,7 +3,7 @@
 use burn::prelude::*;
 
 use super::{Fill, checks, fill::check_allocation};
-use crate::{Result, error::check_shape};
+use crate::{Result, support::error::check_shape};
 
 /// A value and a gradient of one shape: a batch of samples along the first axis, or a parameter.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ impl<B: Backend, const D: usize> Batch<B, D> {
     /// All zeros.
     pub fn zeros(shape: [usize; D], device: &B::Device) -> Result<Self> {
         check_allocation::<B>(&shape)?;
-        Ok(Self::new(Tensor::zeros(shape, crate::kernel::home::<B>(device))))
+        Ok(Self::new(Tensor::zeros(shape, crate::compute::home::<B>(device))))
     }
 
     /// Zeros of another batch's shape, on its device.

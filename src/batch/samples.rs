@@ -7,7 +7,7 @@ use burn::prelude::*;
 use super::{Entry, Number, Standardizer, item::sealed::Owned};
 use crate::{
     Error, Result,
-    error::{check_index, check_positive, check_shape},
+    support::error::{check_index, check_positive, check_shape},
 };
 
 /// Evaluates `$body` with `$values` bound to the stored vector, whatever its type.
@@ -33,7 +33,7 @@ pub struct Samples {
 impl Samples {
     /// Samples of the given shape, laid end to end in `values`.
     pub fn new<T: Number>(values: Vec<T>, shape: &[usize]) -> Result<Self> {
-        let width = crate::error::size_of_shape(shape);
+        let width = crate::support::error::size_of_shape(shape);
         check_positive(format_args!("the size of a sample of shape {shape:?}"), width)?;
         if !values.len().is_multiple_of(width) {
             let last = format!("sample {}", values.len() / width);
@@ -49,7 +49,7 @@ impl Samples {
 
     /// One sample for each row of a tensor.
     pub fn from_tensor<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Result<Self> {
-        Self::new(crate::kernel::to_f64s(tensor.clone()), &tensor.dims()[1..])
+        Self::new(crate::compute::to_f64s(tensor.clone()), &tensor.dims()[1..])
     }
 
     /// All samples as one batch, `[count, width]`, standardised if they have a standardiser.
@@ -96,7 +96,7 @@ impl Samples {
 
     /// The same values under another sample shape of the same size.
     pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
-        if crate::error::size_of_shape(shape) != self.width {
+        if crate::support::error::size_of_shape(shape) != self.width {
             return Err(Error::shape("a sample", shape, &self.shape));
         }
         Ok(Self { shape: shape.to_vec(), ..self })

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use super::{Batch, Fill, checks, fill::check_allocation};
 use crate::{
     Result,
-    error::{check_index, check_shape},
+    support::error::{check_index, check_shape},
 };
 
 const VALUES: usize = 0;
@@ -24,7 +24,7 @@ impl<B: Backend> Sequence<B> {
     /// All zeros, with the shape `[steps, batch, features]`.
     pub fn zeros([steps, batch, features]: [usize; 3], device: &B::Device) -> Result<Self> {
         check_allocation::<B>(&[2, steps, batch, features])?;
-        Ok(Self { buffer: Tensor::zeros([2, steps, batch, features], crate::kernel::home::<B>(device)) })
+        Ok(Self { buffer: Tensor::zeros([2, steps, batch, features], crate::compute::home::<B>(device)) })
     }
 
     /// Zeros of another sequence's shape, on its device.

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     Error, Result,
-    error::check_positive,
-    random::{self, Purpose},
+    compute::random::{self, Purpose},
+    support::error::check_positive,
 };
 
 /// A series of frames, perhaps with a class. Any [`Item`] with `[frames, features]` samples serves as well.
@@ -64,7 +64,7 @@ pub struct Padded<B: Backend> {
 impl<B: Backend> Padded<B> {
     /// The mask of one step as a column, `[batch, 1]`.
     pub fn mask_at(&self, step: usize) -> Result<Tensor<B, 2>> {
-        crate::error::check_index("step", step, self.sequence.len())?;
+        crate::support::error::check_index("step", step, self.sequence.len())?;
         Ok(self.mask.clone().narrow(0, step, 1).transpose())
     }
 
@@ -142,7 +142,7 @@ fn pad<B: Backend>(items: &[impl Item], indices: &[usize], features: usize, devi
     let mask: Vec<f32> =
         (0..steps).flat_map(|step| lengths.iter().map(move |&length| f32::from(step < length))).collect();
     let targets: Vec<Entry<'_>> = indices.iter().map(|&index| items[index].target()).collect();
-    let home = crate::kernel::home::<B>(device);
+    let home = crate::compute::home::<B>(device);
     Ok(Padded {
         sequence: Sequence::from_batch_major(Tensor::from_data(
             TensorData::new(values, [batch, steps, features]),

@@ -4,7 +4,7 @@ use burn::tensor::{DType, Element, ElementConversion};
 use serde::{Deserialize, Serialize};
 
 use super::{Number, Samples};
-use crate::{Error, Result, error::check_shape};
+use crate::{Error, Result, support::error::check_shape};
 
 /// Means and deviations, measured on training samples and then applied to any.
 ///
@@ -113,7 +113,7 @@ impl Standardizer {
             return self.write(out, values);
         }
         let (mean, factor) = (self.mean[0] as f32, (1.0 / self.deviation[0]) as f32);
-        crate::kernel::widest(
+        crate::compute::widest(
             #[inline(always)]
             move || {
                 for (out, &value) in out.iter_mut().zip(values) {

@@ -12,7 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Tensors, atomic};
 use crate::{
     Error, Result,
-    error::{Cause, MEMORY_LIMIT, check_size},
+    support::error::{Cause, check_size},
 };
 
 /// What is written. Every earlier version is a part of it.
@@ -29,7 +29,7 @@ pub(crate) fn save<S: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     let unsaved = |cause: Cause| Error::in_file(path, "it was not saved, and stays as it was: ", cause);
     let bytes = encode(kind, collect).map_err(|cause| unsaved(cause.into()))?;
-    check_size("it", bytes.len() as u64, MEMORY_LIMIT).map_err(|cause| unsaved(cause.into()))?;
+    check_size("it", bytes.len() as u64, crate::memory_limit()).map_err(|cause| unsaved(cause.into()))?;
     atomic::write(path, &bytes).map_err(|cause| unsaved(cause.into()))
 }
 
@@ -95,7 +95,7 @@ impl Stored {
     }
 
     fn read(path: &Path) -> Result<Self, Cause> {
-        check_size("it", std::fs::metadata(path)?.len(), MEMORY_LIMIT)?;
+        check_size("it", std::fs::metadata(path)?.len(), crate::memory_limit())?;
         Self::parse(&std::fs::read(path)?)
     }
 

@@ -6,9 +6,9 @@ use burn::{prelude::*, tensor::DType};
 
 use crate::{
     Error, Result,
-    error::check_shape,
-    kernel::{self, Buffer, Matrices},
-    optimizer::Parameter,
+    compute::{self, Buffer, Matrices},
+    optim::optimizer::Parameter,
+    support::error::check_shape,
 };
 
 const MOMENTS: [&str; 2] = ["first_moment", "second_moment"];
@@ -20,7 +20,7 @@ impl Tensors {
     /// Stores f64 as it is and every other type as f32, which holds the smaller ones exactly.
     #[inline(never)]
     pub fn put<B: Backend>(&mut self, name: String, tensor: &Matrices<B>, shape: &[usize]) -> Result<()> {
-        let mut data = kernel::to_data(tensor.clone());
+        let mut data = compute::to_data(tensor.clone());
         data.shape = shape.to_vec().into();
         let data = if data.dtype == DType::F64 { data } else { data.convert::<f32>() };
         check_finite(&name, &data)?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Cluster, Link};
-use crate::{Error, Result, kernel::Peers};
+use crate::{Error, Result, compute::Peers};
 
 /// One rank's part in a step.
 #[derive(Clone, Copy)]

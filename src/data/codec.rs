@@ -8,8 +8,8 @@ use super::{Column, ColumnKind, Role, Split};
 use crate::{
     Error, Result,
     batch::Samples,
-    error::check_shape,
-    random::{self, Purpose, Rng},
+    compute::random::{self, Purpose, Rng},
+    support::error::check_shape,
 };
 
 /// The most values that describe a column's distribution.

@@ -30,6 +30,7 @@ pub struct Loader {
     pub(super) ignored: Vec<String>,
     pub(super) categorical: Vec<String>,
     pub(super) numeric: Vec<String>,
+    pub(super) table: table::Options,
     pub(super) is_regression: bool,
     pub(super) max_bytes: u64,
     pub(super) exact_values: usize,
@@ -48,6 +49,7 @@ impl Default for Loader {
             ignored: Vec::new(),
             categorical: Vec::new(),
             numeric: Vec::new(),
+            table: table::Options::default(),
             is_regression: false,
             max_bytes: Self::DEFAULT_MAX_BYTES,
             exact_values: usize::MAX,
@@ -292,6 +294,6 @@ impl Loader {
 
 const NOTHING_KNOWN: &str = "it holds no file named like `train-images-idx3-ubyte`, `x_train.npy` or `data_batch_1.bin`, and no PNG or JPEG file";
 
-pub(super) fn in_file<C: Into<crate::error::Cause>>(path: &Path) -> impl Fn(C) -> Error {
+pub(super) fn in_file<C: Into<crate::support::error::Cause>>(path: &Path) -> impl Fn(C) -> Error {
     move |cause| Error::in_file(path, "", cause)
 }

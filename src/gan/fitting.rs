@@ -7,7 +7,7 @@ use crate::{
     Error, Result,
     batch::{self, Augmentation, DenseBreeder, Feed, Item, Minibatch},
     cluster::Cluster,
-    error::{check_positive, check_shape},
+    support::error::{check_positive, check_shape},
 };
 
 /// The share of a fit after which the instance noise has fallen to its last value.

@@ -1,6 +1,6 @@
 //! How well samples match a distribution.
 
-use crate::{Error, Result, batch::Samples, error::check_shape};
+use crate::{Error, Result, batch::Samples, support::error::check_shape};
 
 /// Samples against a mixture of round Gaussians, as in the PacGAN benchmarks.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,16 +6,19 @@ use rand::{RngExt, distr::weighted::WeightedIndex};
 use super::networks::select;
 use crate::{
     Error, Result,
-    error::{MEMORY_LIMIT, check_positive, check_size},
-    kernel::{self, Matrices, host::lower},
-    random::{self, Purpose, Rng},
+    compute::{
+        self, Matrices,
+        host::lower,
+        random::{self, Purpose, Rng},
+    },
+    support::error::{check_positive, check_size},
 };
 
 /// For rows that each take so many values.
 pub(super) fn check_count(rows: usize, width: usize) -> Result<()> {
     check_positive("the number of rows", rows)?;
     let bytes = (rows as u64).saturating_mul(width as u64).saturating_mul(8);
-    check_size(format_args!("a batch of {rows} samples"), bytes, MEMORY_LIMIT)
+    check_size(format_args!("a batch of {rows} samples"), bytes, crate::memory_limit())
 }
 
 /// Flat samples, each from a member that is drawn by `weights`. `generate` gives a member's samples for these rows.
@@ -36,7 +39,7 @@ pub(super) fn sample<B: Backend>(
     let mut places = vec![0; count];
     rows.into_iter().flatten().enumerate().for_each(|(place, row)| places[row] = place);
     let samples = select(grouped, 0, places.into_iter());
-    if kernel::to_f64s(samples.clone()).iter().all(|value| value.is_finite()) {
+    if compute::to_f64s(samples.clone()).iter().all(|value| value.is_finite()) {
         return Ok(samples);
     }
     Err(Error::invalid("a generated sample", "NaN or infinite", "finite: the generator has diverged"))

@@ -17,24 +17,26 @@
 
 mod apps;
 mod config;
-mod maps;
 mod marks;
-mod model;
-mod plan;
 mod rules;
 mod train;
 
 pub use apps::{AssociativeMemory, AssociativeMemoryConfig, Predictions, Track, Tracker, TrackerConfig, predict};
-pub use config::{
-    DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, LagrangianConfig, LayerKind, LearningConfig,
-    NetworkBuilder, NormConfig, NormKind, Nudging, Order, Output, OwnLoss, PrecisionConfig, Resize, Shortcut, Span,
-    WeightUpdates, WrappedModule,
-};
+pub use config::{InferenceConfig, LagrangianConfig, LearningConfig, Method, Nudging, Order, WeightUpdates};
 pub use marks::{MarkConfig, MarkedRule, MarkedRuleConfig, MarkedRuleRecord, MarkedStep, Outputs, States};
-pub(crate) use model::{Backprop, Trace};
-pub use model::{BurnModule, KppcLayer, KppcNetwork, MemoryUse, Metrics, StateDict};
-pub use train::{Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, Mismatch, Progress, Report, Trainer, Warning};
+pub use train::{
+    Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, MemoryUse, Mismatch, Progress, Report, Trainer, Warning,
+};
 #[cfg(feature = "train")]
 pub use train::{KppcLearner, LearnerModel, LocalRules};
 
-pub use crate::kernel::{Convolution, Pooling, Window};
+pub use crate::{
+    compute::{Convolution, Pooling, Window},
+    nn::{
+        config::{
+            DirectFeedback, KppcLayerConfig, KppcNetworkConfig, LayerKind, NetworkBuilder, NormConfig, NormKind,
+            Output, OwnLoss, PrecisionConfig, Resize, Shortcut, Span, WrappedModule,
+        },
+        model::{BurnModule, KppcLayer, KppcNetwork, Metrics, StateDict},
+    },
+};

@@ -5,23 +5,22 @@ use std::sync::{
 
 use backburn::autograd::{Function, Variable};
 use burn::{backend::Autodiff, prelude::*};
-use proptest::prelude::*;
+use rand::RngExt;
 
 use crate::{common::*, grad, vector};
 
-proptest! {
-    #![proptest_config(cases(32))]
-
-    /// Each node takes two earlier ones, so the graphs are full of diamonds.
-    #[test]
-    fn random_graphs_match_burns_autodiff(nodes in prop::collection::vec((0..5, any::<usize>(), any::<usize>()), 1..16)) {
+/// Each node takes two earlier ones, so the graphs are full of diamonds.
+#[test]
+fn random_graphs_match_burns_autodiff() {
+    for_cases(32, |random| {
         let leaves: Vec<Tensor<Autodiff<B>, 2>> = (0..2).map(|seed| uniform([3, 3], seed).require_grad()).collect();
         let mut theirs = leaves.clone();
-        let mut ours: Vec<Variable<B>> = leaves.iter().map(|leaf| Variable::new(leaf.clone().inner()).require_grad()).collect();
-        for (operator, left, right) in nodes {
-            let (left, right) = (left % ours.len(), right % ours.len());
+        let mut ours: Vec<Variable<B>> =
+            leaves.iter().map(|leaf| Variable::new(leaf.clone().inner()).require_grad()).collect();
+        for _ in 0..random.random_range(1..16) {
+            let [left, right] = [(); 2].map(|()| random.random_range(0..ours.len()));
             let (a, b, x, y) = (&ours[left], &ours[right], theirs[left].clone(), theirs[right].clone());
-            let (our, their) = match operator {
+            let (our, their) = match random.random_range(0..5) {
                 0 => (a + b, x + y),
                 1 => (a.sin() * b, x.sin() * y),
                 2 => (a.matmul(b).unwrap().tanh(), x.matmul(y).tanh()),
@@ -38,10 +37,15 @@ proptest! {
         loss.backward().unwrap();
         for (index, leaf) in leaves.iter().enumerate() {
             let expected = values(leaf.grad(&expected).unwrap());
-            assert_close(&once[index], &expected, 1e-4 * expected.iter().fold(1.0, |size: f64, value| size.max(value.abs())), "the gradient");
+            assert_close(
+                &once[index],
+                &expected,
+                1e-4 * expected.iter().fold(1.0, |size: f64, value| size.max(value.abs())),
+                "the gradient",
+            );
             assert_eq!(grad(&ours[index]), once[index].iter().map(|value| 2.0 * value).collect::<Vec<_>>());
         }
-    }
+    });
 }
 
 /// The identity, counting its backward passes.

@@ -4,7 +4,6 @@
 pub mod methods;
 
 use burn::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 pub type B = backburn::DefaultBackend;
@@ -15,19 +14,21 @@ pub const ON_CPU: bool = !cfg!(feature = "_gpu");
 #[macro_export]
 macro_rules! on_each_backend {
     ($test:ident $(, $argument:expr)*) => {{
-        #[cfg(all(feature = "ndarray", any(feature = "flex", feature = "_gpu")))]
-        $test::<burn::backend::NdArray>($($argument),*);
-        #[cfg(all(feature = "flex", feature = "_gpu"))]
+        #[cfg(all(feature = "flex", any(feature = "ndarray", feature = "_gpu")))]
         $test::<burn::backend::Flex>($($argument),*);
+        #[cfg(all(feature = "ndarray", feature = "_gpu"))]
+        $test::<burn::backend::NdArray>($($argument),*);
         $test::<backburn::DefaultBackend>($($argument),*);
     }};
 }
 
-/// A quick, seeded property test.
-pub fn cases(cases: u32) -> Config {
+/// Checks a property on so many seeded cases. The output of a failed test ends with the number of its case.
+pub fn for_cases(count: u64, check: impl Fn(&mut Xoshiro256PlusPlus)) {
     // A GPU compiles kernels for nearly every case.
-    let cases = if ON_CPU { cases } else { cases.div_ceil(4) };
-    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+    for case in 0..if ON_CPU { count } else { count.div_ceil(4) } {
+        println!("case {case}");
+        check(&mut Xoshiro256PlusPlus::seed_from_u64(case));
+    }
 }
 
 /// Uniform in `[−1, 1)`, and exact in f32.

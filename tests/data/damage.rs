@@ -1,9 +1,9 @@
 use backburn::data::{Label, Loader};
-use proptest::prelude::*;
+use rand::{RngExt, seq::IndexedRandom};
 
 use crate::{
     arrays::{idx, npy, npz},
-    common::{assert_refused, cases},
+    common::{assert_refused, for_cases},
     gzip, load,
 };
 
@@ -42,18 +42,15 @@ fn seeds() -> Vec<Vec<u8>> {
     texts.map(Vec::from).into_iter().chain(binary).collect()
 }
 
-proptest! {
-    #![proptest_config(cases(std::env::var("BACKBURN_FUZZ").map_or(3000, |cases| cases.parse().unwrap())))]
-
-    #[test]
-    fn mutated_files_load_or_are_refused_but_never_panic(
-        mut bytes in prop::sample::select(seeds()),
-        edits in prop::collection::vec((0..4, any::<usize>(), prop_oneof![any::<u8>(), prop::sample::select(&b"\0\n\",;\t .-019(#"[..])]), 1..6),
-        label in prop::sample::select(vec![Label::Last, Label::Column("0".into()), Label::Optional, Label::None]),
-    ) {
-        for (edit, at, byte) in edits {
-            let at = at % (bytes.len() + 1);
-            match edit {
+#[test]
+fn mutated_files_load_or_are_refused_but_never_panic() {
+    let (files, labels) = (seeds(), [Label::Last, Label::Column("0".into()), Label::Optional, Label::None]);
+    for_cases(std::env::var("BACKBURN_FUZZ").map_or(3000, |cases| cases.parse().unwrap()), |random| {
+        let (mut bytes, label) = (files.choose(random).unwrap().clone(), labels.choose(random).unwrap().clone());
+        for _ in 0..random.random_range(1..6) {
+            let byte = if random.random() { random.random() } else { *b"\0\n\",;\t .-019(#".choose(random).unwrap() };
+            let at = random.random_range(0..=bytes.len());
+            match random.random_range(0..4) {
                 0 => bytes.insert(at, byte),
                 1 => bytes.truncate(at.max(bytes.len() / 2)),
                 _ if at == bytes.len() => {}
@@ -62,8 +59,8 @@ proptest! {
             }
         }
         match load(Loader::new().with_label(label).with_max_bytes(1 << 20), bytes) {
-            Ok(split) => prop_assert!(crate::contents(&split.train).0.iter().all(|value| value.is_finite())),
-            Err(error) => prop_assert!(error.to_string().contains("file.gz") || error.to_string().contains("test")),
+            Ok(split) => assert!(crate::contents(&split.train).0.iter().all(|value| value.is_finite())),
+            Err(error) => assert!(error.to_string().contains("file.gz") || error.to_string().contains("test")),
         }
-    }
+    });
 }

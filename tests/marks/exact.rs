@@ -260,7 +260,7 @@ fn one_short_error_based_step_is_backprop_on_a_branching_graph() {
     let step = rule.gradients(&model, |model, states| model.forward(states, |x| x), both).unwrap();
     let exact = GradientsParams::from_grads(both(model.forward(&mut States::off(), |x| x)).backward(), &model);
     for id in [model.embedding.weight.id, model.left.weight.id, model.shared.weight.id] {
-        let [found, exact] = [&step.gradients, &exact].map(|own| own.get::<NdArray, 2>(id).unwrap());
+        let [found, exact] = [&step.gradients, &exact].map(|own| own.get::<Flex, 2>(id).unwrap());
         let (fault, size) = ((found / rate - exact.clone()).abs().max(), exact.abs().max());
         assert!(fault.into_scalar() < 0.02 * size.into_scalar());
     }

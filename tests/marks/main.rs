@@ -1,5 +1,5 @@
 //! Local rules in models made of Burn's own modules.
-#![cfg(feature = "ndarray")]
+#![cfg(feature = "flex")]
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use backburn::pc::{DirectFeedback, InferenceConfig, MarkedRule, MarkedRuleConfig, States};
 use burn::{
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     module::{ModuleVisitor, Param},
     nn::{Linear, LinearConfig},
     optim::GradientsParams,
@@ -26,7 +26,7 @@ use peak_alloc::PeakAlloc;
 #[global_allocator]
 static ALLOCATOR: PeakAlloc = PeakAlloc;
 
-type A = Autodiff<NdArray>;
+type A = Autodiff<Flex>;
 type Chain = Vec<Linear<A>>;
 
 /// Burn's generator, its graphs and the allocator belong to the whole process, so the tests take turns.
@@ -73,7 +73,7 @@ fn contents(model: &impl Module<A>, gradients: &GradientsParams) -> (Vec<f64>, V
     impl ModuleVisitor<A> for Read<'_> {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<A, D>>) {
             self.1.extend(values(param.val()));
-            self.2.push(self.0.get::<NdArray, D>(param.id).map(values));
+            self.2.push(self.0.get::<Flex, D>(param.id).map(values));
         }
     }
     // Recording brings running statistics up to date.

@@ -38,7 +38,7 @@ fn classify(logits: Tensor<A, 2>, labels: Tensor<A, 1, Int>) -> Tensor<A, 1> {
 }
 
 #[track_caller]
-fn assert_mostly<const D: usize>(hits: Tensor<NdArray, D, Bool>, least: f64) {
+fn assert_mostly<const D: usize>(hits: Tensor<Flex, D, Bool>, least: f64) {
     let share = values(hits.float().mean())[0];
     assert!(share >= least, "only {share} are right");
 }
@@ -70,7 +70,7 @@ fn a_cnn_with_batch_norm_and_dropout_learns_the_digits() {
     let (mut digits, device) = (backburn::data::digits(), Default::default());
     digits.standardize().unwrap();
     let batches = backburn::batch::DenseBreeder::new(32).unwrap().breed::<A, _>(&digits.train, &device).unwrap();
-    let test = &backburn::batch::DenseBreeder::new(500).unwrap().breed::<NdArray, _>(&digits.test, &device).unwrap()[0];
+    let test = &backburn::batch::DenseBreeder::new(500).unwrap().breed::<Flex, _>(&digits.test, &device).unwrap()[0];
     for direct in [DirectFeedback::Primed, DirectFeedback::Gated] {
         let blocks = [[1, 6], [6, 12]].map(|own| (convolution(own), BatchNormConfig::new(own[1]).init(&device))).into();
         let (pool, dropout) = (MaxPool2dConfig::new([2, 2]).init(), DropoutConfig::new(0.1).init());
@@ -111,7 +111,7 @@ fn a_u_net_learns_two_labels_for_each_pixel_of_images_of_any_size() {
     fn images<B: Backend>(batch: u64) -> Tensor<B, 4> {
         uniform([4, 1, 4 + 2 * (batch as usize % 2), 4], batch)
     }
-    let labels = |x: Tensor<NdArray, 4>| {
+    let labels = |x: Tensor<Flex, 4>| {
         let around = burn::tensor::module::avg_pool2d(x.clone(), [3, 3], [1, 1], [1, 1], true, false);
         Tensor::cat(vec![x, around], 1).greater_elem(0.0)
     };

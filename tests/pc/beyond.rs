@@ -18,7 +18,6 @@ fn masked_elements_keep_their_values_and_the_others_move_as_if_all_were_free() {
     let config = KppcNetworkConfig::from_sizes(&[3, 4, 4, 4, 2]).with_output(Output::Squared);
     for state in 0..5 {
         let (mut trainer, (input, target)) = (trainer::<B>(&config), batch::<B>(&config, 3, 0));
-        trainer.set_stacking(Some(true));
         trainer.step(input, target).unwrap();
         let lagrangian = Some(backburn::pc::LagrangianConfig::new());
         trainer.set_inference(InferenceConfig::new().with_momentum(0.5).with_lagrangian(lagrangian)).unwrap();

@@ -5,7 +5,7 @@ use backburn::{
     pc::{Convolution, KppcNetwork, KppcNetworkConfig, LayerKind, Output, Pooling, StateDict},
 };
 use burn::{
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     prelude::*,
     tensor::{
         activation as nn, module,
@@ -15,8 +15,8 @@ use burn::{
 
 use crate::common::*;
 
-/// Its tensors are made as f64 by `leaf`. `NdArray<f64>` could change every other test's default type.
-pub type Exact = Autodiff<NdArray>;
+/// Its tensors are made as f64 by `leaf`.
+pub type Exact = Autodiff<Flex>;
 
 pub fn leaf<const D: usize>(data: TensorData) -> Tensor<Exact, D> {
     Tensor::from_data(data, (&Default::default(), burn::tensor::DType::F64)).require_grad()

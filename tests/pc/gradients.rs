@@ -8,7 +8,7 @@ use backburn::{
     },
 };
 use burn::prelude::*;
-use proptest::prelude::*;
+use rand::{RngExt, seq::IndexedRandom};
 
 use crate::{common::*, exact::*, mixed, present, trainer};
 
@@ -50,39 +50,37 @@ fn check(mut trainer: Trainer<B>, rows: usize, free_ends: bool) {
     }
 }
 
-proptest! {
-    #![proptest_config(cases(48))]
-
-    #[test]
-    fn local_rules_descend_the_energy(
-        layers in prop::collection::vec((1..12usize, prop::sample::select(Activation::ALL)), 1..5),
-        (d_input, rows, seed) in (1..12usize, 1..7usize, 0..1000u64),
-        (squared, free_ends) in any::<(bool, bool)>(),
-    ) {
-        let sizes: Vec<usize> = [d_input].into_iter().chain(layers.iter().map(|layer| layer.0)).collect();
-        let output = if squared || sizes[sizes.len() - 1] == 1 { Output::Squared } else { Output::CrossEntropy };
-        let mut config = KppcNetworkConfig::from_sizes(&sizes).with_direct(DirectFeedback::Plain).with_output(output).with_seed(seed);
-        config.layers.iter_mut().zip(layers).for_each(|(layer, (_, activation))| layer.activation = activation);
-        check(trainer(&config), rows, free_ends);
-    }
-
-    #[test]
-    fn convolution_and_pooling_descend_the_energy(
-        (kernel, pool, pooling) in (windows(), windows(), 0..3usize),
-        (input, channels, rows) in ([1..4usize, 9..14usize, 9..14usize], 1..5usize, 1..4usize),
-    ) {
-        let mut shape = Convolution::new(input, channels, 1);
-        (shape.window, shape.pooling) = (kernel, [None, Some(Pooling::Max(pool)), Some(Pooling::Average(pool))][pooling]);
-        let layer = KppcLayerConfig::convolution(shape).with_activation(Activation::Tanh).with_scale(0.7);
-        let last = KppcLayerConfig::new(layer.d_output, 2).with_activation(Activation::Tanh);
-        check(trainer(&KppcNetworkConfig::new(vec![layer, last])), rows, true);
-    }
+#[test]
+fn local_rules_descend_the_energy() {
+    for_cases(48, |random| {
+        let sizes: Vec<usize> = (0..random.random_range(2..6)).map(|_| random.random_range(1..12)).collect();
+        let output =
+            if random.random() || sizes[sizes.len() - 1] == 1 { Output::Squared } else { Output::CrossEntropy };
+        let mut config = KppcNetworkConfig::from_sizes(&sizes)
+            .with_direct(DirectFeedback::Plain)
+            .with_output(output)
+            .with_seed(random.random());
+        config.layers.iter_mut().for_each(|layer| layer.activation = *Activation::ALL.choose(random).unwrap());
+        check(trainer(&config), random.random_range(1..7), random.random());
+    });
 }
 
-fn windows() -> impl Strategy<Value = Window> {
-    ([1..4usize, 1..4], [1..4usize, 1..4], [0..2usize, 0..2]).prop_map(|(size, stride, padding)| {
-        Window::new(size, stride, [0, 1].map(|axis| padding[axis].min(size[axis] / 2)))
-    })
+#[test]
+fn convolution_and_pooling_descend_the_energy() {
+    for_cases(48, |random| {
+        let input = [1..4, 9..14, 9..14].map(|sides| random.random_range(sides));
+        let (mut shape, pool) = (Convolution::new(input, random.random_range(1..5), 1), window(random));
+        shape.window = window(random);
+        shape.pooling = *[None, Some(Pooling::Max(pool)), Some(Pooling::Average(pool))].choose(random).unwrap();
+        let layer = KppcLayerConfig::convolution(shape).with_activation(Activation::Tanh).with_scale(0.7);
+        let last = KppcLayerConfig::new(layer.d_output, 2).with_activation(Activation::Tanh);
+        check(trainer(&KppcNetworkConfig::new(vec![layer, last])), random.random_range(1..4), true);
+    });
+}
+
+fn window(random: &mut impl RngExt) -> Window {
+    let [size, stride] = [(); 2].map(|()| [(); 2].map(|()| random.random_range(1..4usize)));
+    Window::new(size, stride, size.map(|side| random.random_range(0..2).min(side / 2)))
 }
 
 #[test]

@@ -5,18 +5,18 @@ mod common;
 
 mod beyond;
 mod building;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod checking;
 mod checkpoint;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod depth;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod exact;
 mod fit;
 mod frozen;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod gradients;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod images;
 mod interop;
 mod layers;
@@ -26,7 +26,7 @@ mod network;
 mod own_rule;
 mod phases;
 mod plans;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 mod primed;
 mod settings;
 mod spoiled;

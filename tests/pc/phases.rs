@@ -6,7 +6,7 @@ use burn::{
     module::{ModuleMapper, Param},
     prelude::*,
 };
-use proptest::prelude::*;
+use rand::{RngExt, seq::IndexedRandom};
 
 use crate::{RULES, batch, common::*, on_each_backend, present, trainer};
 
@@ -28,17 +28,13 @@ fn tuned_equals_portable<B: Backend>(config: &KppcNetworkConfig, batches: &[usiz
     assert_same_parameters(&run(), &backburn::with_portable_kernels(run), 1e-4);
 }
 
-proptest! {
-    #![proptest_config(cases(12))]
-
-    #[test]
-    fn tuned_steps_equal_portable_ones_at_any_batch_size(
-        sizes in prop::collection::vec(2..70usize, 2..5),
-        batches in prop::collection::vec(1..50usize, 3),
-        direct in prop::sample::select(&RULES[..]),
-    ) {
+#[test]
+fn tuned_steps_equal_portable_ones_at_any_batch_size() {
+    for_cases(12, |random| {
+        let sizes: Vec<usize> = (0..random.random_range(2..5)).map(|_| random.random_range(2..70)).collect();
+        let (batches, direct) = ([(); 3].map(|()| random.random_range(1..50)), *RULES.choose(random).unwrap());
         on_each_backend!(tuned_equals_portable, &KppcNetworkConfig::from_sizes(&sizes).with_direct(direct), &batches);
-    }
+    });
 }
 
 /// Products that span several blocks, threads and levels of depth, and whose edges fill no tile.
@@ -58,7 +54,6 @@ fn wide_and_mixed_networks_are_the_same_on_both_kernels() {
 fn a_run_can_change_its_kernels_between_steps() {
     let (mut mixed, (input, target)) = (trainer::<B>(&small()), batch::<B>(&small(), 6, 0));
     let mut tuned = mixed.clone();
-    tuned.set_stacking(Some(true));
     for step in 0..3 {
         tuned.step(input.clone(), target.clone()).unwrap();
         let mut take = || mixed.step(input.clone(), target.clone()).unwrap();

@@ -91,7 +91,7 @@ fn the_image_layers_match_autograd() {
 
 /// A GPU has no other kernels for these layers.
 #[test]
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 fn they_do_on_the_portable_kernels_too() {
-    backburn::with_portable_kernels(|| replay::<burn::backend::NdArray>(&RULES));
+    backburn::with_portable_kernels(|| replay::<burn::backend::Flex>(&RULES));
 }

@@ -5,7 +5,7 @@ use backburn::{
     pc::{DirectFeedback, InferenceConfig, MarkConfig, MarkedRuleConfig, Output, States},
 };
 use burn::{
-    backend::{Autodiff, NdArray},
+    backend::{Autodiff, Flex},
     module::{Param, ParamId},
     nn::Linear,
     optim::{
@@ -23,7 +23,7 @@ use crate::{
     pc::{Case, optimizer},
 };
 
-type A = Autodiff<NdArray>;
+type A = Autodiff<Flex>;
 type Chain = Vec<Linear<A>>;
 
 fn activate(activation: Activation, z: Tensor<A, 2>) -> Tensor<A, 2> {
@@ -51,7 +51,7 @@ impl<O: Optimizer<Chain, A>> Optimizer<Chain, A> for Pair<O> {
         let (mut biases, ids): (_, Vec<ParamId>) =
             (GradientsParams::new(), chain.iter().flat_map(|layer| &layer.bias).map(|bias| bias.id).collect());
         for id in ids {
-            weights.remove::<NdArray, 1>(id).into_iter().for_each(|gradient| biases.register(id, gradient));
+            weights.remove::<Flex, 1>(id).into_iter().for_each(|gradient| biases.register(id, gradient));
         }
         let chain = self.0[0].step(rate, chain, weights);
         self.0[1].step(rate, chain, biases)

@@ -61,9 +61,9 @@ fn the_methods_match_autograd() {
 }
 
 #[test]
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "flex")]
 fn they_do_on_the_portable_kernels_too() {
-    backburn::with_portable_kernels(replay::<burn::backend::NdArray>);
+    backburn::with_portable_kernels(replay::<burn::backend::Flex>);
 }
 
 /// The cases take their noise as an input. With no weights, at rate 1 and σ² = ½, each step replaces a state by its ξ.

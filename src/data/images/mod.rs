@@ -15,7 +15,7 @@ use super::{
     part::{Part, Reading},
     source,
 };
-use crate::{Error, Result, batch::Samples, error::size_of_shape};
+use crate::{Error, Result, batch::Samples, support::error::size_of_shape};
 
 /// The parts of a folder of images, or one image.
 pub(super) fn read(path: &Path, loader: &Loader) -> Result<Option<Reading>> {

@@ -3,8 +3,10 @@
 use super::AdversarialLoss;
 use crate::{
     Error, OptimizerConfig, OptimizerKind, Result, Schedule,
-    config::config,
-    error::{check_fraction, check_positive, check_rate},
+    support::{
+        config::config,
+        error::{check_fraction, check_positive, check_rate},
+    },
 };
 
 fn adam(rate: f64) -> OptimizerConfig {

@@ -10,10 +10,12 @@ use super::{
     members::{Group, Members},
 };
 use crate::{
-    gan::networks::{Gradients, Individual, Inner, Prepared, Rows, Statistics, accumulate, select},
-    graph,
-    kernel::{self, Kernels, host},
-    random::{self, Rng},
+    compute::Threads,
+    compute::{
+        self, graph, host,
+        random::{self, Rng},
+    },
+    gan::networks::{Gradients, Individual, Prepared, Rows, Statistics, accumulate, select},
 };
 
 /// A network's gradients, and its running statistics afterwards.
@@ -58,7 +60,7 @@ pub(super) struct Contest<'a, B: AutodiffBackend> {
     /// Those of each judge in turn, for the real and for the generated samples.
     logits: Vec<f32>,
     rows: [usize; 2],
-    threads: &'static dyn Kernels<Inner<B>>,
+    threads: Threads,
 }
 
 /// Rows with their conditions as last columns.
@@ -73,7 +75,7 @@ impl<'a, B: AutodiffBackend> Contest<'a, B> {
         real: &Real<B>,
         (each, blur): (usize, f64),
         generator: &mut Rng,
-        threads: &'static dyn Kernels<Inner<B>>,
+        threads: Threads,
     ) -> Self {
         let ([_, real_rows, width], device) = (real.samples.dims(), real.samples.device());
         let (fake_rows, count) = (members.size() * each, members.group_size());
@@ -97,13 +99,13 @@ impl<'a, B: AutodiffBackend> Contest<'a, B> {
         let judge = |judge: &'a Judge<B>| {
             let seeds: [u64; 2] = generator.random();
             let pass = |side: usize| Pass::new(&judge.network, seen[side].clone(), seeds[side]);
-            kernel::join(threads, || pass(0), || pass(1)).into()
+            threads.join(|| pass(0), || pass(1)).into()
         };
         let judges: Vec<[Pass<'a, B>; 2]> = judges.iter().map(judge).collect();
 
         let outputs: Vec<_> = judges.iter().flatten().map(|pass| host::lower(pass.run(Prepared::output))).collect();
         let length = outputs.iter().map(|output| output.shape().num_elements()).sum();
-        let logits = kernel::to_data(host::join(outputs, [length])).convert::<f32>().into_vec();
+        let logits = compute::to_data(host::join(outputs, [length])).convert::<f32>().into_vec();
         let logits = logits.expect("they have just become f32");
         Self { members, judges, fake, logits, rows: [real_rows, fake_rows], threads }
     }
@@ -141,14 +143,12 @@ impl<'a, B: AutodiffBackend> Contest<'a, B> {
             self.members.iter().enumerate().map(|(index, pass)| pass.lesson(own(index))).collect()
         };
         let of_judge = |([on_real, on_fake], [by_real, by_fake]): (&[Pass<'a, B>; 2], [Vec<f32>; 2])| {
-            let (mut lesson, (gradients, _)) = kernel::join(
-                self.threads,
-                || on_real.lesson(upload(by_real, self.rows[0])),
-                || on_fake.lesson(upload(by_fake, fake_rows)),
-            );
-            accumulate(kernel::select(home.1), &mut lesson.0, &gradients);
+            let (mut lesson, (gradients, _)) = self
+                .threads
+                .join(|| on_real.lesson(upload(by_real, self.rows[0])), || on_fake.lesson(upload(by_fake, fake_rows)));
+            accumulate(compute::select(home.1), &mut lesson.0, &gradients);
             lesson
         };
-        kernel::join(self.threads, of_members, || self.judges.iter().zip(own).map(of_judge).collect())
+        self.threads.join(of_members, || self.judges.iter().zip(own).map(of_judge).collect())
     }
 }

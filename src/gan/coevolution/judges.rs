@@ -4,7 +4,7 @@ use burn::tensor::backend::AutodiffBackend;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use crate::{gan::networks::Individual, random::Rng};
+use crate::{compute::random::Rng, gan::networks::Individual};
 
 /// The deviation of the logarithm of an offspring's rate about its parent's.
 const RATE_MUTATION: f64 = 0.1;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    compute,
     gan::terms::{Term, as_fake, as_real},
-    kernel,
 };
 
 /// The game between generators and discriminator, with `r` and `f` its logits for real and for generated samples.
@@ -22,7 +22,7 @@ pub enum AdversarialLoss {
     Hinge,
 }
 
-crate::names::by_name!(AdversarialLoss, "the loss");
+crate::support::names::by_name!(AdversarialLoss, "the loss");
 
 impl AdversarialLoss {
     /// The terms for `r` and `f`: the discriminator's, and the generators'.
@@ -107,7 +107,7 @@ impl Logits<'_> {
         if self.columns > 1 {
             let mut of_members = logits.to_vec();
             of_members.chunks_mut(self.columns).for_each(|row| row[0] = row[1]);
-            kernel::softmax(&mut posteriors, &of_members, self.columns);
+            compute::softmax(&mut posteriors, &of_members, self.columns);
             for row in posteriors.chunks_mut(self.columns) {
                 // The first member stood in twice, which kept the first logit from drowning the others.
                 let factor = 1.0 / (1.0 - std::mem::take(&mut row[0]));

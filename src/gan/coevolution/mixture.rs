@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    error::{check_rate, check_shape},
     gan::sampling,
+    support::error::{check_rate, check_shape},
 };
 
 /// No weight falls below this part of the even one, so that a member can come back.

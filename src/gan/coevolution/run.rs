@@ -17,7 +17,7 @@ use crate::{
     Error, Result,
     batch::Item,
     checkpoint::{DataInfo, Stored},
-    error::{check_index, check_positive, check_shape, size_of_shape},
+    compute::{self, host, random},
     gan::{
         ConditionalDiscriminator, Discriminator, Population,
         fitting::{self, Position, Reals},
@@ -25,9 +25,8 @@ use crate::{
         population::check_rank,
         sampling,
     },
-    genes::unflatten,
-    kernel::{self, host},
-    random,
+    nn::parameters::unflatten,
+    support::error::{check_index, check_positive, check_shape, size_of_shape},
 };
 
 /// The generations between the copies that a run goes back to if it diverges.
@@ -230,7 +229,7 @@ impl<B: AutodiffBackend> Coevolution<B> {
             return Ok(round);
         }
         before.into_iter().for_each(|before| self.state = before);
-        let given = kernel::to_f64s(conditioned(real.samples, real.conditions));
+        let given = compute::to_f64s(conditioned(real.samples, real.conditions));
         if let Some(value) = given.into_iter().find(|value| !value.is_finite()) {
             return Err(Error::invalid("a value of the real samples or their conditions", value, "finite"));
         }

@@ -15,11 +15,11 @@ use super::{
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored, check_same},
-    error::{check_index, check_rate, check_shape, size_of_shape},
     gan::{
         fitting::Position,
         networks::{Individual, Layout, Optimizer},
     },
+    support::error::{check_index, check_rate, check_shape, size_of_shape},
 };
 
 /// Of a whole run, and of an export.

@@ -11,13 +11,16 @@ use super::{
     mixture::Mixture,
 };
 use crate::{
+    compute::Threads,
+    compute::{
+        host,
+        random::{self, Purpose, Rng},
+    },
     gan::{
         fitting::{self, Position},
         networks::{Inner, Optimizer, Rows, select},
         terms::sigmoid,
     },
-    kernel::{self, Kernels, Portable, host},
-    random::{self, Purpose, Rng},
 };
 
 /// A member that is placed at the start keeps this share of its spread.
@@ -50,12 +53,10 @@ pub(super) struct State<B: AutodiffBackend> {
 impl<B: AutodiffBackend> State<B> {
     /// The kernels that decide whether passes run side by side. Only those of `Mlp`s do: Burn's autodiff belongs to the
     /// whole process, and a convolution takes all threads by itself.
-    fn threads(&self) -> &'static dyn Kernels<Inner<B>> {
+    fn threads(&self) -> Threads {
         let mut networks = self.members.founders.iter().chain(self.judges.iter().map(|judge| &judge.network));
-        match networks.all(|network| network.architecture.mlp.is_some()) {
-            true => self.judges[0].network.kernels(),
-            false => &Portable,
-        }
+        let by_hand = networks.all(|network| network.architecture.mlp.is_some());
+        Threads::new::<Inner<B>>(self.judges[0].network.dtype(), !by_hand)
     }
 
     /// Generation `step` of a run of `total`. It gives `None` if a logit is not finite, and then only the first placement has happened.
@@ -66,7 +67,7 @@ impl<B: AutodiffBackend> State<B> {
         step: usize,
         total: usize,
     ) -> Option<Round> {
-        kernel::on_workers(self.threads(), || self.advance(config, real, step, total))
+        self.threads().run(|| self.advance(config, real, step, total))
     }
 
     fn advance(&mut self, config: &CoevolutionConfig, real: &Real<B>, step: usize, total: usize) -> Option<Round> {
@@ -148,7 +149,7 @@ impl<B: AutodiffBackend> State<B> {
                 network.keep_statistics(statistics);
             }
         };
-        kernel::join(threads, of_members, of_judges);
+        threads.join(of_members, of_judges);
     }
 }
 

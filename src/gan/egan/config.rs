@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, OptimizerConfig, OptimizerKind, Result, Schedule,
-    config::config,
-    error::{check_positive, check_rate},
+    support::{
+        config::config,
+        error::{check_positive, check_rate},
+    },
 };
 
 /// What rewards a child for varied samples.
@@ -21,7 +23,7 @@ pub enum Diversity {
     Distance,
 }
 
-crate::names::by_name!(Diversity, "the diversity score");
+crate::support::names::by_name!(Diversity, "the diversity score");
 
 /// Which children become the next parents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
@@ -38,7 +40,7 @@ pub enum Selection {
     None,
 }
 
-crate::names::by_name!(Selection, "the selection");
+crate::support::names::by_name!(Selection, "the selection");
 
 fn adam(rate: f64) -> OptimizerConfig {
     OptimizerConfig::new(OptimizerKind::Adam, rate).with_beta_1(0.5).with_beta_2(0.99)

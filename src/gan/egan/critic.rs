@@ -4,11 +4,12 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::mutation::mean_loss;
 use crate::{
+    compute::Threads,
+    compute::host,
     gan::{
         networks::{Gradients, Individual, Inner, Optimizer, Prepared, Rows, Statistics, accumulate, norm},
         terms::{Term, as_fake, as_real},
     },
-    kernel::{self, Kernels, host},
 };
 
 #[derive(Clone)]
@@ -64,15 +65,10 @@ impl<B: AutodiffBackend> Critic<B> {
     }
 
     /// One step on presented batches. It returns the loss before it, or says what is not finite and changes nothing.
-    pub fn learn(
-        &mut self,
-        [real, fake]: [Rows<B>; 2],
-        scale: f64,
-        threads: &dyn Kernels<Inner<B>>,
-    ) -> Result<f64, String> {
+    pub fn learn(&mut self, [real, fake]: [Rows<B>; 2], scale: f64, threads: Threads) -> Result<f64, String> {
         let mut next = self.clone();
         let (mut on_real, on_fake) = if self.rows_are_independent {
-            kernel::join(threads, || self.judge(real, as_real), || self.judge(fake, as_fake))
+            threads.join(|| self.judge(real, as_real), || self.judge(fake, as_fake))
         } else {
             let mut in_turn = |input: Rows<B>, term: Term| {
                 let mut judgement = next.judge(input, term);

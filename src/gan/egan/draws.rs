@@ -9,10 +9,13 @@ use rand_distr::StandardNormal;
 use super::EvolutionConfig;
 use crate::{
     Result,
-    error::{MEMORY_LIMIT, check_size},
+    compute::{
+        self,
+        host::lift,
+        random::{self, Purpose, Rng},
+    },
     gan::networks::{Individual, Inner, Rows},
-    kernel::{self, host::lift},
-    random::{self, Purpose, Rng},
+    support::error::check_size,
 };
 
 #[derive(Clone)]
@@ -33,7 +36,7 @@ impl<B: AutodiffBackend> Draws<B> {
     pub fn new(config: &EvolutionConfig, width: usize, device: B::Device) -> Result<Self> {
         let &EvolutionConfig { noise_centers, noise_deviation: spread, instance_noise, seed, .. } = config;
         let values = noise_centers.saturating_mul(width);
-        check_size("the list of noise centres", (values as u64).saturating_mul(8), MEMORY_LIMIT)?;
+        check_size("the list of noise centres", (values as u64).saturating_mul(8), crate::memory_limit())?;
         let centers = random::generator(seed, Purpose::Centers, 0).sample_iter(StandardNormal).take(values).collect();
         Ok(Self { width, centers, spread, instance_noise, seed, count: 0, device })
     }
@@ -60,7 +63,7 @@ impl<B: AutodiffBackend> Draws<B> {
                 values.push((center + self.spread * generator.sample::<f64, _>(StandardNormal)).elem());
             }
         }
-        lift(Tensor::from_data(TensorData::new(values, [rows, self.width]), kernel::home::<Inner<B>>(&self.device)))
+        lift(Tensor::from_data(TensorData::new(values, [rows, self.width]), compute::home::<Inner<B>>(&self.device)))
     }
 
     /// Instance noise for samples of this width, if there is any.

@@ -22,7 +22,12 @@ use crate::{
     Error, Result,
     batch::{self, Item},
     cluster::Cluster,
-    error::{check_index, check_positive, check_rate, check_shape},
+    compute::Threads,
+    compute::{
+        self,
+        host::{self, lift, lower},
+        random::{self, Purpose},
+    },
     gan::{
         Discriminator, Population,
         fitting::{self, Position, Reals},
@@ -30,12 +35,8 @@ use crate::{
         population::check_rank,
         sampling,
     },
-    genes::unflatten,
-    kernel::{
-        self, Kernels, Portable,
-        host::{self, lift, lower},
-    },
-    random::{self, Purpose},
+    nn::parameters::unflatten,
+    support::error::{check_index, check_positive, check_rate, check_shape},
 };
 
 /// A fit has diverged once no child has been valid for so many generations.
@@ -245,7 +246,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         self.cluster.check_same(|| {
             let networks = self.networks();
             let values =
-                networks.flat_map(|network| network.values()).flat_map(kernel::to_f64s).flat_map(f64::to_le_bytes);
+                networks.flat_map(|network| network.values()).flat_map(compute::to_f64s).flat_map(f64::to_le_bytes);
             format!("{:?}", (at, &self.config, self.draws.count, batch::first_samples(dataset)))
                 .into_bytes()
                 .into_iter()
@@ -306,7 +307,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
                 random::generator(self.config.seed, Purpose::Dropout, self.generations).random(),
             );
         }
-        let generation = kernel::on_workers(self.threads(), || {
+        let generation = self.threads().run(|| {
             let mut generation = next.breed(scoring.clone())?;
             if next.config.mixture {
                 next.evolve_mixture(scoring)?;
@@ -468,8 +469,8 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
 
     /// The kernels that decide whether children run side by side. Burn's autodiff and its random
     /// numbers belong to the whole process, so users' modules take turns.
-    fn threads(&self) -> &'static dyn Kernels<Inner<B>> {
-        if self.is_by_hand() { self.critic.network.kernels() } else { &Portable }
+    fn threads(&self) -> Threads {
+        Threads::new::<Inner<B>>(self.critic.network.dtype(), !self.is_by_hand())
     }
 
     /// Whether all networks are `Mlp`s, and no mutation needs Burn's autodiff.
@@ -504,7 +505,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         self.config.check_rows("the number of real samples", rows)?;
         check_shape("a real sample", &self.parents.shape, &real.dims()[1..])?;
         // A sum on the device would overflow in f16.
-        match kernel::to_f64s(real.clone()).into_iter().map(|value| value * value).sum::<f64>() {
+        match compute::to_f64s(real.clone()).into_iter().map(|value| value * value).sum::<f64>() {
             size if size.is_finite() => Ok(host::reshape(real, [1, rows, self.parents.width()])),
             size => Err(Error::invalid("the sum of squares of the real samples", size, "finite")),
         }

@@ -6,8 +6,8 @@ use rand_distr::StandardNormal;
 
 use super::{draws::Draws, parents::Parents};
 use crate::{
+    compute,
     gan::{metrics::Similarity, networks::Rows},
-    kernel,
 };
 
 /// The deviation of a mutation of the weights, as a share of the even weight.
@@ -19,11 +19,11 @@ const PROBE_ROWS: usize = 32;
 
 /// Mutates the weights, and keeps the mutant if its MMD to the real samples is lower.
 pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, draws: &mut Draws<B>, real: Rows<B>) {
-    let (real, size) = (kernel::to_f64s(real), parents.size());
+    let (real, size) = (compute::to_f64s(real), parents.size());
     let real = &real[..real.len().min(PROBE_ROWS * parents.width())];
     let noise = draws.noise(PROBE_ROWS * size).chunk(size, 1);
     let samples: Vec<Vec<f64>> =
-        noise.iter().enumerate().map(|(member, noise)| kernel::to_f64s(parents.samples(member, noise))).collect();
+        noise.iter().enumerate().map(|(member, noise)| compute::to_f64s(parents.samples(member, noise))).collect();
 
     // The squared MMD of weights w is wᵀ K w − 2 wᵀ k, plus a constant.
     let similarity = Similarity::for_reference(real, parents.width());

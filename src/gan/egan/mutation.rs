@@ -5,14 +5,13 @@ use std::sync::Arc;
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use crate::{
+    compute::{
+        self, graph,
+        host::{lift, lower},
+    },
     gan::{
         networks::Rows,
         terms::{Term, as_real, sigmoid, softplus},
-    },
-    graph,
-    kernel::{
-        self,
-        host::{lift, lower},
     },
 };
 
@@ -76,7 +75,7 @@ impl<B: AutodiffBackend> std::fmt::Debug for Mutation<B> {
 /// The mean of a loss with this value and slope for each logit, and its gradient. Selection reads
 /// the logits anyway, and in f64 on the host no logit can make these overflow.
 pub(super) fn mean_loss<I: Backend>(logits: &Tensor<I, 3>, term: Term) -> (f64, Tensor<I, 3>) {
-    let (losses, slopes): (Vec<f64>, Vec<f64>) = kernel::to_f64s(logits.clone()).into_iter().map(term).unzip();
+    let (losses, slopes): (Vec<f64>, Vec<f64>) = compute::to_f64s(logits.clone()).into_iter().map(term).unzip();
     let count = losses.len() as f64;
     let gradient = TensorData::new(slopes.into_iter().map(|slope| slope / count).collect(), logits.dims());
     (losses.iter().sum::<f64>() / count, Tensor::from_data(gradient, (&logits.device(), logits.dtype())))

@@ -6,8 +6,8 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{Child, Score, Selection, draws::noise_for};
 use crate::{
-    gan::networks::{Individual, Inner, Prepared, Rows},
-    kernel::{self, Kernels},
+    compute::Threads,
+    gan::networks::{Individual, Prepared, Rows},
 };
 
 #[derive(Clone)]
@@ -64,12 +64,12 @@ impl<B: AutodiffBackend> Parents<B> {
 
     /// The members' samples, from equal shares of the noise. Member `first` has the first share, so that
     /// the odd rows go to all alike.
-    pub fn pooled(&self, noise: &Rows<B>, first: usize, threads: &dyn Kernels<Inner<B>>) -> Rows<B> {
+    pub fn pooled(&self, noise: &Rows<B>, first: usize, threads: Threads) -> Rows<B> {
         let (rows, size) = (noise.dims()[1], self.members.len());
         let shares = (0..size)
             .map(|share| (share, share * rows / size..(share + 1) * rows / size))
             .filter(|(_, rows)| !rows.is_empty());
-        let mut parts = kernel::map(threads, shares, &|(share, rows)| {
+        let mut parts = threads.map(shares, &|(share, rows)| {
             let member = &self.members[(share + first) % size].individual;
             let generate = |noise: &Rows<B>| Prepared::new(member, noise_for(member, noise)).output();
             let own = |all: Rows<B>| all.narrow(1, rows.start, rows.len());

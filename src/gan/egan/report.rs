@@ -34,7 +34,7 @@ impl<B: AutodiffBackend> Child<B> {
 
     /// A copy of its generator.
     pub fn member(&self) -> Member<B> {
-        crate::graph::forward_only::<B, _>(&self.individual.values()[0].device(), || {
+        crate::compute::graph::forward_only::<B, _>(&self.individual.values()[0].device(), || {
             Member::of(&self.individual, 0, &self.shape)
         })
     }

@@ -9,8 +9,8 @@ use super::{Evolution, EvolutionConfig, parents::Parent};
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored, check_same},
-    error::{check_index, check_shape},
     gan::{Member, Population, fitting::Position, networks::Layout, sampling},
+    support::error::{check_index, check_shape},
 };
 
 const RUN: &str = "gan-run";

@@ -11,15 +11,16 @@ use super::{
     draws::{Draws, noise_for},
 };
 use crate::{
+    compute::Threads,
+    compute::{
+        self,
+        host::{self, lower},
+    },
     gan::{
         networks::{Inner, Rows, accumulate, norm},
         terms::{Term, as_fake, as_real, sigmoid},
     },
-    genes::unflatten,
-    kernel::{
-        self, Kernels,
-        host::{self, lower},
-    },
+    nn::parameters::unflatten,
 };
 
 /// The shuffles that the distance score averages over.
@@ -59,7 +60,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
         real: Tensor<Inner<B>, D>,
         critic: &Critic<B>,
         draws: &mut Draws<B>,
-        threads: &dyn Kernels<Inner<B>>,
+        threads: Threads,
     ) -> Vec<Score> {
         let (rows, real_count, shape) = (noise.dims()[1], real.dims()[0], real.dims()[1..].to_vec());
         let width = shape.iter().product();
@@ -70,7 +71,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
         let judged: Vec<(Rows<B>, Rows<B>, f64)> = match self.diversity {
             Diversity::Gradient => {
                 // The real batch is one more job beside the children's, and its gradient serves them all.
-                let mut passes = kernel::map(threads, children.iter().map(Some).chain([None]), &|child| {
+                let mut passes = threads.map(children.iter().map(Some).chain([None]), &|child| {
                     let samples = child.map_or_else(|| real_rows.clone(), generate);
                     let (blur, term) =
                         if child.is_some() { (&blur, as_fake as Term) } else { (&real_blur, as_real as _) };
@@ -79,7 +80,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
                 });
                 let (on_real, kernels) =
                     (passes.pop().map(|pass| pass.2).unwrap_or_default(), critic.network.kernels());
-                kernel::map(threads, passes.into_iter(), &|(samples, logits, mut gradients)| {
+                threads.map(passes.into_iter(), &|(samples, logits, mut gradients)| {
                     accumulate(kernels, &mut gradients, &on_real);
                     let norm = norm(kernels, &gradients);
                     (samples, logits, -(if norm < SMALLEST_NORM { SMALLEST_NORM } else { norm }).ln())
@@ -88,7 +89,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
             Diversity::Distance => {
                 let mut order: Vec<usize> = (0..rows).collect();
                 order.shuffle(&mut generator);
-                let samples = kernel::map(threads, children.iter(), &generate);
+                let samples = threads.map(children.iter(), &generate);
                 let logits =
                     critic.logits(samples.iter().map(|samples| critic.present(samples.clone(), &blur)).collect());
                 samples
@@ -100,7 +101,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
         };
 
         let score = |(samples, logits, diversity): (Rows<B>, Rows<B>, f64)| {
-            let values = kernel::to_f64s(logits.clone());
+            let values = compute::to_f64s(logits.clone());
             let quality = values.iter().copied().map(sigmoid).sum::<f64>() / values.len() as f64;
             let score = Score { quality, diversity, fitness: quality + self.weight * diversity };
             let Some(fitness) = self.fitness.as_ref().filter(|_| score.fitness.is_finite()) else { return score };
@@ -119,7 +120,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
 /// The mean absolute difference between each row and its next few in a random `order`. These
 /// shuffles never pair a row with itself.
 fn distance<I: Backend>(samples: Tensor<I, 3>, order: &[usize]) -> f64 {
-    let ([_, rows, width], values) = (samples.dims(), kernel::to_f64s(samples));
+    let ([_, rows, width], values) = (samples.dims(), compute::to_f64s(samples));
     let row = |at: usize| &values[order[at % rows] * width..][..width];
     let shifts = SHUFFLES.min(rows - 1);
     let pairs = (1..=shifts).flat_map(|shift| (0..rows).flat_map(move |at| row(at).iter().zip(row(at + shift))));

@@ -6,8 +6,9 @@ use burn::tensor::backend::AutodiffBackend;
 
 use super::{Child, EvolutionConfig, Lineage, Mutation, Selection, critic::Critic, draws::noise_for, parents::Parents};
 use crate::{
+    compute::Threads,
+    compute::host,
     gan::networks::{Inner, Optimizer, Prepared, Rows, norm},
-    kernel::{self, Kernels, host},
 };
 
 /// How children are made.
@@ -61,10 +62,10 @@ impl<B: AutodiffBackend> Breeding<'_, B> {
         &self,
         noise: &Rows<B>,
         wanted: &(dyn Fn(usize) -> bool + Sync),
-        threads: &dyn Kernels<Inner<B>>,
+        threads: Threads,
     ) -> Vec<Child<B>> {
         let kinds = self.variation.ways();
-        let families = kernel::map(threads, 0..self.parents.size(), &|parent| {
+        let families = threads.map(0..self.parents.size(), &|parent| {
             let (individual, numbers) =
                 (&self.parents.members[parent].individual, parent * kinds.len()..(parent + 1) * kinds.len());
             let pass = numbers.clone().any(wanted).then(|| Prepared::new(individual, noise_for(individual, noise)));
@@ -72,7 +73,7 @@ impl<B: AutodiffBackend> Breeding<'_, B> {
             if let Some(Prepared::Taped(tape)) = &pass {
                 self.shared_verdict(&verdict, &tape.output);
             }
-            kernel::map(threads, numbers.zip(&kinds), &|(number, kind)| {
+            threads.map(numbers.zip(&kinds), &|(number, kind)| {
                 let pass = pass.as_ref().filter(|_| wanted(number));
                 self.child(parent, kind.map_or("crossover", Mutation::name), pass, &|samples| match kind {
                     Some(mutation) => self.mutate(mutation, samples, &verdict),

@@ -14,9 +14,8 @@ use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend}
 use super::{DcganDiscriminator, DcganGenerator, Mlp, dcgan::Planned};
 use crate::{
     Error, Result,
-    genes::{Form, Gene, express, genes},
-    graph,
-    kernel::Activation,
+    compute::{Activation, graph},
+    nn::parameters::{Form, Gene, express, genes},
 };
 
 /// One flat tensor for each gene.

@@ -6,10 +6,15 @@ use serde::{Deserialize, Serialize};
 use super::{Discriminator, Generator};
 use crate::{
     Activation, Error, Result,
-    config::config,
-    error::{check_positive, size_of_shape},
-    genes::unflatten,
-    pc::{Backprop, DirectFeedback, KppcNetwork, NetworkBuilder, Output},
+    nn::{
+        config::{DirectFeedback, NetworkBuilder, Output},
+        model::{Backprop, KppcNetwork},
+        parameters::unflatten,
+    },
+    support::{
+        config::config,
+        error::{check_positive, size_of_shape},
+    },
 };
 
 /// Images are halved for as long as their sides stay at least this long.

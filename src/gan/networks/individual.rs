@@ -15,13 +15,12 @@ use super::{
 use crate::{
     Result,
     checkpoint::Tensors,
-    error::check_shape,
-    graph,
-    kernel::{
-        self, Buffer, Kernels, Matrices,
+    compute::{
+        self, Buffer, Kernels, Matrices, graph,
         host::{self, lift, lower},
     },
-    optimizer::Parameter,
+    optim::optimizer::Parameter,
+    support::error::check_shape,
 };
 
 /// Rows of samples, logits or noise, as a stack of one.
@@ -44,7 +43,7 @@ pub(in crate::gan) struct Individual<B: AutodiffBackend> {
 
 impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
-        let parameter = |(value, gene): (Tensor<B, 1>, &crate::genes::Gene)| {
+        let parameter = |(value, gene): (Tensor<B, 1>, &crate::nn::parameters::Gene)| {
             let columns = gene.shape[gene.shape.len() - 1];
             (
                 Parameter {
@@ -63,7 +62,7 @@ impl<B: AutodiffBackend> Individual<B> {
     }
 
     pub fn kernels(&self) -> &'static dyn Kernels<B::InnerBackend> {
-        kernel::select(self.dtype())
+        compute::select(self.dtype())
     }
 
     pub fn dtype(&self) -> DType {
@@ -259,5 +258,5 @@ pub(in crate::gan) fn norm<I: Backend>(kernels: &dyn Kernels<I>, gradients: &[Bu
         _ => gradient.clone(),
     };
     let squares = gradients.iter().filter_map(Buffer::peek).map(|gradient| kernels.sum_squares(&widened(gradient)));
-    squares.reduce(Tensor::add).map_or(0.0, |sum| kernel::to_f64s(sum)[0].sqrt())
+    squares.reduce(Tensor::add).map_or(0.0, |sum| compute::to_f64s(sum)[0].sqrt())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Architecture, Individual, MlpConfig, dcgan::Design, roles};
 use crate::{
     Activation, Error, Result,
-    error::{MEMORY_LIMIT, check_size, size_of_shape},
+    support::error::{check_size, size_of_shape},
 };
 
 #[derive(Serialize, Deserialize, PartialEq)]
@@ -33,7 +33,7 @@ impl Layout {
     /// The description alone must not be able to make us allocate without end.
     pub fn check_sizes<'a>(all: impl Iterator<Item = &'a Self>) -> Result<()> {
         let sizes = all.flat_map(|layout| &layout.shapes).map(|shape| (size_of_shape(shape) as u64).saturating_mul(4));
-        check_size("its networks", sizes.fold(0, u64::saturating_add), MEMORY_LIMIT)
+        check_size("its networks", sizes.fold(0, u64::saturating_add), crate::memory_limit())
     }
 
     pub fn as_mlp(&self) -> Result<MlpConfig> {

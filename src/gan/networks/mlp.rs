@@ -5,10 +5,14 @@ use burn::{module::Param, nn::Linear, prelude::*};
 use super::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
 use crate::{
     Error, Result,
-    config::config,
-    error::{MEMORY_LIMIT, check_positive, check_rate, check_size},
-    kernel::{Activation, Buffer, Kernels, Portable},
-    random::{self, Purpose},
+    compute::{
+        Activation, Buffer, Kernels, Portable,
+        random::{self, Purpose},
+    },
+    support::{
+        config::config,
+        error::{check_positive, check_rate, check_size},
+    },
 };
 
 config! {
@@ -40,7 +44,7 @@ impl MlpConfig {
             .sizes
             .windows(2)
             .fold(0u64, |sum, pair| sum.saturating_add((pair[0] as u64).saturating_mul(pair[1] as u64)));
-        check_size("the perceptron", weights.saturating_mul(size_of::<B::FloatElem>() as u64), MEMORY_LIMIT)?;
+        check_size("the perceptron", weights.saturating_mul(size_of::<B::FloatElem>() as u64), crate::memory_limit())?;
 
         let layer = |(index, pair): (u64, &[usize])| {
             let mut generator = random::generator(self.seed, Purpose::Weights, index);

@@ -13,7 +13,7 @@ use burn::{
 
 use crate::{
     Error, OptimizerConfig, Result,
-    kernel::{Matrices, host},
+    compute::{Matrices, host},
 };
 
 /// What one of Burn's optimisers keeps for one tensor.

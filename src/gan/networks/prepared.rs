@@ -9,13 +9,11 @@ use super::{
     tape::Tape,
 };
 use crate::{
-    genes::Gene,
-    graph,
-    kernel::{
-        Activated, Buffer, Nonlinearity,
+    compute::{
+        Activated, Buffer, Nonlinearity, graph,
         host::{self, lift, lower},
     },
-    pc::Trace,
+    nn::{model::Trace, parameters::Gene},
 };
 
 /// From an output to the gradient of some loss by it.

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use crate::genes::unflatten;
+use crate::nn::parameters::unflatten;
 
 /// A module that turns noise into samples of rank `D`. Implement it for every `B: Backend`.
 ///

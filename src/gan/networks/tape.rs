@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use crate::kernel::{Activated, Activation, Buffer, Kernels, Matrices, Nonlinearity, Onto, Operand, Product};
+use crate::compute::{Activated, Activation, Buffer, Kernels, Matrices, Nonlinearity, Onto, Operand, Product};
 
 /// A forward pass of a perceptron, which can be run backward any number of times.
 pub(in crate::gan) struct Tape<B: Backend> {

@@ -9,9 +9,9 @@ use burn::{
 
 use crate::{
     Result,
-    error::check_shape,
-    genes::{Form, Gene, express, genes},
-    graph, kernel,
+    compute::{self, graph},
+    nn::parameters::{Form, Gene, express, genes},
+    support::error::check_shape,
 };
 
 /// All float tensors of a module, running statistics included, as one vector.
@@ -20,7 +20,7 @@ pub fn flatten<B: Backend>(module: &impl Module<B>) -> Tensor<B, 1> {
     if values.is_empty() {
         return Tensor::zeros([0], &Default::default());
     }
-    kernel::untracked(Tensor::cat(values, 0))
+    compute::untracked(Tensor::cat(values, 0))
 }
 
 /// The inverse of [`flatten`]. Too few or too many values are an error that changes nothing.

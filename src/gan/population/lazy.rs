@@ -11,7 +11,7 @@ use burn::{
     prelude::*,
 };
 
-use crate::kernel;
+use crate::compute;
 
 type Value = dyn Any + Send + Sync;
 
@@ -32,11 +32,11 @@ pub(super) fn draw<B: Backend, M: Module<B>>(module: M) -> (M, Drawn) {
                 let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
                 known.retain(|_, value| value.strong_count() > 0);
                 let first = known.get(&id).and_then(Weak::upgrade);
-                let first = first.unwrap_or_else(|| Arc::new(kernel::untracked(own.clone())));
+                let first = first.unwrap_or_else(|| Arc::new(compute::untracked(own.clone())));
                 known.insert(id, Arc::downgrade(&first));
                 self.0.push(first.clone());
                 let value: &Tensor<B, D> = first.downcast_ref().unwrap_or(&own);
-                kernel::untracked(value.clone().to_device(&own.device())).set_require_grad(own.is_require_grad())
+                compute::untracked(value.clone().to_device(&own.device())).set_require_grad(own.is_require_grad())
             })
         }
     }

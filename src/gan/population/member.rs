@@ -14,10 +14,9 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    Result,
-    error::{MEMORY_LIMIT, check_positive, check_shape, check_size},
+    Result, compute,
     gan::networks::{Architecture, ConditionalGenerator, Generator, Individual, Pass, roles},
-    kernel,
+    support::error::{check_positive, check_shape, check_size},
 };
 
 /// One generator of any type. Its parameters are flat vectors, one for each of the module's own.
@@ -71,7 +70,7 @@ impl<B: AutodiffBackend> Member<B> {
     ) -> Result<Self> {
         let width = d_noise.saturating_add(d_condition);
         check_positive("the generator's `d_noise`", d_noise)?;
-        check_size("a row of noise", (width as u64).saturating_mul(8), MEMORY_LIMIT)?;
+        check_size("a row of noise", (width as u64).saturating_mul(8), crate::memory_limit())?;
         let what = "the generator's input, which is noise and any condition,";
         check_shape(what, &[width], &[architecture.input_width().unwrap_or(width)])?;
         let inner: Vec<_> = values.iter().cloned().map(Tensor::inner).collect();
@@ -114,7 +113,7 @@ impl<B: Backend> Member<B> {
     pub(super) fn from_values(kind: Kind, values: Vec<Tensor<B, 1>>) -> Self {
         let trainable = kind.architecture.genes.iter().map(|gene| gene.trainable);
         let leaf = |(value, trainable)| {
-            Param::initialized(ParamId::new(), kernel::untracked(value).set_require_grad(trainable))
+            Param::initialized(ParamId::new(), compute::untracked(value).set_require_grad(trainable))
         };
         Self { values: values.into_iter().zip(trainable).map(leaf).collect(), kind }
     }

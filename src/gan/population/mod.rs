@@ -14,8 +14,8 @@ pub use pool::Pool;
 use super::networks::Individual;
 use crate::{
     Error, Result,
-    error::{check_index, check_positive, check_shape},
-    graph, kernel,
+    compute::{self, graph},
+    support::error::{check_index, check_positive, check_shape},
 };
 
 /// One or more generators whose samples have one shape.
@@ -74,7 +74,7 @@ impl<B: Backend> Population<B> {
         let tally = self.members[0].kind.pools.clone();
         if tally.is_due() && B::ad_enabled(&noise[0].device()) {
             for value in self.members.iter_mut().flat_map(|member| &mut member.values) {
-                let leaf = kernel::untracked(value.val()).set_require_grad(value.is_require_grad());
+                let leaf = compute::untracked(value.val()).set_require_grad(value.is_require_grad());
                 *value = Param::initialized(value.id, leaf);
             }
             (self.members[0].kind.architecture.sweep)();

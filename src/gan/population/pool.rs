@@ -3,7 +3,12 @@
 use burn::{optim::GradientsParams, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{Population, tally::Ticket};
-use crate::{Error, Result, error::check_shape, genes::unflatten, graph, kernel};
+use crate::{
+    Error, Result,
+    compute::{self, graph},
+    nn::parameters::unflatten,
+    support::error::check_shape,
+};
 
 /// The samples of all members.
 #[derive(Debug)]
@@ -18,7 +23,7 @@ pub struct Pool<B: Backend, const D: usize> {
 impl<B: Backend, const D: usize> Pool<B, D> {
     /// All samples as one batch, outside the members' graph, so that no other pass can use that up.
     pub fn samples(&self) -> Tensor<B, D> {
-        kernel::untracked(self.joined())
+        compute::untracked(self.joined())
     }
 
     /// All samples as one batch, in the members' graph, for a loss that Burn's own `backward` runs through.

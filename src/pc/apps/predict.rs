@@ -11,8 +11,8 @@ use crate::{
     Error, Result,
     batch::{DenseBreeder, Examples, Samples, Standardizer},
     checkpoint::DataInfo,
+    compute,
     data::{Expected, Loader},
-    kernel,
     pc::{KppcNetwork, Output},
 };
 
@@ -93,12 +93,16 @@ impl Predictions {
     pub fn of<B: Backend>(network: &KppcNetwork<B>, info: &DataInfo, samples: &Samples) -> Result<Self> {
         let (names, output, examples) =
             (Self::check(network, info)?, network.config().output, Examples::unlabeled(samples.clone()));
-        crate::error::check_shape("a flattened sample", &[network.config().layers[0].d_input], &[samples.width()])?;
+        crate::support::error::check_shape(
+            "a flattened sample",
+            &[network.config().layers[0].d_input],
+            &[samples.width()],
+        )?;
         let mut values: Vec<Vec<f64>> = Vec::new();
         let breeder = DenseBreeder::new((BATCH_VALUES / samples.width()).clamp(1, 500))?;
         for batch in breeder.batches::<B, _, _>(&examples, 0, &network.device())? {
             let logits = network.forward(batch?.inputs);
-            let mut batch = kernel::to_f64s(match output {
+            let mut batch = compute::to_f64s(match output {
                 Output::CrossEntropy => softmax(logits, 1),
                 Output::Sigmoid => sigmoid(logits),
                 Output::Squared => logits,

@@ -3,13 +3,12 @@
 use burn::prelude::*;
 
 use crate::{
-    Activation, Error, OptimizerConfig, OptimizerKind, Result, Schedule,
-    config::config,
-    error::{check_positive, check_shape},
-    kernel,
-    pc::{
-        config::{DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Output},
-        train::Trainer,
+    Activation, Error, OptimizerConfig, OptimizerKind, Result, Schedule, compute,
+    nn::config::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig, Output},
+    pc::{config::InferenceConfig, train::Trainer},
+    support::{
+        config::config,
+        error::{check_positive, check_shape},
     },
 };
 
@@ -69,7 +68,7 @@ impl AssociativeMemoryConfig {
         trainer.configure(.., |layer| layer.weights = OptimizerConfig::new(OptimizerKind::Adam, 0.1))?;
         trainer.clamp(PATTERN, patterns.clone())?;
 
-        let spread = kernel::to_f64s((patterns.clone() - patterns.mean_dim(0)).square().sum())[0] / count as f64;
+        let spread = compute::to_f64s((patterns.clone() - patterns.mean_dim(0)).square().sum())[0] / count as f64;
         let (on, off) = ((spread.sqrt() / 16.0).max(0.02), -(width as f64).sqrt() / 4.0);
         trainer.clamp(CONSTANT, Tensor::ones([count, 1], &device))?;
         trainer.clamp(CODE, Tensor::eye(count, &device) * (on - off) + off)?;
@@ -80,7 +79,7 @@ impl AssociativeMemoryConfig {
         }
 
         // The code's rate must stay below the inverse of the energy's curvature.
-        let curvature = 1.0 + kernel::to_f64s(trainer.network().layers()[CODE].weight().square().sum())[0];
+        let curvature = 1.0 + compute::to_f64s(trainer.network().layers()[CODE].weight().square().sum())[0];
         let rate = 1.5 * (1.0 + self.momentum) / curvature;
         trainer.configure(CODE, |layer| (layer.inference_rate, layer.output_rate) = (rate, Some(0.1)))?;
         trainer.reset(..)?;

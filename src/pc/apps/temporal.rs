@@ -5,12 +5,9 @@ use burn::prelude::*;
 use crate::{
     Activation, Error, OptimizerConfig, OptimizerKind, Result,
     batch::Sequence,
-    config::config,
-    error::check_shape,
-    pc::{
-        config::{DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Output},
-        train::Trainer,
-    },
+    nn::config::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig, Output},
+    pc::{config::InferenceConfig, train::Trainer},
+    support::{config::config, error::check_shape},
 };
 
 /// The states: `[f(x̂) of the last frame, u]`; the hidden state x; the observation y.

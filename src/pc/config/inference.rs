@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DirectFeedback, KppcLayerConfig};
 use crate::{
     Error, Result,
-    config::config,
-    error::{check_fraction, check_rate},
+    nn::config::{DirectFeedback, KppcLayerConfig},
+    support::{
+        config::config,
+        error::{check_fraction, check_rate},
+    },
 };
 
 /// In which order the states move in a settling step.

@@ -1,7 +1,10 @@
 //! The rates of each layer.
 
-use super::{DirectFeedback, KppcNetworkConfig};
-use crate::{OptimizerConfig, OptimizerKind, Result, config::config, error::check_rate};
+use crate::{
+    OptimizerConfig, OptimizerKind, Result,
+    nn::config::{DirectFeedback, KppcNetworkConfig},
+    support::{config::config, error::check_rate},
+};
 
 config! {
     /// How one layer learns.

@@ -2,9 +2,9 @@
 
 use crate::{
     Activation, Error, OptimizerConfig, Result,
-    config::config,
-    error::check_rate,
-    pc::config::{DirectFeedback, InferenceConfig, LearningConfig, Order, WeightUpdates},
+    nn::config::DirectFeedback,
+    pc::config::{InferenceConfig, LearningConfig, Order, WeightUpdates},
+    support::{config::config, error::check_rate},
 };
 
 config! {

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use crate::kernel::Shrinking;
+use crate::compute::Shrinking;
 
 /// The most cells along each side of an image that is read out as a whole.
 const GRID: usize = 4;

@@ -9,8 +9,8 @@ use burn::{
 
 use super::{Inner, Values};
 use crate::{
-    genes::{Form, Gene, express, genes, gradients, learner, values_in},
-    kernel::host,
+    compute::host,
+    nn::parameters::{Form, Gene, express, genes, gradients, learner, values_in},
 };
 
 /// One for each gene that has any.

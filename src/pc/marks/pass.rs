@@ -8,7 +8,7 @@ use super::{
     original::{Gradients, Original},
     task::Task,
 };
-use crate::{Error, Result, graph};
+use crate::{Error, Result, compute::graph};
 
 /// Burn keeps no graph, so a pass serves for one of the two.
 #[derive(Clone, Copy, PartialEq)]

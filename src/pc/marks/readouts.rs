@@ -10,10 +10,9 @@ use super::{
 };
 use crate::{
     Activation, Error, Result,
-    error::{MEMORY_LIMIT, check_size},
-    graph,
-    kernel::{self, Activated, Nonlinearity, host},
-    pc::model::first_feedback,
+    compute::{self, Activated, Nonlinearity, graph, host},
+    nn::model::first_feedback,
+    support::error::check_size,
 };
 
 /// What one readout sees: a mark, or all marks of a series.
@@ -81,7 +80,7 @@ impl<B: Backend> Seen<B> {
             return (self.values.clone(), None);
         }
         let (mut out, z) = (Activated::default(), host::reshape(self.values.clone(), [1, 1, size]));
-        kernel::select(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
+        compute::select(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
         (host::reshape(out.value.into_tensor(), [size]), Some(host::reshape(out.slope.into_tensor(), [size])))
     }
 }
@@ -196,7 +195,11 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
         let what = format!("the readout of mark {}", seen.marks[0]);
         if self.is_new && index == self.feedback.len() {
             // With its gradient and its two moments.
-            check_size(&what, (shape[0] as u64).saturating_mul(shape[1] as u64).saturating_mul(16), MEMORY_LIMIT)?;
+            check_size(
+                &what,
+                (shape[0] as u64).saturating_mul(shape[1] as u64).saturating_mul(16),
+                crate::memory_limit(),
+            )?;
             self.feedback
                 .push(first_feedback(shape, self.seed, index, &seen.values.device()).cast(seen.values.dtype()));
         }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     OptimizerConfig, Result,
-    error::check_shape,
-    kernel::{self, Buffer, Matrices, Moments, host},
-    optimizer::Parameter,
+    compute::{self, Buffer, Matrices, Moments, host},
+    optim::optimizer::Parameter,
+    support::error::check_shape,
 };
 
 /// The record of a [`MarkedRule`](super::MarkedRule): its number of steps, and each Ψ with its optimiser's state. Every
@@ -43,7 +43,7 @@ impl<B: Backend> MarkedRuleRecord<B> {
             for moment in [&own.moments.first, &own.moments.second].into_iter().filter_map(Buffer::peek) {
                 check_shape("a moment in the rule's record", &dims, &moment.dims())?;
             }
-            own.descend(kernel::select(gradient.dtype()), optimizer, scale, &host::reshape(gradient, dims));
+            own.descend(compute::select(gradient.dtype()), optimizer, scale, &host::reshape(gradient, dims));
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl<B: Backend> Record<B> for MarkedRuleRecord<B> {
 
     fn into_item<S: PrecisionSettings>(self) -> Stored {
         let store = |own: &Parameter<B>| {
-            let mut moments: Vec<TensorData> = tensors(own).map(kernel::to_data).collect();
+            let mut moments: Vec<TensorData> = tensors(own).map(compute::to_data).collect();
             StoredFeedback { updates: own.updates, value: moments.remove(0), moments }
         };
         Stored { steps: self.steps, feedback: self.feedback.iter().map(store).collect() }
@@ -91,7 +91,7 @@ impl<B: Backend> Record<B> for MarkedRuleRecord<B> {
     fn from_item<S: PrecisionSettings>(stored: Stored, device: &B::Device) -> Self {
         let open = |own: StoredFeedback| {
             let all = [own.value].into_iter().chain(own.moments);
-            assemble(own.updates, all.map(|data| Tensor::from_data(data, kernel::home::<B>(device))))
+            assemble(own.updates, all.map(|data| Tensor::from_data(data, compute::home::<B>(device))))
         };
         Self { steps: stored.steps, feedback: stored.feedback.into_iter().map(open).collect() }
     }

@@ -23,11 +23,10 @@ use super::{
 use crate::{
     Error, Result,
     cluster::Cluster,
-    error::check_rate,
-    graph,
-    kernel::{self, Draw, Matrices},
-    pc::{config::DirectFeedback, train::Warning},
-    random,
+    compute::{self, Draw, Matrices, graph, random},
+    nn::config::DirectFeedback,
+    pc::train::Warning,
+    support::error::check_rate,
 };
 
 /// A local rule for your own Burn model, whose `forward` marks its [`States`].
@@ -244,7 +243,7 @@ impl<A: AutodiffBackend> MarkedRule<A> {
     fn survey<M: AutodiffModule<A>>(&self, task: &Task<'_, A, M>, original: &Original<A, M>) -> Result<Arc<Survey>> {
         // Ranks that hold different models would silently average their gradients.
         self.cluster.check_same(|| {
-            let values = original.values.iter().flat_map(|values| kernel::to_data(values.clone()).as_bytes().to_vec());
+            let values = original.values.iter().flat_map(|values| compute::to_data(values.clone()).as_bytes().to_vec());
             format!("{:?} {}", self.config, self.steps_taken()).into_bytes().into_iter().chain(values).collect()
         })?;
         let survey = self.cluster.agree(Survey::new(task, original, &self.config))?;

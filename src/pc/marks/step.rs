@@ -19,9 +19,9 @@ use super::{
 use crate::{
     Error, Result,
     cluster::{Cluster, Shard},
-    graph,
-    kernel::{self, host},
-    pc::config::{DirectFeedback, Order},
+    compute::{self, graph, host},
+    nn::config::DirectFeedback,
+    pc::config::Order,
 };
 
 /// One step of the user's optimiser.
@@ -78,7 +78,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
 
     fn first(&self, model: &M, outputs: &[Flat<A>]) -> Result<First<A>> {
         let score = self.task.score(outputs);
-        match kernel::to_f64s(score.loss.clone())[0] {
+        match compute::to_f64s(score.loss.clone())[0] {
             loss if loss.is_finite() => Ok(First {
                 outputs: outputs.iter().map(Flat::inner).collect(),
                 score,
@@ -183,7 +183,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
             if let Some(tolerance) = inference.tolerance {
                 let squares: Vec<_> = errors.iter().map(sum_squares).collect();
                 let energy =
-                    kernel::to_f64s(Tensor::cat(squares, 0).sum() * (-0.5 * score.factor()) + score.loss.clone())[0];
+                    compute::to_f64s(Tensor::cat(squares, 0).sum() * (-0.5 * score.factor()) + score.loss.clone())[0];
                 if last_energy.replace(energy).is_some_and(|last: f64| (energy - last).abs() < tolerance) {
                     steps = step;
                     continue;
@@ -240,7 +240,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
         squares.extend(learning.chain(&first.statistics).map(sum_squares));
         let losses = squares.len();
         squares.extend(self.readouts.losses.iter().cloned());
-        let mut sums = kernel::to_f64s(Tensor::cat(squares, 0));
+        let mut sums = compute::to_f64s(Tensor::cat(squares, 0));
         if sums[losses..].iter().any(|loss| !loss.is_finite()) {
             let remedy =
                 "finite: a readout may predict any number, so let `forward` give logits, and the loss squash them";
@@ -279,7 +279,7 @@ fn unforeseen() -> Error {
 
 fn sum_squares<B: Backend>(values: &Tensor<B, 1>) -> Tensor<B, 1> {
     let matrix = host::reshape(values.clone(), [1, 1, values.dims()[0]]);
-    host::reshape(kernel::select(values.dtype()).sum_squares(&matrix), [1])
+    host::reshape(compute::select(values.dtype()).sum_squares(&matrix), [1])
 }
 
 /// Replaces means over this rank's samples by those over all, in one message. A parameter gets a gradient if it has one on any rank.
@@ -298,5 +298,5 @@ fn average<A: AutodiffBackend, M>(
     let shared = gradients.iter_mut().zip(&original.values).zip(counts).filter(|own| own.1 > 0.0);
     let shared =
         shared.map(|((gradient, value), _)| gradient.get_or_insert_with(|| value.clone().inner().zeros_like()));
-    kernel::average(shared.chain(others).collect(), &Shard { cluster, rows: Some(samples) })
+    compute::average(shared.chain(others).collect(), &Shard { cluster, rows: Some(samples) })
 }

@@ -13,7 +13,12 @@ use super::{
     original::Original,
     task::Task,
 };
-use crate::{Result, genes, graph, kernel, pc::train::Warning};
+use crate::{
+    Result,
+    compute::{self, graph},
+    nn::parameters,
+    pc::train::Warning,
+};
 
 /// The share by which two probes may differ, as sums on a GPU are not always taken in the same order.
 const SLACK: f64 = 1e-3;
@@ -89,7 +94,7 @@ impl Survey {
             let first = Reading::new(&layouts[0], output).filter(|own| own.foresee(&layouts[0]).is_some());
             first.filter(|_| layouts.iter().all(|layout| Reading::new(layout, output).is_some()))
         };
-        let is_statistic = genes::statistics(&original.model, &original.genes, &original.values);
+        let is_statistic = parameters::statistics(&original.model, &original.genes, &original.values);
         Ok(Self {
             subject: subject(original),
             statistics: (0..is_statistic.len()).filter(|&gene| is_statistic[gene]).collect(),
@@ -133,7 +138,7 @@ fn probe<A: AutodiffBackend, M: AutodiffModule<A>>(
         let (mut found, mut gradients) = (graph::backward_from_all(seeds.collect()), original.no_gradients());
         original.gather(&model, &mut found, &mut gradients);
         let size = |(gene, gradient): (usize, Option<Tensor<_, 1>>)| {
-            Some((gene, kernel::to_f64s(gradient?.square().sum())[0]))
+            Some((gene, compute::to_f64s(gradient?.square().sum())[0]))
         };
         Reached {
             parameters: gradients.into_iter().enumerate().filter_map(size).collect(),

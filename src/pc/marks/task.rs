@@ -7,7 +7,7 @@ use super::{
     flat::{Flat, leaf},
     geometry::Layout,
 };
-use crate::{Error, Result, error::check_positive, graph};
+use crate::{Error, Result, compute::graph, support::error::check_positive};
 
 pub(super) type Forward<'a, A, M> = &'a dyn Fn(&M, &mut States<A>) -> Vec<Flat<A>>;
 pub(super) type Head<'a, A, M> = &'a dyn Fn(&M, Flat<A>) -> Result<Vec<Flat<A>>>;

@@ -1,21 +1,18 @@
 //! Predictions and errors, which all rules share.
 
-use super::{Net, Style, lagrangian};
+use super::{PlanOptions, lagrangian};
 use crate::{
     Activation,
-    kernel::{Nonlinearity, Onto, Operation, Scalar, Slot, Transform},
-    pc::{
-        config::{Output, Part, Shortcut},
-        maps::Mode,
+    compute::{
+        Nonlinearity, Onto, Operation, Scalar, Slot, Transform,
         plan::{Draft, Freshness, Name, Sum},
     },
+    nn::{
+        config::{Output, Part, Shortcut},
+        maps::Mode,
+        wiring::Net,
+    },
 };
-
-/// `out ← μ`
-pub(super) fn predict_into(plan: &mut Draft<'_>, net: &Net, layer: usize, mode: Mode, out: Slot) {
-    let own = &net.layers[layer];
-    own.predict(plan, mode, own.input, own.skipped.map(|source| [net.states[source].z, net.states[source].a]), out);
-}
 
 /// All that a prediction depends on.
 fn sources(net: &Net, layer: usize) -> Vec<Slot> {
@@ -32,7 +29,7 @@ fn sources(net: &Net, layer: usize) -> Vec<Slot> {
 pub(super) fn predict(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
     let own = &net.layers[layer];
     plan.derive(own.prediction, &sources(net, layer), |plan| {
-        predict_into(plan, net, layer, Mode::Training, own.prediction)
+        net.predict_into(plan, layer, Mode::Training, own.prediction)
     });
     own.prediction
 }
@@ -80,7 +77,7 @@ pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
         Freshness::Behind(moved) if net.is_hidden(layer) => follow(plan, net, layer, &moved),
         _ if net.is_hidden(layer) && plan.freshness(own.prediction) != Freshness::Fresh => {
             let prediction = plan.temporary(Name("μ", layer + 1), plan.shape(own.gap));
-            predict_into(plan, net, layer, Mode::Training, prediction);
+            net.predict_into(plan, layer, Mode::Training, prediction);
             plan.set(own.gap, above.z - prediction);
         }
         _ => {
@@ -105,8 +102,8 @@ pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
 }
 
 /// What a layer's error does to the states and the weights.
-pub(super) fn force(plan: &mut Draft<'_>, net: &Net, style: &Style, layer: usize) -> Slot {
-    match style.has_multipliers && net.is_hidden(layer) {
+pub(super) fn force(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layer: usize) -> Slot {
+    match options.has_multipliers && net.is_hidden(layer) {
         true => lagrangian::force(plan, net, layer),
         false => net.layers[layer].weighed().force(plan),
     }
@@ -126,26 +123,11 @@ fn follow(plan: &mut Draft<'_>, net: &Net, layer: usize, moved: &[Slot]) {
     plan.set(own.gap, own.gap + step(layer + 1) - own.skipped.and_then(step));
 }
 
-/// `f′(z)`, unless that is 1. It is computed here if it was not kept.
-pub(super) fn slope(plan: &mut Draft<'_>, net: &Net, state: usize, f: Nonlinearity) -> Option<Slot> {
-    let own = &net.states[state];
-    let kept = own.slope.filter(|_| f == own.f);
-    kept.or_else(|| (f != Nonlinearity::IDENTITY).then(|| plan.activated(own.z, f, state)[1]))
-}
-
-/// `a = f(z)`, and `f′(z)` if it is kept.
-pub(super) fn activate(plan: &mut Draft<'_>, net: &Net, state: usize, change: Option<Slot>) {
-    let own = &net.states[state];
-    if own.a != own.z {
-        plan.activate(own.z, own.f, own.a, [own.slope, change]);
-    }
-}
-
 /// `z += Δz`
 pub(super) fn advance(plan: &mut Draft<'_>, net: &Net, state: usize, step: Sum) {
     let own = &net.states[state];
     plan.set(own.step, step);
     let is_followed = net.is_hidden(state) && net.layers[state].config.is_affine();
     plan.advance(own.z, own.step);
-    activate(plan, net, state, is_followed.then_some(own.change));
+    net.activate(plan, state, is_followed.then_some(own.change));
 }

@@ -2,19 +2,19 @@
 //!
 //! An error moves every state above it, so its derivative runs through all those layers. That is not local.
 
-use super::{Net, Style, energy, states};
+use super::{PlanOptions, energy, states};
 use crate::{
-    kernel::Slot,
-    pc::{
-        maps::Mode,
+    compute::{
+        Slot,
         plan::{Draft, Name, Sum},
     },
+    nn::{maps::Mode, wiring::Net},
 };
 
 /// `Δe = rate · (−∂loss / ∂z − e)`. A free input or output moves as a state.
-pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, style: &Style) {
+pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions) {
     // What each layer sends back: its own error where its state is held, and elsewhere what reached that state.
-    let mut passed: Vec<Slot> = (0..net.depth()).map(|layer| energy::force(plan, net, style, layer)).collect();
+    let mut passed: Vec<Slot> = (0..net.depth()).map(|layer| energy::force(plan, net, options, layer)).collect();
     let free: Vec<usize> = (0..=net.depth()).filter(|&state| !net.is_clamped(plan.facts(), state)).collect();
     let is_hidden = |state: usize| (1..net.depth()).contains(&state);
     for &state in free.iter().rev() {
@@ -22,7 +22,7 @@ pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, style: &Style) {
         let sent = states::sent_to(plan, net, state, &|_, layer| passed[layer]);
         let reached = plan.temporary(Name("−∇z", state), plan.shape(own.z));
         plan.set(reached, sent);
-        let step = states::step(plan, net, style, state, reached - force);
+        let step = states::step(plan, net, options, state, reached - force);
         plan.set(own.step, step);
         if is_hidden(state) {
             keep_where_held(plan, net, state, reached, passed[state - 1]);
@@ -42,11 +42,11 @@ fn follow(plan: &mut Draft<'_>, net: &Net, state: usize) {
     let (own, error) = (&net.states[state], net.layers[state - 1].error);
     let moved = plan.temporary(Name("μ", state), plan.shape(own.z));
     plan.set(error, error + own.step);
-    energy::predict_into(plan, net, state - 1, Mode::Training, moved);
+    net.predict_into(plan, state - 1, Mode::Training, moved);
     plan.set(moved, moved + error);
     keep_where_held(plan, net, state, moved, own.z);
     plan.set(own.z, moved);
-    energy::activate(plan, net, state, None);
+    net.activate(plan, state, None);
     if states::mask(plan, net, state).is_none() {
         energy::gap_is_fresh(plan, net, state - 1);
     }

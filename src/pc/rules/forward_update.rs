@@ -1,9 +1,12 @@
 //! Forward updates (Qi and others, 2025): each layer learns how far the settled state lies from its *first* prediction.
 
-use super::{Net, energy, states};
+use super::{energy, states};
 use crate::{
-    kernel::Slot,
-    pc::plan::{Draft, Name},
+    compute::{
+        Slot,
+        plan::{Draft, Name},
+    },
+    nn::wiring::Net,
 };
 
 /// Lets `learn` see the activations of the forward pass, and the errors `z(T) − μ(0)`. The errors then stay so.

@@ -2,27 +2,30 @@
 
 use std::ops::Range;
 
-use super::{Net, Style, energy, learning, rule::Rule};
+use super::{PlanOptions, learning, rule::Rule};
 use crate::{
-    kernel::{Onto, Scalar, Slot},
-    pc::plan::{Draft, Name, Setting},
+    compute::{
+        Onto, Scalar, Slot,
+        plan::{Draft, Name, Setting},
+    },
+    nn::wiring::Net,
 };
 
 pub(super) struct Gated;
 
 impl Rule for Gated {
     /// W descends `−aᵀ (f′(z) ⊙ e_L Ψ) / B`.
-    fn direct(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, layers: Range<usize>) {
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
         let gradient = |layer: usize| {
             let state = &net.states[layer + 1];
             let signal = plan.temporary(Name("signal", layer + 1), plan.shape(state.z));
             plan.product(signal, Onto::Zero, Scalar::ONE, net.output_error(), net.feedback(layer));
-            let slope = energy::slope(plan, net, layer + 1, state.f);
+            let slope = net.slope(plan, layer + 1, state.f);
             plan.set(signal, signal.gated(slope));
-            learning::direct_gradients(plan, net, style, layer, signal)
+            learning::direct_gradients(plan, net, options, layer, signal)
         };
         let gradients = layers.flat_map(gradient).collect();
-        learning::descend(plan, style, gradients);
+        learning::descend(plan, options, gradients);
     }
 
     /// `−e_Lᵀ a / B`

@@ -1,9 +1,11 @@
 //! The augmented Lagrangian: multipliers that gather the hidden errors over the settling steps.
 
-use super::Net;
 use crate::{
-    kernel::Slot,
-    pc::plan::{Draft, Name, Setting},
+    compute::{
+        Slot,
+        plan::{Draft, Name, Setting},
+    },
+    nn::wiring::Net,
 };
 
 /// λ, unless it is still zero.

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use super::{Net, Parameter, Style, energy, rule::Rule};
+use super::{PlanOptions, energy, rule::Rule};
 use crate::{
-    kernel::Slot,
-    pc::{
+    compute::{
+        Slot,
+        plan::{Draft, Name, Setting},
+    },
+    nn::{
         config::Part,
         maps::Wanted,
-        plan::{Draft, Name, Setting},
+        wiring::{Net, Parameter},
     },
 };
 
@@ -20,7 +23,7 @@ pub(super) type Gradient = (Parameter, Slot);
 pub(super) fn gradients(
     plan: &mut Draft<'_>,
     net: &Net,
-    style: &Style,
+    options: &PlanOptions,
     rule: &dyn Rule,
     layer: usize,
     keep: bool,
@@ -30,8 +33,8 @@ pub(super) fn gradients(
         (parameter, if keep { parameter.gradient } else { plan.temporary(name, plan.shape(parameter.value)) })
     };
     let gradients: Vec<Gradient> =
-        net.parameters_of(layer).iter().filter(|own| style.descends(own)).map(place).collect();
-    let error = energy::force(plan, net, style, layer);
+        net.parameters_of(layer).iter().filter(|own| options.descends(own)).map(place).collect();
+    let error = energy::force(plan, net, options, layer);
     take(plan, net, layer, &gradients, error);
     let feedback = gradients.iter().filter(|(parameter, _)| parameter.part == Part::Feedback);
     feedback.for_each(|&(_, out)| rule.feedback_gradient(plan, net, layer, out));
@@ -43,18 +46,18 @@ pub(super) fn gradients(
 pub(super) fn direct_gradients(
     plan: &mut Draft<'_>,
     net: &Net,
-    style: &Style,
+    options: &PlanOptions,
     layer: usize,
     signal: Slot,
 ) -> Vec<Gradient> {
-    let place = |&weight: &Parameter| match style.keeps_gradients && weight.value == net.weight(layer) {
+    let place = |&weight: &Parameter| match options.keeps_gradients && weight.value == net.weight(layer) {
         true => (weight, net.layers[layer].direct_gradient),
         false => (weight, plan.temporary(Name("∇W", layer), plan.shape(weight.value))),
     };
     let weights = net
         .parameters_of(layer)
         .iter()
-        .filter(|own| matches!(own.part, Part::Weight | Part::Gain) && style.descends(own));
+        .filter(|own| matches!(own.part, Part::Weight | Part::Gain) && options.descends(own));
     let gradients: Vec<Gradient> = weights.map(place).collect();
     take(plan, net, layer, &gradients, signal);
     gradients
@@ -67,22 +70,22 @@ fn take(plan: &mut Draft<'_>, net: &Net, layer: usize, gradients: &[Gradient], e
 }
 
 /// Takes these layers' gradients, and descends them.
-pub(super) fn learn(plan: &mut Draft<'_>, net: &Net, style: &Style, rule: &dyn Rule, layers: Range<usize>) {
-    let taken = layers.flat_map(|layer| gradients(plan, net, style, rule, layer, style.keeps_gradients)).collect();
-    update(plan, net, style, taken);
+pub(super) fn learn(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, layers: Range<usize>) {
+    let taken = layers.flat_map(|layer| gradients(plan, net, options, rule, layer, options.keeps_gradients)).collect();
+    update(plan, net, options, taken);
 }
 
 /// One step of each parameter's own optimiser.
-pub(super) fn descend(plan: &mut Draft<'_>, style: &Style, gradients: Vec<Gradient>) {
+pub(super) fn descend(plan: &mut Draft<'_>, options: &PlanOptions, gradients: Vec<Gradient>) {
     for (Parameter { number, value, moments, .. }, gradient) in gradients {
-        plan.descend(number, value, gradient, style.has_moments[number].then_some(moments));
+        plan.descend(number, value, gradient, options.has_moments[number].then_some(moments));
     }
 }
 
 /// [`descend`] in the learning phase, where the running statistics of the layers that learn move too.
-pub(super) fn update(plan: &mut Draft<'_>, net: &Net, style: &Style, gradients: Vec<Gradient>) {
+pub(super) fn update(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, gradients: Vec<Gradient>) {
     let layers: Vec<usize> =
         gradients.iter().filter(|own| own.0.part != Part::Feedback).map(|own| own.0.layer).collect();
-    descend(plan, style, gradients);
+    descend(plan, options, gradients);
     layers.into_iter().flat_map(|layer| &net.layers[layer].units).for_each(|unit| unit.move_statistics(plan));
 }

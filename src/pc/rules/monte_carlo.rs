@@ -1,9 +1,11 @@
 //! Monte Carlo predictive coding (Oliviers, Bogacz and Meulemans, 2024): settling with noise samples the free states.
 
-use super::Net;
 use crate::{
-    kernel::Slot,
-    pc::plan::{Draft, Name, Setting, Sum},
+    compute::{
+        Slot,
+        plan::{Draft, Name, Setting, Sum},
+    },
+    nn::wiring::Net,
 };
 
 /// `√(2 · rate · σ² · (1 − momentum)) ξ` with a new normal ξ, where the state is `free`.

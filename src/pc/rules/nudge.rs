@@ -1,7 +1,10 @@
 //! Nudging: a target that lies only part of the way from the prediction.
 
-use super::{Net, states};
-use crate::pc::plan::{Draft, Setting};
+use super::states;
+use crate::{
+    compute::plan::{Draft, Setting},
+    nn::wiring::Net,
+};
 
 /// `y ← y + (β − 1) e_L`, once.
 pub(super) fn nudge(plan: &mut Draft<'_>, net: &Net) {

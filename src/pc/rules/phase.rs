@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    Net, Style, backprop, energy, error_based, forward_update,
+    PlanOptions, backprop, energy, error_based, forward_update,
     gated::Gated,
     lagrangian, learning, nudge,
     plain::Plain,
@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     Error, Result,
-    pc::{
+    compute::plan::{Draft, Sum},
+    nn::{
         config::DirectFeedback,
         maps::{Mode, Unit},
-        plan::{Draft, Sum},
+        wiring::Net,
     },
 };
 
@@ -73,7 +74,7 @@ fn rule(direct: DirectFeedback) -> &'static dyn Rule {
 
 impl Phase {
     /// Appends the phase to a plan, or says what it lacks.
-    pub(super) fn append(&self, plan: &mut Draft<'_>, net: &Net, style: &Style) -> Result<()> {
+    pub(super) fn append(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions) -> Result<()> {
         self.check(plan, net)?;
         let (rule, last) = (rule(net.direct), net.depth() - 1);
         let hidden = |layers: Range<usize>| layers.start.min(last)..layers.end.min(last);
@@ -96,21 +97,21 @@ impl Phase {
             Self::Reset(states) => states.for_each(|state| states::reset(plan, net, state)),
             Self::UpdateStates(states) => {
                 let free: Vec<usize> = states.filter(|&state| !net.is_clamped(plan.facts(), state)).collect();
-                free.into_iter().for_each(|state| states::settle(plan, net, style, rule, state));
+                free.into_iter().for_each(|state| states::settle(plan, net, options, rule, state));
             }
             Self::Sweep { takes_gradients } => {
                 for state in (0..=net.depth()).rev() {
                     let below = state.saturating_sub(1)..state;
                     if !net.is_clamped(plan.facts(), state) {
-                        states::settle(plan, net, style, rule, state);
+                        states::settle(plan, net, options, rule, state);
                         below.clone().for_each(|layer| energy::error(plan, net, layer));
                     }
                     below
                         .filter(|_| takes_gradients)
-                        .for_each(|layer| drop(learning::gradients(plan, net, style, rule, layer, true)));
+                        .for_each(|layer| drop(learning::gradients(plan, net, options, rule, layer, true)));
                 }
             }
-            Self::UpdateErrors => error_based::settle(plan, net, style),
+            Self::UpdateErrors => error_based::settle(plan, net, options),
             Self::InitializeFromAbove(layers) => {
                 layers.rev().for_each(|layer| states::initialize_from_above(plan, net, layer))
             }
@@ -121,25 +122,30 @@ impl Phase {
             Self::Predict(layers) => layers.for_each(|layer| _ = energy::predict(plan, net, layer)),
             Self::Errors(layers) => layers.for_each(|layer| energy::error(plan, net, layer)),
             Self::Nudge => nudge::nudge(plan, net),
-            Self::Direct(layers) => rule.direct(plan, net, style, hidden(layers)),
+            Self::Direct(layers) => rule.direct(plan, net, options, hidden(layers)),
             Self::Multipliers(layers) => hidden(layers).for_each(|layer| lagrangian::gather(plan, net, layer)),
-            Self::UpdateWeights(layers) => learning::learn(plan, net, style, rule, layers),
+            Self::UpdateWeights(layers) => learning::learn(plan, net, options, rule, layers),
             Self::ForwardUpdate => forward_update::from_first_pass(plan, net, |plan| {
-                learning::learn(plan, net, style, rule, 0..net.depth())
+                learning::learn(plan, net, options, rule, 0..net.depth())
             }),
             Self::Descend(numbers) => {
                 let learning =
-                    numbers.into_iter().map(|number| net.parameters[number]).filter(|own| style.descends(own));
-                learning::update(plan, net, style, learning.map(|parameter| (parameter, parameter.gradient)).collect());
+                    numbers.into_iter().map(|number| net.parameters[number]).filter(|own| options.descends(own));
+                learning::update(
+                    plan,
+                    net,
+                    options,
+                    learning.map(|parameter| (parameter, parameter.gradient)).collect(),
+                );
             }
-            Self::Preview(layer) => energy::predict_into(plan, net, layer, Mode::Preview, net.layers[layer].preview),
+            Self::Preview(layer) => net.predict_into(plan, layer, Mode::Preview, net.layers[layer].preview),
             Self::Gradients(layers) => {
                 for layer in layers {
-                    let gradients = learning::gradients(plan, net, style, rule, layer, true);
+                    let gradients = learning::gradients(plan, net, options, rule, layer, true);
                     gradients.into_iter().for_each(|(_, gradient)| plan.mark_batch_mean(gradient, false));
                 }
             }
-            Self::Backpropagate => backprop::backpropagate(plan, net, style),
+            Self::Backpropagate => backprop::backpropagate(plan, net, options),
         }
         Ok(())
     }

@@ -2,28 +2,31 @@
 
 use std::ops::Range;
 
-use super::{Net, Style, energy, learning, rule::Rule};
+use super::{PlanOptions, energy, learning, rule::Rule};
 use crate::{
-    kernel::{Onto, Scalar, Shape, Slot},
-    pc::plan::{Draft, Freshness, Name, Setting},
+    compute::{
+        Onto, Scalar, Shape, Slot,
+        plan::{Draft, Freshness, Name, Setting},
+    },
+    nn::wiring::Net,
 };
 
 pub(super) struct Plain;
 
 impl Rule for Plain {
     /// `W += rate · aᵀ (e_L Ψ) / B`
-    fn direct(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, layers: Range<usize>) {
-        let learning = layers.filter(|&layer| style.learns[net.parameters_of(layer)[0].number]);
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
+        let learning = layers.filter(|&layer| options.learns[net.parameters_of(layer)[0].number]);
         let d_target = plan.shape(net.target()).columns;
         let (thin, others): (Vec<usize>, Vec<usize>) = learning.partition(|&layer| {
             let config = &net.layers[layer].config;
-            config.is_bare_dense() && 2 * d_target < config.d_output && !style.keeps_gradients
+            config.is_bare_dense() && 2 * d_target < config.d_output && !options.keeps_gradients
         });
         let factors: Vec<Slot> = thin.iter().map(|&layer| factor(plan, net, layer)).collect();
         let gradient = |layer: usize| {
             let signal = plan.temporary(Name("signal", layer + 1), plan.shape(net.states[layer + 1].z));
             plan.product(signal, Onto::Zero, Scalar::ONE, net.output_error(), net.feedback(layer));
-            learning::direct_gradients(plan, net, style, layer, signal)
+            learning::direct_gradients(plan, net, options, layer, signal)
         };
         for (weight, gradient) in others.into_iter().flat_map(gradient).collect::<Vec<_>>() {
             let rate = plan.setting(Setting::DirectRate(weight.layer));

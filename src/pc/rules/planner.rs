@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Net, Phase, Style};
+use super::{Phase, PlanOptions};
 use crate::{
     Result,
-    kernel::Shape,
-    pc::{
-        config::KppcNetworkConfig,
+    compute::{
+        Shape,
         plan::{Draft, Facts, Plan, Slots},
     },
+    nn::{config::KppcNetworkConfig, wiring::Net},
 };
 
 /// A schedule that keeps finding new facts starts afresh after so many.
@@ -25,7 +25,7 @@ struct Situation {
 #[derive(Clone, Debug)]
 pub(in crate::pc) struct Planner {
     net: Arc<Net>,
-    style: Style,
+    options: PlanOptions,
     slots: Slots,
     situations: Vec<Situation>,
     numbers: HashMap<Arc<Facts>, usize>,
@@ -38,9 +38,9 @@ impl Planner {
         let mut net = Net::new(config, &mut slots);
         let all = vec![true; net.parameters.len()];
         net.freeze(&all);
-        let style = Style { learns: all.clone(), has_moments: all, ..Style::default() };
+        let options = PlanOptions { learns: all.clone(), has_moments: all, ..PlanOptions::default() };
         let mut planner =
-            Self { net: net.into(), style, slots, situations: Vec::new(), numbers: HashMap::new(), now: 0 };
+            Self { net: net.into(), options, slots, situations: Vec::new(), numbers: HashMap::new(), now: 0 };
         planner.number(Facts::default());
         planner
     }
@@ -57,16 +57,16 @@ impl Planner {
         &self.situations[self.now].facts
     }
 
-    pub fn style(&self) -> &Style {
-        &self.style
+    pub fn options(&self) -> &PlanOptions {
+        &self.options
     }
 
-    pub fn set_style(&mut self, style: Style) {
-        if style != self.style {
-            if style.learns != self.style.learns {
-                Arc::make_mut(&mut self.net).freeze(&style.learns);
+    pub fn set_options(&mut self, options: PlanOptions) {
+        if options != self.options {
+            if options.learns != self.options.learns {
+                Arc::make_mut(&mut self.net).freeze(&options.learns);
             }
-            self.style = style;
+            self.options = options;
             self.forget_plans();
         }
     }
@@ -95,8 +95,8 @@ impl Planner {
 
     fn draft(&mut self, phases: &[Phase]) -> Result<Draft<'_>> {
         let facts = self.facts().clone();
-        let mut draft = Draft::new(&mut self.slots, facts, self.style.is_spread);
-        phases.iter().try_for_each(|phase| phase.append(&mut draft, &self.net, &self.style))?;
+        let mut draft = Draft::new(&mut self.slots, facts, self.options.is_spread);
+        phases.iter().try_for_each(|phase| phase.append(&mut draft, &self.net, &self.options))?;
         Ok(draft)
     }
 

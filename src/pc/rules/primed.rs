@@ -4,17 +4,20 @@
 
 use std::ops::Range;
 
-use super::{Net, Style, energy, rule::Rule, states};
+use super::{PlanOptions, energy, rule::Rule, states};
 use crate::{
-    kernel::{Onto, Scalar, Shape, Slot, Transform},
-    pc::plan::{Draft, Name, Setting, Sum},
+    compute::{
+        Onto, Scalar, Shape, Slot, Transform,
+        plan::{Draft, Name, Setting, Sum},
+    },
+    nn::wiring::Net,
 };
 
 pub(super) struct Primed;
 
 impl Rule for Primed {
     /// `e = f′(z) ⊙ δ Ψ`
-    fn direct(&self, plan: &mut Draft<'_>, net: &Net, _: &Style, layers: Range<usize>) {
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, _: &PlanOptions, layers: Range<usize>) {
         for layer in layers {
             let (state, (seen, error)) = (&net.states[layer + 1], readout(plan, net, layer));
             let mut signal = plan.temporary(Name("δΨ", layer + 1), plan.shape(seen));
@@ -24,19 +27,19 @@ impl Rule for Primed {
                 plan.transform(Transform::Spread(shape), &[source], &[out]);
                 signal = out;
             }
-            let slope = energy::slope(plan, net, layer + 1, state.f);
+            let slope = net.slope(plan, layer + 1, state.f);
             plan.set(state.offset, signal.gated(slope));
             plan.set(state.offset, state.offset.gated(states::mask(plan, net, layer + 1)));
         }
     }
 
     /// `e += Δz`. A free input or output has no prediction to hold, and moves as usual.
-    fn advance(&self, plan: &mut Draft<'_>, net: &Net, style: &Style, state: usize, mut step: Sum) {
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, state: usize, mut step: Sum) {
         if !(1..net.depth()).contains(&state) {
             return energy::advance(plan, net, state, step);
         }
         let own = &net.states[state];
-        if style.has_momentum {
+        if options.has_momentum {
             plan.set(own.step, step);
             step = own.step.into();
         }

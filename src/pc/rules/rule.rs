@@ -2,19 +2,22 @@
 
 use std::ops::Range;
 
-use super::{Net, Style, energy};
+use super::{PlanOptions, energy};
 use crate::{
-    kernel::Slot,
-    pc::plan::{Draft, Sum},
+    compute::{
+        Slot,
+        plan::{Draft, Sum},
+    },
+    nn::wiring::Net,
 };
 
 /// The defaults are standard predictive coding.
 pub(super) trait Rule {
     /// Brings the output's error to these hidden layers, before the states settle.
-    fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _style: &Style, _layers: Range<usize>) {}
+    fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _style: &PlanOptions, _layers: Range<usize>) {}
 
     /// Moves a state by a settling step.
-    fn advance(&self, plan: &mut Draft<'_>, net: &Net, _style: &Style, state: usize, step: Sum) {
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, _style: &PlanOptions, state: usize, step: Sum) {
         energy::advance(plan, net, state, step);
     }
 

@@ -1,7 +1,10 @@
 //! The order of the phases in a training step.
 
-use super::{Net, Phase};
-use crate::pc::config::{InferenceConfig, Order, WeightUpdates};
+use super::Phase;
+use crate::{
+    nn::wiring::Net,
+    pc::config::{InferenceConfig, Order, WeightUpdates},
+};
 
 /// The part of a step that changes no parameter. It follows a reset, and the writing of the input and the target.
 pub(in crate::pc) fn presenting(net: &Net) -> [Phase; 6] {

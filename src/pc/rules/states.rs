@@ -1,17 +1,20 @@
 //! Giving the states their values, and moving them down the energy.
 
-use super::{Net, Style, energy, monte_carlo, rule::Rule};
+use super::{PlanOptions, energy, monte_carlo, rule::Rule};
 use crate::{
-    kernel::Slot,
-    pc::{
-        maps::{Mode, Unit, Wanted},
+    compute::{
+        Slot,
         plan::{Draft, Name, Setting, Sum},
+    },
+    nn::{
+        maps::{Mode, Unit, Wanted},
+        wiring::Net,
     },
 };
 
 /// To follow any change of `z` other than a settling step.
 pub(super) fn replaced(plan: &mut Draft<'_>, net: &Net, state: usize) {
-    energy::activate(plan, net, state, None);
+    net.activate(plan, state, None);
     [net.states[state].step, net.states[state].offset].into_iter().for_each(|slot| plan.forget(slot));
 }
 
@@ -50,7 +53,7 @@ pub(super) fn initialize(plan: &mut Draft<'_>, net: &Net, layer: usize) {
 fn start_at_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     let (own, state, z) = (&net.layers[layer], layer + 1, net.states[layer + 1].z);
     if mask(plan, net, state).is_none() && net.is_hidden(layer) {
-        energy::predict_into(plan, net, layer, Mode::Training, z);
+        net.predict_into(plan, layer, Mode::Training, z);
         replaced(plan, net, state);
         plan.set(own.gap, Sum::default());
         energy::gap_is_fresh(plan, net, layer);
@@ -79,14 +82,14 @@ fn set_free_part(plan: &mut Draft<'_>, net: &Net, state: usize, value: Slot) {
 /// `Δz = rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus what skips and reverse layers add.
 ///
 /// A free input has no error of its own, and a free output none above it.
-pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, style: &Style, rule: &dyn Rule, state: usize) {
-    let force = |plan: &mut Draft<'_>, layer: usize| energy::force(plan, net, style, layer);
+pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, state: usize) {
+    let force = |plan: &mut Draft<'_>, layer: usize| energy::force(plan, net, options, layer);
     let below = state.checked_sub(1);
     let pull = sent_to(plan, net, state, &force) - below.map(|below| force(plan, below))
         + below.and_then(|below| net.reverse(below)).map(|reverse| reverse.send_back(plan))
         - net.reverse(state).map(|reverse| reverse.weighed.force(plan));
-    if let Some(step) = step(plan, net, style, state, pull) {
-        rule.advance(plan, net, style, state, step);
+    if let Some(step) = step(plan, net, options, state, pull) {
+        rule.advance(plan, net, options, state, step);
     }
 }
 
@@ -98,7 +101,7 @@ pub(super) fn sent_to(
     error: &dyn Fn(&mut Draft<'_>, usize) -> Slot,
 ) -> Sum {
     let own = &net.states[state];
-    let (mut sent, slope) = (Sum::default(), energy::slope(plan, net, state, own.f));
+    let (mut sent, slope) = (Sum::default(), net.slope(plan, state, own.f));
     if let Some(above) = net.layers.get(state) {
         let error = error(plan, state);
         sent = above.send_back(plan, error, &Wanted::NONE).gated(slope);
@@ -111,18 +114,18 @@ pub(super) fn sent_to(
 }
 
 /// `rate · pull`, with the momentum and the noise, where the state is free. There is none until something reaches it.
-pub(super) fn step(plan: &mut Draft<'_>, net: &Net, style: &Style, state: usize, mut pull: Sum) -> Option<Sum> {
+pub(super) fn step(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, state: usize, mut pull: Sum) -> Option<Sum> {
     let (own, free) = (&net.states[state], mask(plan, net, state));
     if let Some(free) = free {
         let unmasked = plan.temporary(Name("pull", state), plan.shape(own.z));
         plan.set(unmasked, pull);
         pull = unmasked.gated(free);
     }
-    let noise = style.has_noise.then(|| monte_carlo::noise(plan, net, state, free));
+    let noise = options.has_noise.then(|| monte_carlo::noise(plan, net, state, free));
     (noise.is_some() || !plan.vanishes(&pull)).then(|| {
         let has_moved = plan.facts().has(own.step);
-        let velocity = (style.has_momentum && has_moved).then(|| plan.setting(Setting::Momentum) * own.step);
-        let rate = if style.has_spike && !has_moved { Setting::Spike } else { Setting::InferenceRate(state) };
+        let velocity = (options.has_momentum && has_moved).then(|| plan.setting(Setting::Momentum) * own.step);
+        let rate = if options.has_spike && !has_moved { Setting::Spike } else { Setting::InferenceRate(state) };
         plan.setting(rate) * pull + velocity + noise
     })
 }

@@ -5,14 +5,14 @@ use burn::prelude::*;
 use super::engine::Engine;
 use crate::{
     Error, Result,
-    error::{check_positive, check_shape},
-    kernel::{self, Kernels, Matrices, host},
-    pc::model::check_targets,
+    compute::{self, Kernels, Matrices, host},
+    nn::model::check_targets,
+    support::error::{check_positive, check_shape},
 };
 
 /// Looks only where that does not stall a device.
 pub(super) fn seems_finite<B: Backend>(kernels: &dyn Kernels<B>, values: &Matrices<B>) -> bool {
-    !kernels.on_host() || kernel::to_f64s(kernels.sum_squares(values)).iter().all(|sum| sum.is_finite())
+    !kernels.on_host() || compute::to_f64s(kernels.sum_squares(values)).iter().all(|sum| sum.is_finite())
 }
 
 /// A matrix that a rule has computed. One rank must not refuse it alone, so there a NaN travels on to `fit`'s next check.
@@ -40,7 +40,7 @@ fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: T
 
 /// It reads from the device.
 pub(super) fn finite<B: Backend>(what: &str, value: &Matrices<B>) -> Result<()> {
-    let (values, width) = (kernel::to_f64s(value.clone()), value.dims()[2]);
+    let (values, width) = (compute::to_f64s(value.clone()), value.dims()[2]);
     values.iter().position(|value| !value.is_finite()).map_or(Ok(()), |at| {
         Err(Error::invalid(format!("row {}, column {} of {what}", at / width, at % width), values[at], "finite"))
     })

@@ -6,7 +6,7 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
     Trainer,
-    engine::{Engine, Standing},
+    engine::{Engine, ShardStatus},
     readings,
     settings::Settings,
     step,
@@ -14,13 +14,13 @@ use super::{
 use crate::{
     Result,
     cluster::{Cluster, Shard},
-    graph,
-    kernel::{self, Arena, Buffer, Call, Frame, Matrices, Portable, Slot},
-    pc::{
+    compute::{self, Arena, Buffer, Call, Frame, Matrices, Portable, Slot, graph},
+    nn::{
         config::{DirectFeedback, Part, entries},
         model::KppcNetwork,
-        rules::{Phase, Predictions},
+        wiring::Predictions,
     },
+    pc::rules::Phase,
 };
 
 /// A gradient below this share of the largest one is mostly rounding in `z − μ`.
@@ -52,7 +52,7 @@ pub(super) fn gradients<A: AutodiffBackend>(
     target: Tensor<A::InnerBackend, 2>,
 ) -> Result<Vec<Mismatch>> {
     trainer.engine.set_cluster(Cluster::alone());
-    trainer.engine.restyle(true);
+    trainer.engine.refresh_options(true);
     let mut standard = standard(&trainer.engine);
     // The rule may leave a layer out, whose gradient is then an earlier step's, or was only ever planned.
     trainer.take_step(input, target, &[Phase::ForgetGradients])?;
@@ -65,7 +65,7 @@ pub(super) fn gradients<A: AutodiffBackend>(
     let read = |engine: &Engine<A::InnerBackend>, slot: Slot| engine.facts().has(slot).then(|| engine.get(slot));
     let own = entries(taken.config()).into_iter().zip(&taken.net().parameters);
     for ((entry, parameter), exact) in own.filter(|(entry, _)| entry.part != Part::Feedback).zip(by_parameters) {
-        if taken.planner().style().descends(parameter) {
+        if taken.planner().options().descends(parameter) {
             compared.push((parameter.layer, entry.name, read(taken, parameter.gradient), exact));
         }
     }
@@ -75,7 +75,7 @@ pub(super) fn gradients<A: AutodiffBackend>(
         compared.push((state, format!("state {state}"), found, exact));
     }
 
-    let size = |values: Matrices<A::InnerBackend>| kernel::to_f64s(values).iter().map(|x| x * x).sum::<f64>().sqrt();
+    let size = |values: Matrices<A::InnerBackend>| compute::to_f64s(values).iter().map(|x| x * x).sum::<f64>().sqrt();
     let floor = compared.iter().map(|own| FLOOR * size(own.3.clone())).fold(f64::MIN_POSITIVE, f64::max);
     let mut mismatches = Vec::new();
     for (layer, name, found, exact) in compared {
@@ -103,7 +103,7 @@ fn standard<B: Backend>(engine: &Engine<B>) -> Engine<B> {
 /// Gives the states these values, and computes their errors.
 fn place<B: Backend>(engine: &mut Engine<B>, states: &[Matrices<B>]) -> Result<()> {
     let depth = engine.net().depth();
-    step::present(engine, [states[0].clone(), states[depth].clone()], Standing::Real, &mut Buffer::default())?;
+    step::present(engine, [states[0].clone(), states[depth].clone()], ShardStatus::Real, &mut Buffer::default())?;
     (1..depth).for_each(|state| engine.write(engine.net().states[state].z, states[state].clone()));
     engine.run(&(1..depth).map(Phase::GivenState).chain([Phase::Errors(0..depth)]).collect::<Vec<_>>())?;
     step::energy(engine, 0..depth).map(drop)
@@ -114,7 +114,7 @@ fn exact<A: AutodiffBackend>(
     engine: &Engine<A::InnerBackend>,
     states: Vec<Matrices<A::InnerBackend>>,
 ) -> Result<[Vec<Matrices<A::InnerBackend>>; 2]> {
-    let Predictions { net, slots, plan } = Predictions::new(engine.config(), &engine.planner().style().learns);
+    let Predictions { net, slots, plan } = Predictions::new(engine.config(), &engine.planner().options().learns);
     let ((device, dtype), rows, _turn) = (engine.home(), engine.batch.rows, graph::Turn::take());
     engine.config().check::<A>().and_then(|()| net.objective.check_code::<A>())?;
     let leaf = |values: Matrices<A::InnerBackend>| Matrices::<A>::from_inner(values).require_grad();

@@ -3,13 +3,13 @@
 use burn::prelude::*;
 
 use super::{
-    engine::{Engine, Standing},
+    engine::{Engine, ShardStatus},
     readings, step,
 };
 use crate::{
     Result,
     cluster::Cluster,
-    kernel::{self, Buffer, Slot},
+    compute::{self, Buffer, Slot},
     pc::rules::Phase,
 };
 
@@ -36,14 +36,14 @@ pub(super) fn diagnose<B: Backend>(
     target: Tensor<B, 2>,
 ) -> Result<Vec<Diagnosis>> {
     engine.set_cluster(Cluster::alone());
-    engine.restyle(true);
+    engine.refresh_options(true);
     let batch = step::admit(&mut engine, input, target)?.expect("only a rank of several may have an empty batch");
-    step::present(&mut engine, batch, Standing::Real, &mut Buffer::default())?;
+    step::present(&mut engine, batch, ShardStatus::Real, &mut Buffer::default())?;
     engine.run(&[Phase::ForgetGradients, Phase::Backpropagate])?;
 
     let (net, mut sizes) = (engine.net().clone(), Vec::new());
     let values = |engine: &Engine<B>, slot: Slot| {
-        if engine.facts().has(slot) { kernel::to_f64s(engine.get(slot)) } else { Vec::new() }
+        if engine.facts().has(slot) { compute::to_f64s(engine.get(slot)) } else { Vec::new() }
     };
     let mut observe = |now: &Engine<B>| {
         let size = |error: Vec<f64>| (dot(&error, &error) / error.len() as f64).sqrt();

@@ -6,15 +6,13 @@ use super::{admission, engine::Engine, readings};
 use crate::{
     Error, OptimizerConfig, Result,
     batch::Minibatch,
-    kernel::{
+    compute::{
         self, Buffer,
         host::{lift, lower},
     },
-    optimizer::Parameter,
-    pc::{
-        config::{DirectFeedback, KppcLayerConfig, LearningConfig, Output},
-        rules::Phase,
-    },
+    nn::config::{DirectFeedback, KppcLayerConfig, Output},
+    optim::optimizer::Parameter,
+    pc::{config::LearningConfig, rules::Phase},
 };
 
 /// A loss this many times the first one (or 1, if that is more) has diverged, though it is finite.
@@ -56,7 +54,7 @@ impl<B: Backend> Fallback<B> {
 pub(super) fn check_health<B: Backend>(engine: &Engine<B>, first_loss: f64) -> Result<bool> {
     let network = engine.network();
     let sizes = network.parts().into_iter().map(|(_, value)| engine.kernels().sum_squares(&value));
-    if kernel::to_f64s(Tensor::cat(sizes.collect(), 0)).iter().any(|size| !size.is_finite()) {
+    if compute::to_f64s(Tensor::cat(sizes.collect(), 0)).iter().any(|size| !size.is_finite()) {
         return Err(error(engine, "a parameter is no longer finite".into()));
     }
     let mut target = Buffer::default();

@@ -8,14 +8,17 @@ use super::settings::Settings;
 use crate::{
     Result,
     cluster::{Cluster, Shard},
-    kernel::{Arena, Buffer, Descent, Draw, Frame, Kernels, Matrices, Program, Slot},
-    optimizer::Parameter,
-    pc::{
+    compute::{
+        Arena, Buffer, Descent, Draw, Frame, Kernels, Matrices, Program, Slot,
+        plan::{Facts, Plan},
+    },
+    nn::{
         config::KppcNetworkConfig,
         model::{Identity, KppcNetwork},
-        plan::{Facts, Plan},
-        rules::{Net, Phase, Planner, Style},
+        wiring::Net,
     },
+    optim::optimizer::Parameter,
+    pc::rules::{Phase, PlanOptions, Planner},
 };
 
 #[derive(Clone)]
@@ -45,7 +48,7 @@ pub(super) struct Batch {
     pub rows: usize,
     /// Where they start in the whole cluster's batch.
     pub first_row: usize,
-    pub standing: Standing,
+    pub status: ShardStatus,
     /// Of the last nudge.
     pub beta: f64,
     /// Whether settling has stopped before the update of λ, since learning uses λ from before it.
@@ -56,7 +59,7 @@ pub(super) struct Batch {
 
 /// What this rank's batch counts for among the ranks. All must take each step, so one that has no batch takes a stand-in.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum ShardStatus {
     #[default]
     Real,
     Empty,
@@ -137,7 +140,7 @@ impl<B: Backend> Engine<B> {
     /// For settings that have been checked.
     pub fn set_settings(&mut self, settings: Settings) {
         self.settings = settings;
-        self.restyle(self.planner.style().keeps_gradients);
+        self.refresh_options(self.planner.options().keeps_gradients);
     }
 
     pub fn set_rate_scale(&mut self, scale: f64) {
@@ -146,12 +149,12 @@ impl<B: Backend> Engine<B> {
 
     pub fn set_cluster(&mut self, cluster: Cluster) {
         self.cluster = cluster;
-        self.restyle(self.planner.style().keeps_gradients);
+        self.refresh_options(self.planner.options().keeps_gradients);
     }
 
     /// Makes plans fit the settings, and keep every gradient or not.
-    pub fn restyle(&mut self, keeps_gradients: bool) {
-        self.planner.set_style(Style {
+    pub fn refresh_options(&mut self, keeps_gradients: bool) {
+        self.planner.set_options(PlanOptions {
             learns: self.identities.iter().map(|identity| identity.learns).collect(),
             has_moments: self.net().parameters.iter().map(|own| self.settings.optimizer(own).has_moments()).collect(),
             has_momentum: self.settings.inference.momentum > 0.0,
@@ -176,7 +179,7 @@ impl<B: Backend> Engine<B> {
         for (parameter, (_, value)) in self.net().clone().parameters.iter().zip(parts) {
             self.write(parameter.value, value);
         }
-        self.restyle(self.planner.style().keeps_gradients);
+        self.refresh_options(self.planner.options().keeps_gradients);
         self.planner.advance(&[Phase::GivenParameters]).expect("parameters need nothing before them");
     }
 
@@ -245,10 +248,10 @@ impl<B: Backend> Engine<B> {
 
     /// The rows that this rank adds to the cluster's batch.
     pub fn counted_rows(&self) -> Option<usize> {
-        match self.batch.standing {
-            Standing::Real => Some(self.batch.rows),
-            Standing::Empty => Some(0),
-            Standing::Refused => None,
+        match self.batch.status {
+            ShardStatus::Real => Some(self.batch.rows),
+            ShardStatus::Empty => Some(0),
+            ShardStatus::Refused => None,
         }
     }
 
@@ -326,7 +329,7 @@ impl<B: Backend> Engine<B> {
     fn start_moments(&mut self, plan: &Plan) {
         for &number in &plan.updates {
             for slot in self.net().parameters[number].moments {
-                if self.planner.style().has_moments[number] && !self.arena.holds(slot) {
+                if self.planner.options().has_moments[number] && !self.arena.holds(slot) {
                     self.clear(slot);
                 }
             }

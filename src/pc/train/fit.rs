@@ -13,9 +13,10 @@ use super::{
 use crate::{
     Error, Result,
     batch::{self, Batches, DenseBreeder, Feed, Item},
-    error::check_positive,
-    kernel::{self, Buffer},
-    pc::model::{Metrics, Sums, Tally, survey},
+    compute::Buffer,
+    compute::Threads,
+    nn::model::{Metrics, Sums, Tally, survey},
+    support::error::check_positive,
 };
 
 /// What the callback of a fit sees, after each check for divergence.
@@ -156,7 +157,7 @@ impl<B: Backend> Run<B> {
     fn epochs(&mut self, trainer: &mut Trainer<B>, data: &Data<'_, B>, on_progress: OnProgress<'_, B>) -> Result<()> {
         let (config, samples) = (self.position.config, self.position.samples);
         let runs_own_code = trainer.network_config().uses_autodiff() || trainer.rule.is_some();
-        let threads = if runs_own_code { &kernel::Portable } else { trainer.engine.kernels() };
+        let threads = Threads::new::<B>(trainer.home().1, runs_own_code);
         for epoch in self.position.report.epochs.len()..config.epochs {
             let mut started = Instant::now();
             let done = self.position.report.steps.saturating_sub(epoch * samples.div_ceil(config.batch_size));
@@ -166,7 +167,7 @@ impl<B: Backend> Run<B> {
                 trainer.position = None;
                 let scale = trainer.engine.settings().rate_scale;
                 let (steps_taken, place) = (trainer.steps_taken(), samples.div_ceil(config.batch_size) - batches.len());
-                let running = kernel::on_workers(threads, || self.until_check(trainer, &mut batches));
+                let running = threads.run(|| self.until_check(trainer, &mut batches));
                 trainer.engine.set_rate_scale(scale);
                 let running = running.map_err(|error| {
                     let again = || (data.batches)(epoch, place).into_iter().flatten().map_while(Result::ok);

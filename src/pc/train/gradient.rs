@@ -7,12 +7,13 @@ use burn::prelude::*;
 use super::{admission, engine::Engine};
 use crate::{
     Error, Result,
-    kernel::{self, host},
-    pc::{
+    compute::{self, host},
+    nn::{
         config::{Entry, entries, layer_entries},
         model::StateDict,
-        rules::{Parameter, Phase},
+        wiring::Parameter,
     },
+    pc::rules::Phase,
 };
 
 /// The names of those that have a field of their own.
@@ -43,7 +44,7 @@ impl<B: Backend> LayerGradient<B> {
     pub(super) fn take(engine: &mut Engine<B>, layer: usize) -> Result<Self> {
         engine.run(&[Phase::Gradients(layer..layer + 1)])?;
         let mut all: BTreeMap<String, Tensor<B, 2>> = named(engine, layer)
-            .filter(|(_, parameter)| engine.planner().style().descends(parameter))
+            .filter(|(_, parameter)| engine.planner().options().descends(parameter))
             .map(|(entry, parameter)| (entry.name, host::lower(engine.get(parameter.gradient))))
             .collect();
         let [weight, bias, feedback] = BASIC.map(|name| all.remove(name));
@@ -81,8 +82,8 @@ pub(super) fn all<B: Backend>(mut engine: Engine<B>) -> Result<StateDict> {
     engine.run(&[Phase::Gradients(0..engine.net().depth())])?;
     let named = entries(engine.config()).into_iter().zip(&engine.net().parameters);
     let named =
-        named.filter(|(_, parameter)| engine.planner().style().descends(parameter)).map(|(entry, parameter)| {
-            let mut data = kernel::to_data(engine.get(parameter.gradient));
+        named.filter(|(_, parameter)| engine.planner().options().descends(parameter)).map(|(entry, parameter)| {
+            let mut data = compute::to_data(engine.get(parameter.gradient));
             data.shape = entry.shape().to_vec().into();
             (entry.name, data)
         });

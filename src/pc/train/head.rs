@@ -2,7 +2,7 @@
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
-use crate::graph;
+use crate::compute::graph;
 
 /// What [`Trainer::step_as_head`](super::Trainer::step_as_head) returns.
 #[derive(Clone, Debug)]

@@ -24,9 +24,9 @@ use super::{
 use crate::{
     Error, Result,
     batch::Minibatch,
-    error::{Cause, check_positive, check_rate, check_shape},
-    kernel::{self, Buffer, Matrices, host::lift},
-    pc::model::{KppcNetwork, check_targets},
+    compute::{self, Buffer, Matrices, host::lift},
+    nn::model::{KppcNetwork, check_targets},
+    support::error::{Cause, check_positive, check_rate, check_shape},
 };
 
 /// Where the batch travels among the gradients.
@@ -103,7 +103,7 @@ fn check_batches<B: Backend>(
             let Some([input, target]) = batch else { return Ok(()) };
             admission::finite("the input", &input).and_then(|()| admission::finite("the target", &target))?;
             let width = target.dims()[2];
-            check_targets(engine.config().output, &kernel::to_f64s(target), width, admission::target_row)
+            check_targets(engine.config().output, &compute::to_f64s(target), width, admission::target_row)
         });
         checked.map_err(|cause| Error::Other {
             cause: format!("batch {count} of the {set} set: {cause}"),
@@ -127,7 +127,7 @@ impl<B: Backend> InferenceStep for LearnerModel<B> {
         let (batch, config) = (or_panic(batch), self.network.config());
         let (rows, output) = (batch.size(), self.network.forward(batch.inputs));
         or_panic(check_shape("the target", &output.dims(), &batch.targets.dims()));
-        let (kernels, targets) = (kernel::select(output.dtype()), lift(batch.targets.clone()));
+        let (kernels, targets) = (compute::select(output.dtype()), lift(batch.targets.clone()));
         let loss = config.objective().loss(kernels, &mut Buffer::default(), &targets, &lift(output.clone()));
         ClassificationOutput::new(loss.reshape([1]) / rows as f64, output, batch.targets.argmax(1).reshape([rows]))
     }

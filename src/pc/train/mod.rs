@@ -10,6 +10,7 @@ mod gradient;
 mod head;
 #[cfg(feature = "train")]
 mod learner;
+mod memory;
 mod readings;
 mod report;
 mod saving;
@@ -25,5 +26,6 @@ pub use gradient::LayerGradient;
 pub use head::HeadStep;
 #[cfg(feature = "train")]
 pub use learner::{KppcLearner, LearnerModel, LocalRules};
+pub use memory::MemoryUse;
 pub use report::{Epoch, FitConfig, Report, Warning};
 pub use trainer::Trainer;

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use burn::prelude::*;
 
-use super::engine::{Engine, Standing};
+use super::engine::{Engine, ShardStatus};
 use crate::{
     Result,
-    kernel::{self, Activated, Buffer, Kernels, Matrices},
-    pc::rules::Weighed,
+    compute::{self, Activated, Buffer, Kernels, Matrices},
+    nn::wiring::Weighed,
 };
 
 /// The size of the batch, if any state has a value.
@@ -53,10 +53,10 @@ pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> 
         terms
     };
     let terms: Vec<Vec<Matrices<B>>> = layers.map(&mut terms).collect();
-    let mut read = kernel::to_f64s(Tensor::cat(terms.concat(), 0)).into_iter();
+    let mut read = compute::to_f64s(Tensor::cat(terms.concat(), 0)).into_iter();
     let mut totals: Vec<f64> = terms.iter().map(|own| read.by_ref().take(own.len()).sum()).collect();
     totals.push(engine.batch.rows as f64);
-    if engine.batch.standing != Standing::Real {
+    if engine.batch.status != ShardStatus::Real {
         totals.fill(0.0);
     }
     engine.cluster().sum(&mut totals);

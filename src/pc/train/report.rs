@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Schedule,
     batch::{Augmentation, Item},
-    config::config,
-    pc::{
+    nn::{
         config::KppcNetworkConfig,
         model::{Metrics, Sums, survey},
     },
+    support::config::config,
 };
 
 /// A run is near chance if it has covered less than this share of the way from a constant's result to a perfect one.

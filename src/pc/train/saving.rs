@@ -9,7 +9,7 @@ use super::{Trainer, engine::Counts, report::Position, settings::Settings};
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored},
-    pc::{
+    nn::{
         config::entries,
         model::{Description, RUN},
     },

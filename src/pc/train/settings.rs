@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, OptimizerConfig, Result,
-    error::{check_rate, check_shape},
-    pc::{
-        config::{InferenceConfig, KppcNetworkConfig, LagrangianConfig, LearningConfig, Part},
-        plan::Setting,
-        rules::Parameter,
+    compute::plan::Setting,
+    nn::{
+        config::{KppcNetworkConfig, Part},
+        wiring::Parameter,
     },
+    pc::config::{InferenceConfig, LagrangianConfig, LearningConfig},
+    support::error::{check_rate, check_shape},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,20 +7,23 @@ use rand::RngExt;
 
 use super::{
     admission, divergence,
-    engine::{Batch, Engine, Standing},
+    engine::{Batch, Engine, ShardStatus},
+    memory::busiest_step,
     readings,
 };
 use crate::{
     Result,
-    error::check_shape,
-    kernel::{Buffer, Matrices},
+    compute::{
+        Buffer, Matrices,
+        plan::Plan,
+        random::{self, Purpose},
+    },
+    nn::wiring::Net,
     pc::{
         config::{InferenceConfig, Nudging},
-        model::busiest_step,
-        plan::Plan,
-        rules::{self, Net, Phase, Planner, Settling},
+        rules::{self, Phase, Planner, Settling},
     },
-    random::{self, Purpose},
+    support::error::check_shape,
 };
 
 /// A longer loop is cut into plans of so many settling steps, which repeat.
@@ -31,8 +34,8 @@ pub(super) type Observer<'a, B> = &'a mut dyn FnMut(&Engine<B>) -> Result<()>;
 
 /// Forgets these states, and what the batch owes. A stand-in stays one until all of it is forgotten.
 pub(super) fn reset<B: Backend>(engine: &mut Engine<B>, states: Range<usize>) -> Result<()> {
-    let standing = if states.len() == engine.net().states.len() { Standing::Real } else { engine.batch.standing };
-    engine.batch = Batch { standing, owes_multipliers: false, is_counted: false, ..engine.batch };
+    let status = if states.len() == engine.net().states.len() { ShardStatus::Real } else { engine.batch.status };
+    engine.batch = Batch { status, owes_multipliers: false, is_counted: false, ..engine.batch };
     engine.run(&[Phase::Reset(states)])
 }
 
@@ -54,7 +57,7 @@ pub(super) fn admit<B: Backend>(
 }
 
 /// A row of zeros, for a rank that must take the step without a batch.
-pub(super) fn stand_in<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
+pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
     [engine.config().layers[0].d_input, engine.config().d_target()]
         .map(|width| Tensor::zeros([1, 1, width], engine.home()))
 }
@@ -64,7 +67,7 @@ pub(super) fn stand_in<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
 pub(super) fn present<B: Backend>(
     engine: &mut Engine<B>,
     [input, target]: [Matrices<B>; 2],
-    standing: Standing,
+    status: ShardStatus,
     prediction: &mut Buffer<B>,
 ) -> Result<()> {
     let net = engine.net().clone();
@@ -72,7 +75,7 @@ pub(super) fn present<B: Backend>(
         reserve(engine, input.dims()[1])?;
     }
     reset(engine, 0..net.states.len())?;
-    (engine.batch.rows, engine.batch.standing) = (input.dims()[1], standing);
+    (engine.batch.rows, engine.batch.status) = (input.dims()[1], status);
     engine.batch.first_row = first_row(engine);
     engine.write(net.states[0].z, input);
     engine.write(net.target(), target);

@@ -6,7 +6,7 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
     Diagnosis, FitConfig, HeadStep, LayerGradient, Mismatch, admission, check, diagnostics,
-    engine::{Engine, Standing},
+    engine::{Engine, ShardStatus},
     gradient, readings,
     report::Position,
     settings::Settings,
@@ -15,13 +15,16 @@ use super::{
 use crate::{
     Error, Result,
     cluster::Cluster,
-    error::{check_index, check_positive, check_rate, check_shape},
-    kernel::{self, Buffer, Matrices, Slot, host::lower},
-    pc::{
-        config::{InferenceConfig, KppcNetworkConfig, LearningConfig, Span, WeightUpdates},
+    compute::{self, Buffer, Matrices, Slot, host::lower},
+    nn::{
+        config::{KppcNetworkConfig, Span},
         model::{KppcNetwork, StateDict},
+    },
+    pc::{
+        config::{InferenceConfig, LearningConfig, Method, WeightUpdates},
         rules::Phase,
     },
+    support::error::{check_index, check_positive, check_rate, check_shape},
 };
 
 type Rule<B> = Arc<dyn Fn(&mut Trainer<B>) -> Result<()> + Send + Sync>;
@@ -71,6 +74,22 @@ impl<B: Backend> std::fmt::Debug for Trainer<B> {
         let mut fields = formatter.debug_struct("Trainer");
         fields.field("network", self.network_config()).field("settings", self.engine.settings());
         fields.field("steps_taken", &self.steps_taken()).finish_non_exhaustive()
+    }
+}
+
+impl Method {
+    /// A trainer for a new network of these layers, with this method's feedback, settling and rates.
+    #[inline(never)]
+    pub fn trainer<B: Backend>(self, network: KppcNetworkConfig, device: &B::Device) -> Result<Trainer<B>> {
+        if self == Self::Backprop {
+            return Err(Error::other(
+                "A `Trainer` runs local rules, and `backprop` is Burn's autodiff. Choose `sweep` for the same gradient, or train by `tasks`.",
+            ));
+        }
+        let mut trainer = Trainer::new(self.network(network).init(device)?)?;
+        trainer.set_inference(self.inference(trainer.depth() - 1))?;
+        trainer.configure(.., |layer| layer.inference_rate = self.inference_rate())?;
+        Ok(trainer)
     }
 }
 
@@ -166,9 +185,6 @@ impl<B: Backend> Trainer<B> {
     pub fn set_rule(&mut self, rule: impl Fn(&mut Self) -> Result<()> + Send + Sync + 'static) {
         self.rule = Some(Arc::new(rule));
     }
-
-    /// Does nothing. Layers that do not depend on one another always share a stage, whatever their widths.
-    pub fn set_stacking(&mut self, _stacking: Option<bool>) {}
 
     /// The number of training steps so far. Under phases that you drive, a batch counts when it first changes a weight.
     pub fn steps_taken(&self) -> u64 {
@@ -300,15 +316,15 @@ impl<B: Backend> Trainer<B> {
     #[inline(never)]
     pub(super) fn take_step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>, between: &[Phase]) -> Result<()> {
         let admitted = step::admit(&mut self.engine, input, target);
-        let (batch, standing, refusal) = match admitted {
-            Ok(Some(batch)) => (batch, Standing::Real, Ok(())),
-            Ok(None) => (step::stand_in(&self.engine), Standing::Empty, Ok(())),
+        let (batch, status, refusal) = match admitted {
+            Ok(Some(batch)) => (batch, ShardStatus::Real, Ok(())),
+            Ok(None) => (step::dummy_batch(&self.engine), ShardStatus::Empty, Ok(())),
             Err(refusal) if self.engine.cluster().size() == 1 => return Err(refusal),
             // The other ranks wait for this one's first message, which tells them.
-            Err(refusal) => (step::stand_in(&self.engine), Standing::Refused, Err(refusal)),
+            Err(refusal) => (step::dummy_batch(&self.engine), ShardStatus::Refused, Err(refusal)),
         };
         let steps = self.steps_taken();
-        let presented = step::present(&mut self.engine, batch, standing, &mut self.first_prediction);
+        let presented = step::present(&mut self.engine, batch, status, &mut self.first_prediction);
         refusal.and(presented.and_then(|()| self.engine.run(between)).and_then(|()| match self.rule.clone() {
             Some(rule) => rule(self),
             None => self.learn(),
@@ -320,8 +336,8 @@ impl<B: Backend> Trainer<B> {
     /// A stand-in's row belongs to no sample.
     #[inline(never)]
     fn own_rows(&self, result: Matrices<B>) -> Tensor<B, 2> {
-        match self.engine.batch.standing {
-            Standing::Real => lower(result),
+        match self.engine.batch.status {
+            ShardStatus::Real => lower(result),
             _ => Tensor::zeros([0, result.dims()[2]], self.home()),
         }
     }
@@ -338,7 +354,7 @@ impl<B: Backend> Trainer<B> {
         if state == self.depth() {
             admission::target(&self.engine, &value)?;
         }
-        if state == 0 && self.engine.batch.standing != Standing::Real {
+        if state == 0 && self.engine.batch.status != ShardStatus::Real {
             self.reset(..)?;
         }
         self.give_state(state, value, Some(Phase::Clamp(state)))
@@ -351,7 +367,7 @@ impl<B: Backend> Trainer<B> {
         let value = self.admit_state(state, value)?;
         let free = value.ones_like().mask_fill(mask.to_device(&value.device()).unsqueeze(), 0.0);
         self.give_state(state, value, None)?;
-        self.engine.write(self.engine.net().states[state].free, kernel::untracked(free));
+        self.engine.write(self.engine.net().states[state].free, compute::untracked(free));
         self.engine.run(&[Phase::GivenMask(state)])
     }
 

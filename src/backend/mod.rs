@@ -1,0 +1,95 @@
+//! The one place where Cargo features choose a backend.
+
+use std::{
+    panic,
+    sync::{Arc, OnceLock},
+};
+
+use burn::{prelude::*, tensor::backend::DeviceId};
+
+use crate::{Error, Result, cluster::Cluster, support::error::check_index};
+
+/// Defines `chosen` by the first of these features that is on.
+macro_rules! choose {
+    ($feature:literal => $backend:ty, $($rest:tt)*) => {
+        #[cfg(feature = $feature)]
+        mod chosen {
+            pub type Backend = $backend;
+            pub const FEATURE: &str = $feature;
+        }
+        #[cfg(not(feature = $feature))]
+        choose! { $($rest)* }
+    };
+    () => {
+        compile_error!("the feature `_gpu` is only a part of `wgpu`, `cuda` and `rocm`: name one of those");
+    };
+}
+
+choose! {
+    "cuda" => burn::backend::Cuda,
+    "rocm" => burn::backend::Rocm,
+    "vulkan" => burn::backend::Vulkan,
+    "metal" => burn::backend::Metal,
+    "wgpu" => burn::backend::Wgpu,
+    "ndarray" => burn::backend::NdArray,
+    "flex" => burn::backend::Flex,
+}
+
+/// The backend of the first enabled feature among `cuda`, `rocm`, `vulkan`, `metal`, `wgpu`, `ndarray`
+/// and `flex`.
+pub type DefaultBackend = chosen::Backend;
+
+/// The [`DefaultBackend`]'s default device, once it has run a kernel.
+///
+/// Burn panics where an adapter or a driver is missing, and this makes that an error. For the first
+/// call on a GPU backend it replaces the panic hook, so call it before you start other threads.
+pub fn default_device() -> Result<Device<DefaultBackend>> {
+    static TRIAL: OnceLock<Result<()>> = OnceLock::new();
+    TRIAL.get_or_init(|| try_device(&Default::default())).clone().map(|()| Default::default())
+}
+
+/// The [`DefaultBackend`]'s device with this number, from 0. It is tried as in [`default_device`].
+///
+/// wgpu counts discrete GPUs first, then integrated, virtual and software ones. A CPU backend has one device.
+pub fn device(number: usize) -> Result<Device<DefaultBackend>> {
+    let mut all = devices()?.concat();
+    check_index("device", number, all.len())?;
+    try_device(&all[number]).map(|()| all.swap_remove(number))
+}
+
+/// This rank's own device: the ranks on a machine take its GPUs of the best kind in turn.
+pub fn device_of(cluster: &Cluster) -> Result<Device<DefaultBackend>> {
+    if cluster.size() == 1 { default_device() } else { device(cluster.local_rank() % devices()?[0].len()) }
+}
+
+/// Those of each kind that there is, from the best. There is at least one.
+fn devices() -> Result<Vec<Vec<Device<DefaultBackend>>>> {
+    type B = DefaultBackend;
+    let (default, kinds) =
+        (default_device()?, if ["wgpu", "vulkan", "metal"].contains(&chosen::FEATURE) { 4 } else { 1 });
+    let of_kind = |kind: u16| (0..B::device_count(kind) as u16).map(move |at| DeviceId::new(kind, at));
+    let all = (0..kinds).map(|kind| of_kind(kind).map(<Device<B> as burn::tensor::backend::Device>::from_id).collect());
+    let all: Vec<Vec<Device<B>>> = all.filter(|own: &Vec<_>| !own.is_empty()).collect();
+    Ok(if all.is_empty() { vec![vec![default]] } else { all })
+}
+
+fn try_device(device: &Device<DefaultBackend>) -> Result<()> {
+    if !cfg!(feature = "_gpu") {
+        return Ok(());
+    }
+    // The first panic has the cause. It may be on a thread of the backend's own.
+    let (first, hook) = (Arc::new(OnceLock::new()), panic::take_hook());
+    let heard = first.clone();
+    panic::set_hook(Box::new(move |panic| {
+        heard.get_or_init(|| panic.payload_as_str().unwrap_or_default().to_string());
+    }));
+    let trial = panic::catch_unwind(|| (Tensor::<DefaultBackend, 1>::ones([2], device) * 2.0).into_data());
+    panic::set_hook(hook);
+    if trial.is_ok_and(|data| data.iter::<f32>().eq([2.0; 2])) {
+        return Ok(());
+    }
+    // What follows a brace is a dump of the backend's own state.
+    let cause =
+        first.get().and_then(|message| message.split(['\n', '{']).next()).unwrap_or("its first result was wrong");
+    Err(Error::Device { backend: chosen::FEATURE, cause: cause.trim().chars().take(240).collect() })
+}

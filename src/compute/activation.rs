@@ -1,0 +1,36 @@
+//! The activation functions, by name.
+
+use serde::{Deserialize, Serialize};
+
+pub(super) const LEAK: f64 = 0.01;
+
+/// An elementwise function with a hand-written derivative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Activation {
+    /// `z`
+    Linear,
+    /// `max(z, 0)`
+    Relu,
+    /// `z` above zero, `0.01 z` elsewhere.
+    LeakyRelu,
+    /// `z Φ(z)`, by the error function.
+    Gelu,
+    /// `1 / (1 + exp(−z))`
+    Sigmoid,
+    /// `½ z / (1 + |z|) + ½`
+    ElliottSigmoid,
+    /// `tanh(z)`
+    Tanh,
+    /// `z` clamped to `[−1, 1]`.
+    HardTanh,
+}
+
+impl Activation {
+    /// Every activation.
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+}
+
+crate::support::names::by_name!(Activation, "the activation");

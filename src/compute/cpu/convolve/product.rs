@@ -1,0 +1,110 @@
+//! The products inside a convolution, which read and write their matrices where those lie.
+//!
+//! They are too small to pay for packing, and their rows need not be evenly spaced.
+
+use pulp::Simd;
+
+use crate::compute::cpu::{ahead::Ahead, wide::apart};
+
+/// `out ← left × right`, or with `adds` that is added to it. Each offset counts values.
+pub struct Product<'a, Rows, Runs> {
+    pub out: &'a mut [f32],
+    pub left: &'a [f32],
+    pub right: &'a [f32],
+    /// Where each row starts, in `left` and in `out`. Rows of `out` may overlap if it `adds`.
+    pub rows: Rows,
+    /// The sum goes over runs of `length` terms. These are where each run starts, in a row of `left` and in `right`.
+    pub runs: Runs,
+    pub length: usize,
+    /// From one term to the next, in `left` and in `right`.
+    pub steps: [usize; 2],
+    /// They are computed in whole vectors.
+    pub columns: usize,
+    pub adds: bool,
+}
+
+impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]> + Clone> Product<'_, Rows, Runs> {
+    /// It ticks once for each row of each vector.
+    #[inline(always)]
+    pub fn run<S: Simd>(mut self, simd: S, ahead: &mut Ahead) {
+        let (vectors, mut done) = (self.columns.div_ceil(S::F32_LANES), 0);
+        let furthest = self.runs.clone().fold([0; 2], |most, run| [most[0].max(run[0]), most[1].max(run[1])]);
+        let reach = [0, 1].map(|factor| furthest[factor] + (self.length - 1) * self.steps[factor]);
+        assert!(reach[1] + vectors * S::F32_LANES <= self.right.len());
+        // Twelve sums fit 16 registers, and twenty-four fit 32.
+        while done < vectors {
+            macro_rules! panel {
+                ($rows:literal, $vectors:literal) => {
+                    apart(
+                        simd,
+                        #[inline(always)]
+                        || self.panel::<S, $rows, $vectors>(simd, done, reach[0], ahead),
+                    )
+                };
+            }
+            done += match vectors - done {
+                1 => panel!(8, 1),
+                _ if const { S::REGISTER_COUNT < 32 } => panel!(6, 2),
+                2 => panel!(8, 2),
+                3 => panel!(8, 3),
+                _ => panel!(6, 4),
+            };
+        }
+    }
+
+    /// Computes `VECTORS` vectors of every row from number `first` on, and returns how many.
+    #[inline(always)]
+    fn panel<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        reach: usize,
+        ahead: &mut Ahead,
+    ) -> usize {
+        let (column, mut rows) = (first * S::F32_LANES, self.rows.clone());
+        let (left, right, out) = (self.left, self.right[column..].as_ptr(), &mut self.out[column..]);
+        let (length, steps, adds) = (self.length, self.steps, self.adds);
+        let ends = [left.len().saturating_sub(reach), (out.len() + 1).saturating_sub(VECTORS * S::F32_LANES)];
+        while let Some(mut row) = rows.next() {
+            // A tile that runs out of rows repeats the last, and does not store those.
+            let (mut lefts, mut outs, mut count) = ([left.as_ptr(); ROWS], [0; ROWS], 1);
+            for index in 0..ROWS {
+                if let Some(next) = (index > 0).then(|| rows.next()).flatten() {
+                    (row, count) = (next, index + 1);
+                }
+                assert!(row[0] < ends[0] && row[1] < ends[1]);
+                (lefts[index], outs[index]) = (left.as_ptr().wrapping_add(row[0]), row[1]);
+            }
+            ahead.ticks(ROWS * VECTORS);
+            let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+            for [mut at, start] in self.runs.clone() {
+                let mut line = right.wrapping_add(start);
+                for _ in 0..length {
+                    // SAFETY: `run` has asserted that the furthest line of `right` is in bounds.
+                    let vectors = unsafe { line.cast::<[S::f32s; VECTORS]>().read_unaligned() };
+                    for index in 0..ROWS {
+                        // SAFETY: the assertion above covers the furthest term of each row.
+                        let factor = simd.splat_f32s(unsafe { *lefts[index].add(at) });
+                        for vector in 0..VECTORS {
+                            sums[index][vector] = simd.mul_add_e_f32s(factor, vectors[vector], sums[index][vector]);
+                        }
+                    }
+                    (at, line) = (at + steps[0], line.wrapping_add(steps[1]));
+                }
+            }
+            for (index, sums) in sums.into_iter().enumerate() {
+                if index >= count {
+                    break;
+                }
+                for (vector, sum) in sums.into_iter().enumerate() {
+                    // SAFETY: the assertion above covers each row of the output.
+                    unsafe {
+                        let out = out.as_mut_ptr().add(outs[index]).cast::<S::f32s>().add(vector);
+                        out.write_unaligned(if adds { simd.add_f32s(out.read_unaligned(), sum) } else { sum });
+                    }
+                }
+            }
+        }
+        VECTORS
+    }
+}

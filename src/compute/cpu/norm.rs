@@ -1,0 +1,130 @@
+//! The passes of a norm over one sample.
+
+use pulp::{Arch, Scalar, Simd, WithSimd};
+
+use crate::compute::{NormPass, Normed, Transform};
+
+pub fn run(
+    shape: &Normed,
+    pass: NormPass,
+    inputs: [&[f32]; Transform::MOST_INPUTS],
+    out: &mut [f32],
+    other: &mut [f32],
+) {
+    Arch::new().dispatch(Running { shape, pass, inputs, out, other });
+}
+
+struct Running<'a> {
+    shape: &'a Normed,
+    pass: NormPass,
+    inputs: [&'a [f32]; Transform::MOST_INPUTS],
+    out: &'a mut [f32],
+    other: &'a mut [f32],
+}
+
+/// `[Σ e, Σ e (x − centre)]`, where `e` has `shift` taken off.
+#[inline(always)]
+fn sums<S: Simd>(simd: S, (e, shift): (&[f32], f32), (x, centre): (&[f32], f32)) -> [f32; 2] {
+    #[inline(always)]
+    fn whole<S: Simd>(simd: S, (e, shift): (&[S::f32s], f32), (x, centre): (&[S::f32s], f32)) -> [f32; 2] {
+        if e.is_empty() {
+            return [0.0; 2];
+        }
+        let (shift, centre, mut sums) = (simd.splat_f32s(shift), simd.splat_f32s(centre), [simd.splat_f32s(0.0); 2]);
+        for (&e, &x) in e.iter().zip(x) {
+            let e = simd.sub_f32s(e, shift);
+            sums = [simd.add_f32s(sums[0], e), simd.mul_add_e_f32s(e, simd.sub_f32s(x, centre), sums[1])];
+        }
+        [simd.reduce_sum_f32s(sums[0]), simd.reduce_sum_f32s(sums[1])]
+    }
+    let ((e, e_rest), (x, x_rest)) = (S::as_simd_f32s(e), S::as_simd_f32s(x));
+    let (most, rest) = (whole(simd, (e, shift), (x, centre)), whole(Scalar, (e_rest, shift), (x_rest, centre)));
+    [most[0] + rest[0], most[1] + rest[1]]
+}
+
+/// `out ← factor · e + slope · (x − centre) + shift`
+#[inline(always)]
+fn affine<S: Simd>(simd: S, out: &mut [f32], e: Option<&[f32]>, x: &[f32], numbers: [f32; 4]) {
+    #[inline(always)]
+    fn whole<S: Simd>(
+        simd: S,
+        out: &mut [S::f32s],
+        e: Option<&[S::f32s]>,
+        x: &[S::f32s],
+        [factor, slope, centre, shift]: [f32; 4],
+    ) {
+        let (factor, slope, centre, shift) =
+            (simd.splat_f32s(factor), simd.splat_f32s(slope), simd.splat_f32s(centre), simd.splat_f32s(shift));
+        for (index, (out, &x)) in out.iter_mut().zip(x).enumerate() {
+            let line = simd.mul_add_e_f32s(simd.sub_f32s(x, centre), slope, shift);
+            *out = if let Some(e) = e { simd.mul_add_e_f32s(e[index], factor, line) } else { line };
+        }
+    }
+    let ((out, out_rest), (x, x_rest), e) = (S::as_mut_simd_f32s(out), S::as_simd_f32s(x), e.map(S::as_simd_f32s));
+    whole(simd, out, e.map(|e| e.0), x, numbers);
+    whole(Scalar, out_rest, e.map(|e| e.1), x_rest, numbers);
+}
+
+impl WithSimd for Running<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { shape: &Normed { channels, pixels, groups, epsilon }, pass, inputs, out, other } = self;
+        let ([x, means, variances, ..], members) = (inputs, channels / groups);
+        let (size, share) = (members * pixels, ((members * pixels) as f32).recip());
+        let plane = |channel: usize| channel * pixels..(channel + 1) * pixels;
+        let channels = |group: usize| group * members..(group + 1) * members;
+        let statistics = |group: usize| (means[group], (variances[group] + epsilon as f32).sqrt().recip());
+        match pass {
+            NormPass::Measure => {
+                for (x, mean) in x.chunks_exact(size).zip(&mut *out) {
+                    *mean = share * sums(simd, (x, 0.0), (x, 0.0))[0];
+                }
+                for ((x, &mean), variance) in x.chunks_exact(size).zip(&*out).zip(other) {
+                    *variance = share * sums(simd, (x, mean), (x, mean))[1];
+                }
+            }
+            NormPass::Recentre => {
+                let [means, variances, centres, ..] = inputs;
+                for (((out, mean), variance), centre) in out.iter_mut().zip(means).zip(variances).zip(centres) {
+                    *out = variance + (mean - centre) * (mean - centre);
+                }
+            }
+            NormPass::Apply => {
+                let [_, _, _, gain, bias, ..] = inputs;
+                for group in 0..groups {
+                    let (mean, inverse) = statistics(group);
+                    for channel in channels(group) {
+                        let numbers = [0.0, gain[channel] * inverse, mean, bias.get(channel).copied().unwrap_or(0.0)];
+                        affine(simd, &mut out[plane(channel)], None, &x[plane(channel)], numbers);
+                    }
+                }
+            }
+            NormPass::Project => {
+                for group in 0..groups {
+                    let (mean, inverse) = statistics(group);
+                    for channel in channels(group) {
+                        let [sum, product] = sums(simd, (&inputs[3][plane(channel)], 0.0), (&x[plane(channel)], mean));
+                        (out[channel], other[channel]) = (sum, inverse * product);
+                    }
+                }
+            }
+            NormPass::Back => {
+                let [_, _, _, error, gain, sums, products] = inputs;
+                for group in 0..groups {
+                    let ((mean, inverse), mut gained) = (statistics(group), [0.0; 2]);
+                    for channel in channels(group).filter(|_| !sums.is_empty()) {
+                        gained =
+                            [gained[0] + gain[channel] * sums[channel], gained[1] + gain[channel] * products[channel]];
+                    }
+                    let (shift, slope) = (-share * inverse * gained[0], -share * inverse * inverse * gained[1]);
+                    for channel in channels(group) {
+                        let (numbers, error) = ([gain[channel] * inverse, slope, mean, shift], &error[plane(channel)]);
+                        affine(simd, &mut out[plane(channel)], Some(error), &x[plane(channel)], numbers);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! From tensors of a plain `B: Backend` to a custom operation in Burn's fusion stream.
+
+use std::any::{Any, TypeId};
+
+use burn::{
+    backend::Autodiff,
+    prelude::*,
+    tensor::{DType, TensorPrimitive, backend::AutodiffBackend, ops::FloatTensor},
+};
+use burn_cubecl::{
+    BoolElement, CubeBackend, CubeRuntime, fusion::FusionCubeRuntime, ops::numeric::empty_device_contiguous_dtype,
+};
+use burn_fusion::{
+    Fusion, FusionHandle, FusionTensor,
+    stream::{Operation, OperationStreams},
+};
+use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
+
+use super::{
+    elementwise::{self, Pass},
+    product,
+    stage::{self, Launches},
+    transfer::{self, Way},
+};
+use crate::compute::{Matrices, unbox};
+
+type Boxes = Vec<Box<dyn Any>>;
+type Primitive<R> = FusionTensor<FusionCubeRuntime<R>>;
+
+/// A kernel with its numbers. The last three take an arena as their first input.
+#[derive(Clone, Debug)]
+pub(super) enum Kernel {
+    Product {
+        transposed: [bool; 2],
+        scale: f32,
+    },
+    Elementwise(Pass),
+    /// Copies its output from this offset.
+    Get(usize),
+    /// These two change the arena in place, and give it back as their output.
+    Put(usize),
+    Stages(Launches),
+    /// Hides the end of each row, as the padding of CUDA's rows is hidden.
+    #[cfg(test)]
+    Crop,
+}
+
+/// How to launch kernels on the tensors of one backend.
+struct Access {
+    primitive: TypeId,
+    launch: fn(Kernel, Boxes, [usize; 3], usize) -> Boxes,
+    largest_buffer: fn(&dyn Any) -> u64,
+}
+
+trait Fused {
+    /// For this backend, and for `Autodiff` of it, whose tensors come back outside any graph.
+    const ACCESSES: [Access; 2];
+}
+
+impl<R: CubeRuntime, Bit: BoolElement> Fused for Fusion<CubeBackend<R, f32, i32, Bit>> {
+    const ACCESSES: [Access; 2] = [
+        Access {
+            primitive: TypeId::of::<Primitive<R>>(),
+            launch: |kernel, inputs, dims, count| {
+                let outputs = register::<R>(kernel, inputs.into_iter().map(unbox).collect(), dims, count);
+                outputs.into_iter().map(|output| Box::new(output) as _).collect()
+            },
+            largest_buffer: largest_page::<R>,
+        },
+        Access {
+            primitive: TypeId::of::<FloatTensor<Autodiff<Self>>>(),
+            launch: |kernel, inputs, dims, count| {
+                let inputs = inputs.into_iter().map(|input| Autodiff::<Self>::inner(unbox(input))).collect();
+                let outputs = register::<R>(kernel, inputs, dims, count);
+                outputs.into_iter().map(|output| Box::new(Autodiff::<Self>::from_inner(output)) as _).collect()
+            },
+            largest_buffer: largest_page::<R>,
+        },
+    ];
+}
+
+static ACCESSES: &[[Access; 2]] = &[
+    #[cfg(feature = "wgpu")]
+    <burn::backend::Wgpu>::ACCESSES,
+    #[cfg(any(feature = "vulkan", feature = "metal"))]
+    <burn::backend::Wgpu<f32, i32, u8>>::ACCESSES,
+    #[cfg(feature = "cuda")]
+    <burn::backend::Cuda>::ACCESSES,
+    #[cfg(feature = "rocm")]
+    <burn::backend::Rocm>::ACCESSES,
+];
+
+fn access<B: Backend>() -> Option<&'static Access> {
+    ACCESSES.iter().flatten().find(|access| access.primitive == TypeId::of::<FloatTensor<B>>())
+}
+
+/// Whether the kernels run on tensors of this backend and element type.
+pub(in crate::compute) fn holds<B: Backend>(dtype: DType) -> bool {
+    dtype == DType::F32 && access::<B>().is_some()
+}
+
+/// The bytes of the largest tensor that the device takes, and that the kernels' 32-bit offsets reach.
+pub(super) fn largest_buffer<B: Backend>(device: &B::Device) -> u64 {
+    access::<B>().map_or(0, |access| (access.largest_buffer)(device)).min(4 * i32::MAX as u64)
+}
+
+/// The same values in rows that are padded with NaN, as on no backend but CUDA they would be.
+#[cfg(test)]
+pub(in crate::compute) fn padded<B: Backend>(values: Matrices<B>) -> Matrices<B> {
+    let dims @ [count, rows, columns] = values.dims();
+    let wide = Tensor::full([count, rows, (columns + 1).next_multiple_of(32)], f32::NAN, &values.device());
+    launch(Kernel::Crop, vec![wide.slice_assign([0..count, 0..rows, 0..columns], values)], dims, 1).remove(0)
+}
+
+fn largest_page<R: CubeRuntime>(device: &dyn Any) -> u64 {
+    device.downcast_ref().map_or(0, |device| R::client(device).properties().memory.max_page_size)
+}
+
+/// Queues a kernel that has `count` outputs of the shape `dims`.
+pub(super) fn launch<B: Backend>(
+    kernel: Kernel,
+    inputs: Vec<Matrices<B>>,
+    dims: [usize; 3],
+    count: usize,
+) -> Vec<Matrices<B>> {
+    let inputs = inputs.into_iter().map(|input| Box::new(input.into_primitive().tensor()) as _).collect();
+    let outputs = (access::<B>().expect("callers ask `holds` first").launch)(kernel, inputs, dims, count);
+    outputs.into_iter().map(|output| Tensor::from_primitive(TensorPrimitive::Float(unbox(output)))).collect()
+}
+
+fn register<R: CubeRuntime>(
+    kernel: Kernel,
+    inputs: Vec<Primitive<R>>,
+    dims: [usize; 3],
+    count: usize,
+) -> Vec<Primitive<R>> {
+    let (streams, client) = (OperationStreams::with_inputs(&inputs), inputs[0].client.clone());
+    let inputs: Vec<TensorIr> = inputs.into_iter().map(FusionTensor::into_ir).collect();
+    let output = |_| TensorIr::uninit(client.create_empty_handle(), dims.into(), DType::F32);
+    let description = CustomOpIr::new("backburn", &inputs, &(0..count).map(output).collect::<Vec<_>>());
+    client.register(streams, OperationIr::Custom(description.clone()), Queued { kernel, description })
+}
+
+#[derive(Debug)]
+struct Queued {
+    kernel: Kernel,
+    description: CustomOpIr,
+}
+
+impl<R: CubeRuntime> Operation<FusionCubeRuntime<R>> for Queued {
+    fn execute(&self, handles: &mut HandleContainer<FusionHandle<FusionCubeRuntime<R>>>) {
+        type Bare<R> = CubeBackend<R, f32, i32, u32>;
+        let inputs: Vec<_> =
+            self.description.inputs.iter().map(|input| handles.get_float_tensor::<Bare<R>>(input)).collect();
+        let (client, device) = (inputs[0].client.clone(), inputs[0].device.clone());
+        let empty = |output: &TensorIr| {
+            empty_device_contiguous_dtype(client.clone(), device.clone(), output.shape.clone(), DType::F32)
+        };
+        let outputs: Vec<_> = match self.kernel {
+            Kernel::Put(_) | Kernel::Stages(_) => vec![inputs[0].clone()],
+            #[cfg(test)]
+            Kernel::Crop => {
+                let mut view = burn_cubecl::kernel::into_contiguous(inputs[0].clone());
+                view.meta.shape = self.description.outputs[0].shape.clone();
+                vec![view]
+            }
+            _ => self.description.outputs.iter().map(empty).collect(),
+        };
+        match self.kernel {
+            Kernel::Product { transposed, scale } => product::launch(&inputs, &outputs[0], transposed, scale),
+            Kernel::Elementwise(pass) => elementwise::launch(pass, inputs, &outputs),
+            Kernel::Get(offset) => transfer::launch(Way::OutOfArena, &inputs[0], offset, &outputs[0]),
+            Kernel::Put(offset) => transfer::launch(Way::IntoArena, &inputs[0], offset, &inputs[1]),
+            Kernel::Stages(ref launches) => stage::launch(&inputs[0], launches),
+            #[cfg(test)]
+            Kernel::Crop => {}
+        }
+        for (description, output) in self.description.outputs.iter().zip(outputs) {
+            handles.register_float_tensor::<Bare<R>>(&description.id, output);
+        }
+    }
+}

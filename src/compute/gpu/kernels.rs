@@ -1,0 +1,73 @@
+//! [`Kernels`] for f32 on the GPU backends.
+//!
+//! The product saves a launch. Burn's fusion makes one launch of each other kernel's definition too, but
+//! from a dozen or more queued operations, which cost the host more than the launch.
+
+use burn::prelude::*;
+
+use super::{
+    elementwise::Pass,
+    fusion::{self, Kernel, launch},
+    product::SIDE,
+};
+use crate::compute::{Activated, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Portable, Product};
+
+/// A data set may take this much of the device's memory.
+const RESIDENT_BYTES: u64 = 2 << 30;
+/// A grid of cubes has at most 65,535 along each side.
+const LONGEST_SIDE: usize = 65_535 * SIDE;
+
+pub(in crate::compute) struct Gpu;
+
+/// Launches a kernel whose outputs all have the shape `dims`.
+fn run<B: Backend>(kernel: Kernel, inputs: Vec<Matrices<B>>, dims: [usize; 3], outputs: Vec<&mut Buffer<B>>) {
+    let results = launch(kernel, inputs, dims, outputs.len());
+    outputs.into_iter().zip(results).for_each(|(output, result)| output.set(result));
+}
+
+/// Giving a tensor up lets the device free it as soon as the kernel has run.
+fn spend<B: Backend>(buffer: &mut Buffer<B>) -> Matrices<B> {
+    buffer.take().expect("a buffer is written before it is updated")
+}
+
+impl<B: Backend> Kernels<B> for Gpu {
+    fn resident_bytes(&self, device: &B::Device) -> u64 {
+        // CUDA pads rows, to at most twice their length.
+        (fusion::largest_buffer::<B>(device) / 2).min(RESIDENT_BYTES)
+    }
+
+    fn largest_buffer(&self, device: &B::Device) -> u64 {
+        fusion::largest_buffer::<B>(device)
+    }
+
+    fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
+        let ([left_count, rows, depth], [right_count, right_depth, columns]) =
+            (product.left.dims(), product.right.dims());
+        assert_eq!(depth, right_depth, "the factors of a product must agree");
+        let dims = [left_count.max(right_count), rows, columns];
+        if rows.max(columns) > LONGEST_SIDE || dims[0] > 65_535 {
+            return Portable.product(out, product);
+        }
+        let onto = match product.onto {
+            Onto::Zero => None,
+            Onto::Itself => Some(spend(out)),
+            Onto::Row(row) => Some(row.clone()),
+        };
+        let inputs = [product.left.tensor.clone(), product.right.tensor.clone()].into_iter().chain(onto).collect();
+        let transposed = [product.left.transposed, product.right.transposed];
+        run(Kernel::Product { transposed, scale: product.scale as f32 }, inputs, dims, vec![out]);
+    }
+
+    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrices<B>) {
+        run(Kernel::Elementwise(Pass::Activate(f)), vec![z.clone()], z.dims(), vec![&mut out.value, &mut out.slope]);
+    }
+
+    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
+        let mut outputs = vec![parameter];
+        if descent.adam.is_some() {
+            outputs.extend([&mut moments.first, &mut moments.second]);
+        }
+        let inputs = [gradient.clone()].into_iter().chain(outputs.iter_mut().map(|buffer| spend(buffer))).collect();
+        run(Kernel::Elementwise(Pass::Descend(*descent)), inputs, gradient.dims(), outputs);
+    }
+}

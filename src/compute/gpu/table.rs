@@ -1,0 +1,197 @@
+//! A program as the table of words that the stage kernel reads.
+
+use std::sync::OnceLock;
+
+use cubecl::server::Handle;
+
+use super::{
+    elementwise::{self, DESCENT},
+    product::{ENOUGH_CUBES, SIDE},
+};
+use crate::compute::{Activation, Chain, Factor, Frame, Grain, Onto, Operation, Program, Scalar, Slot, Stage};
+
+/// A cube's words: its first record, the end of its records, its first row, its first column and the end of its columns.
+pub const CUBE: usize = 5;
+/// An operation's words: its code, the rows and columns of its output, that output, and what [`Writer::record`] says.
+pub const RECORD: usize = 14;
+/// A term's words: its scale, its slot, whether it has a gate, and that gate.
+pub const TERM: usize = 4;
+/// Each unit of a cube takes this many columns of a tile.
+pub const ACROSS: usize = 4;
+
+pub const PRODUCT: u32 = 0;
+pub const SUM: u32 = 1;
+pub const ACTIVATE: u32 = 2;
+pub const SOFTMAX: u32 = 3;
+pub const SUM_ROWS: u32 = 4;
+pub const DESCEND: u32 = 5;
+
+#[derive(Debug)]
+pub struct Table {
+    pub words: Vec<u32>,
+    /// For each stage.
+    pub launches: Vec<Launch>,
+    /// They follow the descents among the numbers of a run.
+    scalars: Vec<Scalar>,
+    /// The words on the device, from the first run on.
+    pub uploaded: OnceLock<Handle>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// Where the first cube's words are.
+    pub start: usize,
+    pub cubes: usize,
+    /// Each unit takes this many rows of a tile.
+    pub down: usize,
+}
+
+/// The operations of a chain that are Burn's, and the rest, which the stage kernel runs after them.
+pub fn split<'a>(chain: &'a Chain, frame: &Frame<'_>) -> (&'a [Operation], &'a [Operation]) {
+    let is_burns = |operation: &Operation| match *operation {
+        Operation::SumRows { out, source, .. } => frame.dims(out)[1] != frame.dims(source)[1],
+        _ => matches!(operation.grain(), Grain::Sample | Grain::Whole),
+    };
+    // The kernel takes a chain's operations to be of one shape.
+    let is_narrower = |operation: &Operation| {
+        operation.elementwise_output().is_some_and(|out| frame.dims(out)[1] != chain.shape.columns)
+    };
+    let last = chain.operations.iter().rposition(|operation| is_burns(operation) || is_narrower(operation));
+    chain.operations.split_at(last.map_or(0, |last| last + 1))
+}
+
+impl Table {
+    /// `offset` says where each slot starts in the arena.
+    pub fn new(program: &Program, frame: &Frame<'_>, offset: &dyn Fn(Slot) -> usize) -> Self {
+        let mut writer = Writer { frame, offset, words: Vec::new(), scalars: Vec::new() };
+        let launches = program.stages.iter().map(|stage| writer.stage(stage)).collect();
+        Self { words: writer.words, launches, scalars: writer.scalars, uploaded: OnceLock::new() }
+    }
+
+    /// What a run uploads. It is never empty, as no buffer may be.
+    pub fn numbers(&self, frame: &Frame<'_>) -> Vec<f32> {
+        let scalars = self.scalars.iter().map(|&scalar| frame.value(scalar) as f32);
+        frame.descents.iter().flat_map(elementwise::numbers).chain(scalars).chain([0.0]).collect()
+    }
+}
+
+struct Writer<'a> {
+    frame: &'a Frame<'a>,
+    offset: &'a dyn Fn(Slot) -> usize,
+    words: Vec<u32>,
+    scalars: Vec<Scalar>,
+}
+
+impl Writer<'_> {
+    fn stage(&mut self, stage: &Stage) -> Launch {
+        let groups: Vec<&[Chain]> = stage.chains.chunks(if stage.by_rows { usize::MAX } else { 1 }).collect();
+        // For each group of chains: its records, its rows, its columns, and how many of those a cube takes.
+        let mut parts = Vec::new();
+        for chains in groups {
+            let operations = chains.iter().flat_map(|chain| split(chain, self.frame).1);
+            let records: Vec<[usize; RECORD]> =
+                operations.collect::<Vec<_>>().into_iter().map(|operation| self.record(operation)).collect();
+            let Some(columns) = records.iter().map(|record| record[2]).max() else { continue };
+            let is_whole = stage.by_rows || records[0][0] == SOFTMAX as usize;
+            let start = self.push(records.as_flattened());
+            parts.push((
+                start..self.words.len(),
+                records[0][1],
+                columns,
+                if is_whole { columns } else { SIDE * ACROSS },
+            ));
+        }
+        let count = |down: usize| {
+            parts.iter().map(|(_, rows, columns, width)| rows.div_ceil(SIDE * down) * columns.div_ceil(*width)).sum()
+        };
+        let down = if count(4) >= ENOUGH_CUBES { 4 } else { 1 };
+        let launch = Launch { start: self.words.len(), cubes: count(down), down };
+        for (records, rows, columns, width) in parts {
+            for row in (0..rows).step_by(SIDE * down) {
+                (0..columns)
+                    .step_by(width)
+                    .for_each(|column| _ = self.push(&[records.start, records.end, row, column, column + width]));
+            }
+        }
+        launch
+    }
+
+    /// Returns where the words start.
+    fn push(&mut self, words: &[usize]) -> usize {
+        self.words.extend(words.iter().map(|&word| u32::try_from(word).expect("an arena has 32-bit offsets")));
+        self.words.len() - words.len()
+    }
+
+    fn number(&mut self, scalar: Scalar) -> usize {
+        self.scalars.push(scalar);
+        DESCENT * self.frame.descents.len() + self.scalars.len() - 1
+    }
+
+    /// Whether there is a slot, and where.
+    fn optional(&self, slot: Option<Slot>) -> [usize; 2] {
+        slot.map_or([0; 2], |slot| [1, (self.offset)(slot)])
+    }
+
+    fn record(&mut self, operation: &Operation) -> [usize; RECORD] {
+        let (frame, offset) = (self.frame, self.offset);
+        let (code, out, rest): (u32, Slot, Vec<usize>) = match *operation {
+            // The scale and the depth; each factor's start and its steps along a side and along the depth; what is added to.
+            Operation::Product { out, left, right, scale, onto } => {
+                let strip = |factor: Factor, along_rows: bool| {
+                    let stride = frame.dims(factor.slot)[1];
+                    if along_rows == factor.transposed {
+                        [offset(factor.slot), 1, stride]
+                    } else {
+                        [offset(factor.slot), stride, 1]
+                    }
+                };
+                let added = match onto {
+                    Onto::Zero => [0, 0],
+                    Onto::Itself => [1, offset(out)],
+                    Onto::Row(row) => [2, offset(row)],
+                };
+                (
+                    PRODUCT,
+                    out,
+                    [&[self.number(scale), frame.depth(left)][..], &strip(left, true), &strip(right, false), &added]
+                        .concat(),
+                )
+            }
+            // Where the terms are, and how many.
+            Operation::Sum { out, ref terms } => {
+                let words: Vec<usize> = terms
+                    .iter()
+                    .flat_map(|term| [[self.number(term.scale), offset(term.slot)], self.optional(term.gate)].concat())
+                    .collect();
+                (SUM, out, vec![self.push(&words), terms.len()])
+            }
+            Operation::Activate { z, f, value, slope, change } => {
+                let index = |function: Activation| {
+                    Activation::ALL.iter().position(|&own| own == function).expect("all are listed")
+                };
+                (
+                    ACTIVATE,
+                    value,
+                    [
+                        &[offset(z), index(f.function), index(f.derivative)][..],
+                        &self.optional(slope),
+                        &self.optional(change),
+                    ]
+                    .concat(),
+                )
+            }
+            Operation::Softmax { out, logits } => (SOFTMAX, out, vec![offset(logits)]),
+            Operation::SumRows { out, source, scale } => {
+                (SUM_ROWS, out, vec![self.number(scale), offset(source), frame.dims(source)[0]])
+            }
+            Operation::Descend { parameter, gradient, moments, descent } => {
+                let moments = moments.map_or([0; 3], |[first, second]| [1, offset(first), offset(second)]);
+                (DESCEND, parameter, [&[DESCENT * descent as usize, offset(gradient)][..], &moments].concat())
+            }
+            _ => unreachable!("it is not listed"),
+        };
+        let [rows, columns] = frame.dims(out);
+        let mut words = [code as usize, rows, columns, offset(out)].into_iter().chain(rest);
+        std::array::from_fn(|_| words.next().unwrap_or(0))
+    }
+}

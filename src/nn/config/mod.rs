@@ -1,0 +1,27 @@
+//! What users describe: layers, networks and losses. Nothing here holds a parameter.
+
+mod builder;
+mod choices;
+mod extras;
+mod layer;
+mod network;
+mod objective;
+mod parts;
+mod precision;
+mod span;
+mod table;
+mod wrapped;
+
+pub use builder::NetworkBuilder;
+pub use choices::{DirectFeedback, Output};
+pub use extras::{NormConfig, NormKind, Resize, Shortcut};
+pub(crate) use layer::Role;
+pub use layer::{KppcLayerConfig, LayerKind};
+pub use network::KppcNetworkConfig;
+pub(crate) use objective::Objective;
+pub use objective::OwnLoss;
+pub(crate) use parts::{Entry, Part, entries, layer_entries};
+pub use precision::PrecisionConfig;
+pub use span::Span;
+pub use wrapped::WrappedModule;
+pub(crate) use wrapped::{Code, Outline, Passes};

@@ -1,0 +1,75 @@
+//! A network as a table for people to read.
+
+use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormKind, Shortcut, layer_entries};
+use crate::{Activation, compute::Pooling};
+
+fn sides(sides: &[usize]) -> String {
+    sides.iter().map(usize::to_string).collect::<Vec<_>>().join("×")
+}
+
+/// Each step of a unit, in order.
+fn steps(unit: &KppcLayerConfig) -> Vec<String> {
+    let unless = |name: &str, values: [usize; 2], usual: usize| match values {
+        _ if values == [usual; 2] => String::new(),
+        [down, across] if down == across => format!(" {name} {down}"),
+        _ => format!(" {name} {}", sides(&values)),
+    };
+    let (map, pooling) = match &unit.kind {
+        LayerKind::Dense => ("dense".into(), None),
+        LayerKind::Module(module) => {
+            (module.name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or("").into(), None)
+        }
+        LayerKind::Convolution(own) => {
+            let name = if own.transposed { "transposed conv" } else { "conv" };
+            let options = [("stride", own.window.stride), ("dilation", own.dilation), ("groups", [own.groups; 2])];
+            let options = options.map(|(name, values)| unless(name, values, 1)).concat();
+            (format!("{name} {}{options}", sides(&own.window.size)), own.pooling)
+        }
+    };
+    let steps = [
+        (unit.activation != Activation::Linear).then(|| unit.activation.to_string()),
+        unit.resize.map(|resize| format!("resize to {}", sides(&resize.to))),
+        (unit.dropout > 0.0).then(|| format!("dropout {}", unit.dropout)),
+        Some(map),
+        unit.norm.map(|norm| match norm.kind {
+            NormKind::Batch => "batch norm".into(),
+            NormKind::Group(groups) => format!("norm of {groups} groups"),
+            NormKind::Layer => "layer norm".into(),
+        }),
+        pooling.map(|pooling| {
+            let name = if matches!(pooling, Pooling::Max(_)) { "max" } else { "average" };
+            format!("{name} pool {}", sides(&pooling.window().size))
+        }),
+    ];
+    steps.into_iter().flatten().collect()
+}
+
+fn computes(index: usize, layer: &KppcLayerConfig) -> String {
+    let own = [layer].into_iter().chain(&layer.rest).flat_map(steps).collect::<Vec<_>>().join(", ");
+    let skip = layer.skip.and_then(|skip| (index + 1).checked_sub(skip)).map(|state| match &layer.shortcut {
+        Shortcut::State => format!("+ z{state}"),
+        Shortcut::Activation => format!("+ a{state}"),
+        Shortcut::Projection(projection) => format!("+ a{state} by {}", steps(projection).join(", ")),
+    });
+    let reverse = layer.reverse.as_ref().map(|reverse| format!("back by {}", steps(reverse).join(", ")));
+    [own].into_iter().chain(skip).chain(reverse).collect::<Vec<_>>().join("; ")
+}
+
+pub(super) fn table(network: &KppcNetworkConfig) -> String {
+    let mut rows = vec![["layer", "input", "output", "parameters", "computes"].map(String::from)];
+    let mut total = 0;
+    for (index, layer) in network.layers.iter().enumerate() {
+        let entries = layer_entries(layer, None).into_iter().filter(|entry| !entry.part.is_statistic());
+        let count = entries.map(|entry| entry.size()).fold(0, u128::saturating_add);
+        total = count.saturating_add(total);
+        let (input, output) = (sides(&layer.input_shape()), sides(&layer.output_shape()));
+        rows.push([index.to_string(), input, output, count.to_string(), computes(index, layer)]);
+    }
+    rows.push(["all".into(), String::new(), String::new(), total.to_string(), String::new()]);
+    let [a, b, c, d] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |[layer, input, output, count, computes]: &[String; 5]| {
+        format!("{layer:>a$}  {input:>b$}  {output:>c$}  {count:>d$}  {computes}").trim_end().to_string()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

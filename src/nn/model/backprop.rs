@@ -1,0 +1,103 @@
+//! Plain backprop through native layers, on values that the caller holds.
+
+use std::{
+    any::Any,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use burn::prelude::*;
+
+use crate::{
+    cluster::{Cluster, Shard},
+    compute::{Arena, Buffer, Frame, Matrices, Slot, plan::Plan},
+    nn::{
+        config::KppcNetworkConfig,
+        wiring::{BackpropPlans, Parameter},
+    },
+};
+
+pub(crate) struct Backprop {
+    passes: BackpropPlans,
+    /// The arenas of finished passes, whose memory the next ones use.
+    spare: Mutex<Vec<Box<dyn Any + Send>>>,
+}
+
+/// A forward pass in training mode, which can be run backward any number of times.
+pub(crate) struct Trace<'a, B: Backend> {
+    owner: &'a Backprop,
+    /// It is there until the trace is dropped.
+    arena: Option<Arena<B>>,
+    rows: usize,
+}
+
+impl Backprop {
+    pub fn new(config: &KppcNetworkConfig) -> Self {
+        Self { passes: BackpropPlans::new(config), spare: Mutex::default() }
+    }
+
+    /// `values` are all tensors of the network, in the order in which it visits them.
+    pub fn forward<B: Backend>(&self, values: Vec<Matrices<B>>, input: Matrices<B>) -> Trace<'_, B> {
+        let (net, rows) = (&self.passes.net, input.dims()[1]);
+        let spare = self.spare().pop().and_then(|arena| arena.downcast().ok());
+        let mut arena = spare.map_or_else(|| Arena::new(&input.device(), input.dtype()), |arena| *arena);
+        net.parameters.iter().zip(values).for_each(|(parameter, value)| arena.write(parameter.value, value));
+        let mut trace = Trace { owner: self, arena: Some(arena), rows };
+        trace.run(&self.passes.forward, net.states[0].z, input);
+        trace
+    }
+
+    fn spare(&self) -> MutexGuard<'_, Vec<Box<dyn Any + Send>>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<B: Backend> Trace<'_, B> {
+    pub fn output(&self) -> Matrices<B> {
+        self.read(self.owner.passes.net.target()).into_tensor()
+    }
+
+    pub fn input_gradient(&mut self, gradient: Matrices<B>) -> Matrices<B> {
+        let BackpropPlans { net, to_input, .. } = &self.owner.passes;
+        self.run(to_input, net.output_error(), gradient);
+        self.read(net.input_gradient).into_tensor()
+    }
+
+    /// One for each value. Those of running statistics are empty.
+    pub fn value_gradients(&mut self, gradient: Matrices<B>) -> Vec<Buffer<B>> {
+        let BackpropPlans { net, to_parameters, .. } = &self.owner.passes;
+        self.run(to_parameters, net.output_error(), gradient);
+        self.read_each(|own| (!own.part.is_statistic()).then_some(own.gradient))
+    }
+
+    /// One for each value: the running statistics after this pass, and nothing for the others.
+    pub fn statistics(&self) -> Vec<Buffer<B>> {
+        self.read_each(|own| own.part.is_statistic().then_some(own.value))
+    }
+
+    fn read_each(&self, slot: impl Fn(&Parameter) -> Option<Slot>) -> Vec<Buffer<B>> {
+        let slots = self.owner.passes.net.parameters.iter().map(slot);
+        slots.map(|slot| slot.map(|slot| self.read(slot)).unwrap_or_default()).collect()
+    }
+
+    fn read(&self, slot: Slot) -> Buffer<B> {
+        let mut out = Buffer::default();
+        self.arena.iter().for_each(|arena| arena.read(slot, &mut out));
+        out
+    }
+
+    fn run(&mut self, plan: &Plan, slot: Slot, given: Matrices<B>) {
+        // Batch norm's `1 / B` is the only setting that these plans have.
+        let scalars = vec![1.0 / self.rows as f64; plan.settings.len()];
+        let frame = Frame { scalars: &scalars, ..Frame::bare(self.owner.passes.slots.shapes(), self.rows) };
+        let arena = self.arena.as_mut().expect("only dropping takes the arena");
+        arena.write(slot, given);
+        let outcome = arena.run(&plan.program, &frame, &Shard { cluster: &Cluster::alone(), rows: None });
+        outcome.expect("a pass asks no other rank");
+    }
+}
+
+impl<B: Backend> Drop for Trace<'_, B> {
+    fn drop(&mut self) {
+        self.owner.spare().extend(self.arena.take().map(|arena| Box::new(arena) as _));
+    }
+}

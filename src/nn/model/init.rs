@@ -1,0 +1,75 @@
+//! How layers and networks get their first parameters.
+
+use burn::{module::Param, prelude::*};
+
+use super::{KppcLayer, KppcNetwork, bytes, network::glorot_deviation};
+use crate::{
+    Result,
+    compute::{
+        self,
+        random::{self, Purpose, Rng},
+    },
+    nn::config::{Entry, KppcLayerConfig, KppcNetworkConfig, LayerKind, Part, layer_entries},
+    support::error::check_size,
+};
+
+impl KppcLayerConfig {
+    /// A layer whose weights are drawn from the backend's generator, like those of Burn's own modules.
+    pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcLayer<B>> {
+        self.init_seeded(random::backend_seed::<B>(device), device)
+    }
+
+    /// A layer whose weights depend on `seed` alone, on every backend.
+    pub fn init_seeded<B: Backend>(&self, seed: u64, device: &B::Device) -> Result<KppcLayer<B>> {
+        self.check::<B>("the layer")?;
+        check_size("the layer", bytes::<B>(self.parameter_count() + self.scratch_count()), crate::memory_limit())?;
+        Ok(draw(self, &mut random::generator(seed, Purpose::Weights, 0), device))
+    }
+}
+
+impl KppcNetworkConfig {
+    /// A network with W as its layers say, Ψ from `N(0, 2 / (rows + columns))`, biases of 0 and gains of 1.
+    #[inline(never)]
+    pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcNetwork<B>> {
+        self.check::<B>().and_then(|()| self.check_skipped_images()).and_then(|()| self.check_size::<B>(device))?;
+        let layer = |(index, layer): (u64, &KppcLayerConfig)| {
+            draw(layer, &mut random::generator(self.seed, Purpose::Weights, index), device)
+        };
+        Ok(KppcNetwork::assemble((0..).zip(&self.layers).map(layer).collect(), self))
+    }
+}
+
+fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::Device) -> KppcLayer<B> {
+    let (units, home): (Vec<&KppcLayerConfig>, _) = (config.units().collect(), compute::home::<B>(device));
+    let mut values = layer_entries(config, None).into_iter().map(|Entry { unit, part, dims, .. }| {
+        let unit = units[unit];
+        match (part, &unit.kind) {
+            (Part::Precision, _) => {
+                let logs = unit.precision.as_ref().expect("its entry comes from it").logs();
+                Tensor::from_data(TensorData::new(logs, dims), home)
+            }
+            (_, LayerKind::Module(module)) => {
+                let row = [Part::Weight, Part::Bias].iter().position(|&own| own == part).unwrap_or(2);
+                let mut values = module.code.as_ref().expect("the layer was checked").first_values[row].clone();
+                values.resize(dims[1], 0.0);
+                Tensor::from_data(TensorData::new(values, dims), home)
+            }
+            (Part::Weight, _) => {
+                let fan_out = unit.convolves().map_or(dims[1], |own| dims[1] / own.groups * own.window.area());
+                random::normal(dims, unit.deviation.unwrap_or(glorot_deviation(dims[0], fan_out)), generator, device)
+            }
+            (Part::Gain | Part::Variance, _) => Tensor::ones(dims, home),
+            _ => Tensor::zeros(dims, home),
+        }
+    });
+    let weight = Param::from_tensor(values.next().expect("every layer has W"));
+    let bias = config.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
+    KppcLayer::new(config.clone(), weight, bias, values.collect())
+}
+
+impl<B: Backend> KppcNetwork<B> {
+    /// The same network with new parameters: those that its configuration gives with this seed.
+    pub fn reinitialize(&self, seed: u64) -> Result<Self> {
+        self.config().clone().with_seed(seed).init(&self.device())
+    }
+}

@@ -1,0 +1,26 @@
+//! What users keep: layers and networks as Burn modules, and what can be done with them short of training.
+
+mod backprop;
+mod forward;
+mod init;
+mod interop;
+mod layer;
+mod metrics;
+mod network;
+mod size;
+mod state_dict;
+mod stored;
+mod targets;
+
+pub(crate) use backprop::{Backprop, Trace};
+pub use interop::BurnModule;
+pub(crate) use layer::Identity;
+pub use layer::KppcLayer;
+pub use metrics::Metrics;
+pub(crate) use metrics::{Sums, Tally};
+pub use network::KppcNetwork;
+pub(crate) use network::first_feedback;
+pub(crate) use size::bytes;
+pub use state_dict::StateDict;
+pub(crate) use stored::{Description, RUN};
+pub(crate) use targets::{check_targets, survey};

@@ -1,0 +1,178 @@
+//! A chain of layers, as a Burn module.
+
+use burn::{
+    data::dataset::Dataset,
+    module::{DisplaySettings, ModuleDisplay, Param},
+    prelude::*,
+};
+
+use super::{
+    Identity, KppcLayer, Metrics, Tally,
+    forward::{self, Predictor},
+    targets,
+};
+use crate::{
+    Error, Result,
+    batch::{DenseBreeder, Item, Minibatch},
+    cluster::Cluster,
+    compute::{
+        Matrices, host,
+        random::{self, Purpose},
+    },
+    nn::config::{DirectFeedback, KppcNetworkConfig, Output, Span},
+    support::error::check_shape,
+};
+
+/// Rows in a batch when nothing is learned from it.
+const EVALUATION_BATCH: usize = 500;
+
+/// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
+///
+/// Build it from a [`KppcNetworkConfig`] or [from layers](Self::from_layers), and train it with a
+/// [`Trainer`](crate::pc::Trainer).
+#[derive(Module, Debug)]
+#[module(custom_display)]
+pub struct KppcNetwork<B: Backend> {
+    pub(super) layers: Vec<KppcLayer<B>>,
+    #[module(skip)]
+    config: KppcNetworkConfig,
+}
+
+pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
+    (2.0 / (fan_in + fan_out) as f64).sqrt()
+}
+
+/// Ψ number `index` of a run.
+pub(crate) fn first_feedback<B: Backend>(
+    shape: [usize; 2],
+    seed: u64,
+    index: usize,
+    device: &B::Device,
+) -> Tensor<B, 2> {
+    let mut generator = random::generator(seed, Purpose::Feedback, index as u64);
+    random::normal(shape, glorot_deviation(shape[0], shape[1]), &mut generator, device)
+}
+
+impl<B: Backend> KppcNetwork<B> {
+    /// Chains separately built layers. A layer keeps a Ψ that fits, and otherwise gets a new one.
+    pub fn from_layers(layers: Vec<KppcLayer<B>>, direct: DirectFeedback, output: Output) -> Result<Self> {
+        let configs = layers.iter().map(|layer| layer.config().clone()).collect();
+        let config = KppcNetworkConfig::new(configs).with_direct(direct).with_output(output);
+        config.check::<B>().and_then(|()| config.check_skipped_images())?;
+        config.check_size::<B>(&layers[0].devices()[0])?;
+        let network = Self::assemble(layers, &config);
+        network.check_shapes().map(|()| network)
+    }
+
+    pub(super) fn assemble(mut layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+        for (index, layer) in layers.iter_mut().enumerate() {
+            let (own, weight, learns) = (layer.fields.feedback.take(), layer.weight(), !layer.frozen_parts()[2]);
+            layer.fields.feedback = config.feedback_shape(index).map(|shape| {
+                own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
+                    Param::from_tensor(first_feedback(shape, config.seed, index, &weight.device()))
+                        .set_require_grad(learns)
+                })
+            });
+        }
+        Self { layers, config: config.clone() }
+    }
+
+    /// The inverse of [`parts`](Self::parts).
+    #[inline(never)]
+    pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(Identity, Matrices<B>)>) -> Self {
+        let mut parts = parts.into_iter();
+        let layers = config.layers.iter().enumerate().map(|(index, layer)| {
+            KppcLayer::from_parts(layer.clone(), config.feedback_shape(index).is_some(), &mut parts)
+        });
+        Self { layers: layers.collect(), config: config.clone() }
+    }
+
+    /// All tensors, in the order of their entries.
+    #[inline(never)]
+    pub(crate) fn parts(&self) -> Vec<(Identity, Matrices<B>)> {
+        self.layers().iter().flat_map(KppcLayer::parts).collect()
+    }
+
+    /// The same network with these layers frozen, as by `no_grad`. Their batch norm then trains by its running statistics.
+    pub fn freeze(mut self, layers: impl Into<Span>) -> Result<Self> {
+        for index in layers.into().resolve("layer", self.layers.len())? {
+            self.layers[index] = self.layers[index].clone().no_grad();
+        }
+        Ok(self)
+    }
+
+    /// The network's prediction: logits under a cross-entropy output. It uses running statistics and no dropout, and is
+    /// differentiable on an autodiff backend.
+    ///
+    /// # Shapes
+    /// `[batch, d_input]` to `[batch, d_target]`. Any other input panics, as in Burn.
+    pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        forward::forward(self.layers().iter().map(KppcLayer::applied).collect(), input)
+    }
+
+    /// The loss and accuracy of [`forward`](Self::forward) on a data set.
+    pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
+        self.check_shapes().and_then(|()| self.config().objective().check_code::<B>())?;
+        let (classifies, device) = (targets::check_fits(self.config(), dataset)?, self.device());
+        let breeder = DenseBreeder::new(EVALUATION_BATCH)?;
+        let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
+        match self.measure(&mut batches, classifies, &Cluster::alone())? {
+            metrics if metrics.loss.is_finite() => Ok(metrics),
+            metrics => Err(Error::invalid(
+                "the loss",
+                metrics.loss,
+                "finite: look for NaN or huge values in the data and the weights",
+            )),
+        }
+    }
+
+    /// The means over batches that are known to fit, and over all ranks.
+    #[inline(never)]
+    pub(crate) fn measure(
+        &self,
+        batches: &mut dyn Iterator<Item = Result<Minibatch<B, 2>>>,
+        classifies: bool,
+        cluster: &Cluster,
+    ) -> Result<Metrics> {
+        let (layers, dtype) =
+            (self.layers().iter().map(KppcLayer::applied).collect(), self.layers()[0].weight().dtype());
+        let mut predictor = Predictor::new(layers, (&self.device(), dtype), false);
+        let mut tally = Tally::new(self.config().objective(), classifies);
+        for batch in batches {
+            let batch = batch?;
+            tally.add(&predictor.predict(batch.inputs.cast(dtype)), &host::lift(batch.targets.cast(dtype)));
+        }
+        Ok(tally.read(cluster))
+    }
+
+    /// The layers, from the input up.
+    pub fn layers(&self) -> &[KppcLayer<B>] {
+        &self.layers
+    }
+
+    /// The sizes, activations and rules.
+    pub fn config(&self) -> &KppcNetworkConfig {
+        &self.config
+    }
+
+    pub(crate) fn device(&self) -> B::Device {
+        self.layers()[0].weight().device()
+    }
+
+    pub(crate) fn check_shapes(&self) -> Result<()> {
+        for (index, layer) in self.layers().iter().enumerate() {
+            layer.check_shapes(index)?;
+            let shapes = [self.config().feedback_shape(index), layer.feedback().map(|feedback| feedback.dims())];
+            let [expected, found] = shapes.map(|shape| shape.map_or(Vec::new(), Vec::from));
+            check_shape(format_args!("the feedback of layer {index}"), &expected, &found)?;
+        }
+        Ok(())
+    }
+}
+
+impl<B: Backend> ModuleDisplay for KppcNetwork<B> {
+    fn format(&self, _: DisplaySettings) -> String {
+        let config = self.config();
+        format!("KppcNetwork, direct: {}, output: {}\n{}", config.direct, config.output, config.table())
+    }
+}

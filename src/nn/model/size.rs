@@ -1,0 +1,37 @@
+//! Refusing a network that is too large, before its parameters are allocated.
+
+use burn::prelude::*;
+
+use crate::{
+    Result, compute,
+    nn::config::{KppcLayerConfig, KppcNetworkConfig, entries},
+    support::error::check_size,
+};
+
+/// Training holds each parameter with Adam's two moments, and a copy of all three to fall back on.
+const COPIES: u128 = 6;
+
+/// The bytes that so many of the backend's floats take. It saturates.
+pub(crate) fn bytes<B: Backend>(values: u128) -> u64 {
+    u64::try_from(values.saturating_mul(size_of::<B::FloatElem>() as u128)).unwrap_or(u64::MAX)
+}
+
+impl KppcNetworkConfig {
+    /// The values in all tensors of the network, Ψ included.
+    pub(crate) fn parameter_count(&self) -> u128 {
+        entries(self).iter().map(|entry| entry.size()).fold(0, u128::saturating_add)
+    }
+
+    /// Refuses a network that could not be trained even on one sample. A trainer checks each batch size by its plans.
+    pub(crate) fn check_size<B: Backend>(&self, device: &B::Device) -> Result<()> {
+        let what = format_args!("training {} layers", self.layers.len());
+        let scratch = self.layers.iter().map(KppcLayerConfig::scratch_count);
+        let states = self.sizes().into_iter().map(|width| width as u128);
+        let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
+        check_size(format_args!("{what} (see `memory_limit`)"), bytes::<B>(needed), self.memory_limit)?;
+
+        let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
+        let limit = compute::select::<B>(compute::home::<B>(device).1).largest_buffer(device);
+        check_size(format_args!("for {what}, a single buffer on {device:?}"), bytes::<B>(largest), limit)
+    }
+}
