@@ -4,10 +4,7 @@
 //! module is taken apart once: into an architecture, which never changes and is shared, and its
 //! values, which are plain tensors. Each pass puts the two together again.
 
-use std::{
-    any::Any,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{any::Any, sync::Arc};
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
@@ -15,10 +12,10 @@ use super::{DcganDiscriminator, DcganGenerator, Mlp, dcgan::Planned};
 use crate::{
     Error, Result,
     compute::{Activation, graph},
-    nn::parameters::{Form, Gene, express, genes},
+    nn::parameters::{Form, ParameterInfo, Template},
 };
 
-/// One flat tensor for each gene.
+/// One flat tensor for each parameter.
 type Values<B> = Vec<Tensor<B, 1>>;
 
 /// A module's result: rows flattened, and the shape of one.
@@ -36,7 +33,7 @@ type Build<M, B> = Box<dyn Fn(&[Tensor<B, 1>]) -> M + Send + Sync>;
 
 pub(in crate::gan) struct Architecture {
     pub name: &'static str,
-    pub genes: Vec<Gene>,
+    pub genes: Vec<ParameterInfo>,
     /// The activation, if the module is our own [`Mlp`], whose passes are written by hand.
     pub mlp: Option<Activation>,
     /// The plans, if it is one of our DCGAN pair.
@@ -60,36 +57,28 @@ impl Architecture {
         train: Forward<M, B, O>,
         infer: Forward<M::InnerModule, B::InnerBackend, O>,
     ) -> Result<(Arc<Self>, Values<B>)> {
-        let (name, (all, values)) = (std::any::type_name::<M>(), genes(module));
-        if !all.iter().any(|gene| gene.trainable) {
+        let name = std::any::type_name::<M>();
+        let template = Arc::new(Template::new(module));
+        let parameters = template.parameters().to_vec();
+        if !parameters.iter().any(|info| info.trainable) {
             return Err(Error::invalid(format!("the number of trainable parameters of `{name}`"), 0, "at least 1"));
         }
-        let template = Arc::new((Mutex::new(module.valid().no_grad()), all.clone()));
-        // Only the way through `from_inner` gives a module running statistics of its own.
-        let fresh = move || {
-            (M::from_inner(template.0.lock().unwrap_or_else(PoisonError::into_inner).clone()), template.clone())
-        };
-        let [a, b, c, d] = [(); 4].map(|()| fresh.clone());
-        let has_statistics = all.iter().any(|gene| !gene.trainable);
+        let values: Values<B> = template.values().iter().cloned().map(Tensor::from_inner).collect();
+        let has_statistics = parameters.iter().any(|info| !info.trainable);
 
+        let shared = template.clone();
         let training: Run<B> = Box::new(move |values, rows, shape| {
-            let (module, template) = a();
-            let module = express(module, &template.1, values, Form::Tracked);
+            let module = shared.training(values, Form::Tracked);
             let output = train(&module, rows, shape);
-            Pass::new(output, has_statistics.then(|| genes(&module).1))
+            let after = has_statistics.then(|| shared.values_of(&module).into_iter().map(Tensor::from_inner).collect());
+            Pass::new(output, after)
         });
-        let inference: Run<B::InnerBackend> = Box::new(move |values, rows, shape| {
-            let (module, template) = b();
-            Pass::new(infer(&express(module.valid(), &template.1, values, Form::Tracked), rows, shape), None)
-        });
-        let build: Build<M, B> = Box::new(move |values| {
-            let (module, template) = c();
-            express(module, &template.1, values, Form::Offspring)
-        });
-        let build_inner: Build<M::InnerModule, B::InnerBackend> = Box::new(move |values| {
-            let (module, template) = d();
-            express(module.valid(), &template.1, values, Form::Offspring)
-        });
+        let shared = template.clone();
+        let inference: Run<B::InnerBackend> =
+            Box::new(move |values, rows, shape| Pass::new(infer(&shared.inference(values), rows, shape), None));
+        let shared = template.clone();
+        let build: Build<M, B> = Box::new(move |values| shared.export(values));
+        let build_inner: Build<M::InnerModule, B::InnerBackend> = Box::new(move |values| template.export_inner(values));
         let (any, device) = (module as &dyn Any, values[0].device());
         let mlp = any.downcast_ref::<Mlp<B>>().filter(|_| !has_statistics).map(Mlp::activation);
         let planned = (any.downcast_ref().map(DcganGenerator::<B>::planned))
@@ -97,7 +86,7 @@ impl Architecture {
         let sweep = Box::new(move || graph::forward_only::<B, _>(&device, || ()));
         let parts: [Box<dyn Any + Send + Sync>; 4] =
             [Box::new(training), Box::new(inference), Box::new(build), Box::new(build_inner)];
-        Ok((Arc::new(Self { name, genes: all, mlp, planned, sweep, parts }), values))
+        Ok((Arc::new(Self { name, genes: parameters, mlp, planned, sweep, parts }), values))
     }
 
     /// The values in a row of its input, where its design says so.

@@ -43,7 +43,7 @@ pub(in crate::gan) struct Individual<B: AutodiffBackend> {
 
 impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
-        let parameter = |(value, gene): (Tensor<B, 1>, &crate::nn::parameters::Gene)| {
+        let parameter = |(value, gene): (Tensor<B, 1>, &crate::nn::parameters::ParameterInfo)| {
             let columns = gene.shape[gene.shape.len() - 1];
             (
                 Parameter {

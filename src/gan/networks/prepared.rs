@@ -13,7 +13,7 @@ use crate::{
         Activated, Buffer, Nonlinearity, graph,
         host::{self, lift, lower},
     },
-    nn::{model::Trace, parameters::Gene},
+    nn::{model::Trace, parameters::ParameterInfo},
 };
 
 /// From an output to the gradient of some loss by it.
@@ -112,7 +112,7 @@ fn differentiate<B: AutodiffBackend>(
             };
             values.iter().zip(individual.matrices()).map(shaped).map(buffer).collect()
         };
-        let statistic = |((value, gene), like): ((Tensor<B, 1>, &Gene), Rows<B>)| {
+        let statistic = |((value, gene), like): ((Tensor<B, 1>, &ParameterInfo), Rows<B>)| {
             buffer((!gene.trainable).then(|| host::reshape(value.inner(), like.dims())))
         };
         let after = pass.values.into_iter().flatten().zip(genes).zip(individual.matrices());

@@ -1,6 +1,6 @@
 //! Any Burn module as a layer, with Burn's autodiff for the derivatives inside that layer.
 
-mod anatomy;
+mod packing;
 mod passes;
 
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use std::sync::Arc;
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
 use self::{
-    anatomy::Anatomy,
+    packing::Packing,
     passes::{Apply, Runner},
 };
 use super::{
     config::{Code, KppcLayerConfig, LayerKind, Outline, WrappedModule},
     model::KppcLayer,
-    parameters::{Form, unflatten},
+    parameters::unflatten,
 };
 use crate::{
     Error, Result,
@@ -95,14 +95,14 @@ fn wrap<A: AutodiffBackend, M: AutodiffModule<A> + 'static>(
     check_positive("the size of a sample", d_input)?;
     check_size("a sample", (d_input as u64).saturating_mul(16), crate::memory_limit())?;
 
-    let anatomy = Arc::new(Anatomy::new(module));
-    let (runner, output_shape) = Runner::new(anatomy.clone(), forward, infer, d_input)?;
-    let (first_values, d_output) = (anatomy.first_values(), size_of_shape(&output_shape));
+    let packing = Arc::new(Packing::new(module));
+    let (runner, output_shape) = Runner::new(packing.clone(), forward, infer, d_input)?;
+    let (first_values, d_output) = (packing.first_values(), size_of_shape(&output_shape));
     let [weight_count, bias_count, statistic_count] = first_values.each_ref().map(Vec::len);
-    let frozen_checksum = anatomy.frozen_checksum();
+    let frozen_checksum = packing.frozen_checksum();
     let outline = Outline { d_input, d_output, weight_count, bias_count, statistic_count, frozen_checksum };
     let shapes = [input_shape.to_vec(), output_shape];
-    let build: Build<M, A> = Box::new(move |rows| anatomy.train_form(&anatomy.tracked_values(rows), Form::Offspring));
+    let build: Build<M, A> = Box::new(move |rows| packing.template.export(&packing.unpack_tracked(rows)));
     let code = Code { first_values, shapes, passes: runner.passes(), build: Box::new(build) };
     let wrapped = WrappedModule { name: std::any::type_name::<M>().into(), outline, code: Some(Arc::new(code)) };
     Ok(KppcLayerConfig::new(d_input, d_output).with_kind(LayerKind::Module(wrapped)))

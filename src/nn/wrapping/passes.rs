@@ -7,7 +7,7 @@ use std::{
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
-use super::anatomy::{Anatomy, BIASES, WEIGHTS};
+use super::packing::{Packing, Row};
 use crate::{
     Result,
     compute::{
@@ -25,7 +25,7 @@ type Inner<A> = Matrices<<A as AutodiffBackend>::InnerBackend>;
 type Pass<A, M> = fn(&Runner<A, M>, Vec<Inner<A>>, u64) -> Vec<Inner<A>>;
 
 pub struct Runner<A: AutodiffBackend, M: AutodiffModule<A>> {
-    anatomy: Arc<Anatomy<A, M>>,
+    packing: Arc<Packing<A, M>>,
     forward: Apply<M, A>,
     infer: Option<Apply<M::InnerModule, A::InnerBackend>>,
     /// Whether the module draws from Burn's generator, as dropout does.
@@ -63,13 +63,13 @@ impl<A: AutodiffBackend, M> Graph<A, M> {
 impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
     /// Runs the module once on zeros, for the shape of a sample of its output.
     pub fn new(
-        anatomy: Arc<Anatomy<A, M>>,
+        packing: Arc<Packing<A, M>>,
         forward: Apply<M, A>,
         infer: Option<Apply<M::InnerModule, A::InnerBackend>>,
         d_input: usize,
     ) -> Result<(Self, Vec<usize>)> {
-        let (device, rows) = (anatomy.device(), 3);
-        let module = anatomy.lifted_form(anatomy.first().into(), Form::Constants);
+        let (device, rows) = (packing.template.device(), 3);
+        let module = packing.template.training_from_inner(packing.template.values(), Form::Constants);
         let input = Tensor::zeros([1, rows, d_input], compute::home::<A>(&device));
         let ((output, shape), draws) = graph::forward_only::<A, _>(&device, || {
             let next = || random::backend_seed::<A>(&device);
@@ -77,7 +77,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
             (result, after != random::with_backend_seed::<A, _>(&device, 0, next))
         });
         check_shape("the module's list of output rows", &[rows], &output.dims()[1..2])?;
-        Ok((Self { anatomy, forward, infer, draws, kept: Mutex::new(None) }, shape))
+        Ok((Self { packing, forward, infer, draws, kept: Mutex::new(None) }, shape))
     }
 
     /// Each pass for the autodiff backend and for its inner one.
@@ -90,7 +90,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
             let outer: Function<A> = Box::new(move |arguments, Call { seed, tracks }| {
                 if tracks {
                     let module =
-                        outer.anatomy.train_form(&outer.anatomy.tracked_values(&arguments[1..]), Form::Tracked);
+                        outer.packing.template.training(&outer.packing.unpack_tracked(&arguments[1..]), Form::Tracked);
                     return vec![(outer.forward)(&module, arguments[0].clone()).0];
                 }
                 let results =
@@ -110,7 +110,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
     /// All passes with one seed see the same dropout masks.
     fn run(&self, arguments: Vec<Inner<A>>, seed: u64, tracking: Tracking) -> Graph<A, M> {
         let form = if tracking == Tracking::Parameters { Form::Leaves } else { Form::Constants };
-        let module = self.anatomy.lifted_form(self.anatomy.values(&arguments[1..]), form);
+        let module = self.packing.template.training_from_inner(&self.packing.unpack(&arguments[1..]), form);
         let input = Matrices::<A>::from_inner(arguments[0].clone()).set_require_grad(tracking == Tracking::Input);
         let forward = || (self.forward)(&module, input.clone()).0;
         let output =
@@ -121,10 +121,10 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
     fn predict(&self, arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
         // Elsewhere, seeing whether a kept graph fits would stall the device.
         let keeps = host::holds::<A::InnerBackend>(arguments[0].dtype())
-            && (self.anatomy.has(WEIGHTS) || self.anatomy.has(BIASES));
+            && (self.packing.has(Row::Weights) || self.packing.has(Row::Biases));
         graph::forward_only::<A, _>(&arguments[0].device(), || {
             let graph = self.run(arguments, seed, if keeps { Tracking::Parameters } else { Tracking::Nothing });
-            let results = [graph.output.clone().inner()].into_iter().chain(self.anatomy.statistics(&graph.module));
+            let results = [graph.output.clone().inner()].into_iter().chain(self.packing.statistics(&graph.module));
             *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = keeps.then_some(graph);
             results.collect()
         })
@@ -133,7 +133,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
     fn infer(&self, arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
         vec![match &self.infer {
             Some(infer) => {
-                let module = self.anatomy.inference_form(&self.anatomy.values(&arguments[1..]));
+                let module = self.packing.template.inference(&self.packing.unpack(&arguments[1..]));
                 infer(&module, arguments[0].clone()).0
             }
             None => graph::forward_only::<A, _>(&arguments[0].device(), || {
@@ -153,7 +153,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
         let kept =
             self.kept.lock().unwrap_or_else(PoisonError::into_inner).take().filter(|kept| kept.is_of(&arguments, seed));
         let graph = kept.unwrap_or_else(|| self.run(arguments, seed, Tracking::Parameters));
-        let [weights, biases] = self.anatomy.gradients(&graph.module, graph.backward(error));
+        let [weights, biases] = self.packing.gradients(&graph.module, graph.backward(error));
         // A module without matrices has one unused weight.
         [weights.unwrap_or_else(|| graph.arguments[1].zeros_like())].into_iter().chain(biases).collect()
     }

@@ -206,7 +206,9 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         let _turn = graph::Turn::take();
         // The model may hold this rule, so the lock is not held while it is copied.
         let (original, Run { record, rate_scale, survey }) = (Original::new(model), { self.lock().clone() });
-        let Some((_, learning)) = original.genes.iter().zip(&original.values).find(|(gene, _)| gene.trainable) else {
+        let Some((_, learning)) =
+            original.template.parameters().iter().zip(original.template.values()).find(|(gene, _)| gene.trainable)
+        else {
             return Err(Error::invalid("every parameter", "frozen", "at least one that learns: leave out `no_grad`"));
         };
         let task = Task {
@@ -229,8 +231,8 @@ impl<A: AutodiffBackend> MarkedRule<A> {
             record.steps = number;
             record.extend(step.readouts.feedback);
             record.descend(&config.feedback, rate_scale, step.readouts.gradients)?;
-            let (gradients, pushed) = (step.original.for_optimizer(gradients), step.original.model.clone());
-            step.original.set_statistics(&survey.statistics, first.statistics);
+            let (gradients, pushed) = (step.original.template.for_optimizer(gradients), step.original.model.clone());
+            step.original.template.write_statistics(model, &survey.statistics, first.statistics);
             let mut parts = first.outputs.iter().map(|output| output.with(leaf(output.values.clone(), false)));
             let (loss, output) = (Tensor::from_inner(first.score.loss), O::from_parts(&mut parts));
             let warnings = survey.warnings.clone();
@@ -243,7 +245,11 @@ impl<A: AutodiffBackend> MarkedRule<A> {
     fn survey<M: AutodiffModule<A>>(&self, task: &Task<'_, A, M>, original: &Original<A, M>) -> Result<Arc<Survey>> {
         // Ranks that hold different models would silently average their gradients.
         self.cluster.check_same(|| {
-            let values = original.values.iter().flat_map(|values| compute::to_data(values.clone()).as_bytes().to_vec());
+            let values = original
+                .template
+                .values()
+                .iter()
+                .flat_map(|values| compute::to_data(values.clone()).as_bytes().to_vec());
             format!("{:?} {}", self.config, self.steps_taken()).into_bytes().into_iter().chain(values).collect()
         })?;
         let survey = self.cluster.agree(Survey::new(task, original, &self.config))?;

@@ -130,11 +130,12 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
         descend: Descend<'_, M>,
     ) -> Result<()> {
         let mut gradients = pass.gradients(&self.original, score.factor(), signals.into_iter());
-        for (gradient, gene) in gradients.iter_mut().zip(&self.original.genes) {
+        for (gradient, gene) in gradients.iter_mut().zip(self.original.template.parameters()) {
             gradient.take_if(|_| gene.shape.len() < 2 && !gene.is_gain);
         }
         average(self.cluster, &self.original, score.samples, &mut gradients, Vec::new())?;
-        self.original = Original::new(&descend(self.original.model.clone(), self.original.for_optimizer(gradients)));
+        self.original =
+            Original::new(&descend(self.original.model.clone(), self.original.template.for_optimizer(gradients)));
         Ok(())
     }
 
@@ -295,8 +296,7 @@ fn average<A: AutodiffBackend, M>(
     }
     let mut counts: Vec<f64> = gradients.iter().map(|gradient| f64::from(gradient.is_some())).collect();
     cluster.sum(&mut counts);
-    let shared = gradients.iter_mut().zip(&original.values).zip(counts).filter(|own| own.1 > 0.0);
-    let shared =
-        shared.map(|((gradient, value), _)| gradient.get_or_insert_with(|| value.clone().inner().zeros_like()));
+    let shared = gradients.iter_mut().zip(original.template.values()).zip(counts).filter(|own| own.1 > 0.0);
+    let shared = shared.map(|((gradient, value), _)| gradient.get_or_insert_with(|| value.zeros_like()));
     compute::average(shared.chain(others).collect(), &Shard { cluster, rows: Some(samples) })
 }

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     Result,
     compute::{self, graph},
-    nn::parameters,
     pc::train::Warning,
 };
 
@@ -66,7 +65,7 @@ struct Probe {
 }
 
 pub(super) fn subject<A: AutodiffBackend, M>(original: &Original<A, M>) -> Vec<(ParamId, bool)> {
-    original.genes.iter().map(|gene| (gene.id, gene.trainable)).collect()
+    original.template.parameters().iter().map(|gene| (gene.id, gene.trainable)).collect()
 }
 
 impl Survey {
@@ -94,10 +93,9 @@ impl Survey {
             let first = Reading::new(&layouts[0], output).filter(|own| own.foresee(&layouts[0]).is_some());
             first.filter(|_| layouts.iter().all(|layout| Reading::new(layout, output).is_some()))
         };
-        let is_statistic = parameters::statistics(&original.model, &original.genes, &original.values);
         Ok(Self {
             subject: subject(original),
-            statistics: (0..is_statistic.len()).filter(|&gene| is_statistic[gene]).collect(),
+            statistics: original.template.find_statistics(),
             warnings: warnings(&all, &alone),
             is_separable,
             readings: outputs.iter().map(reading).collect(),
