@@ -125,7 +125,7 @@ pub(super) fn read<B: AutodiffBackend>(
     mixture.check(founders.len())?;
     let mut take = |all: &[Individual<B>], founder: usize, name: String, updates: Option<&[u64]>| {
         check_index("founder", founder, all.len())?;
-        let (mut network, none) = (all[founder].clone(), vec![0; all[founder].architecture.genes.len()]);
+        let (mut network, none) = (all[founder].clone(), vec![0; all[founder].architecture.parameters.len()]);
         network.founder = founder;
         network.take(&mut stored.tensors, &name, updates.unwrap_or(&none), &optimizer).map(|()| network)
     };

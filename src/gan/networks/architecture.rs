@@ -33,7 +33,7 @@ type Build<M, B> = Box<dyn Fn(&[Tensor<B, 1>]) -> M + Send + Sync>;
 
 pub(in crate::gan) struct Architecture {
     pub name: &'static str,
-    pub genes: Vec<ParameterInfo>,
+    pub parameters: Vec<ParameterInfo>,
     /// The activation, if the module is our own [`Mlp`], whose passes are written by hand.
     pub mlp: Option<Activation>,
     /// The plans, if it is one of our DCGAN pair.
@@ -86,12 +86,12 @@ impl Architecture {
         let sweep = Box::new(move || graph::forward_only::<B, _>(&device, || ()));
         let parts: [Box<dyn Any + Send + Sync>; 4] =
             [Box::new(training), Box::new(inference), Box::new(build), Box::new(build_inner)];
-        Ok((Arc::new(Self { name, genes: parameters, mlp, planned, sweep, parts }), values))
+        Ok((Arc::new(Self { name, parameters, mlp, planned, sweep, parts }), values))
     }
 
     /// The values in a row of its input, where its design says so.
     pub fn input_width(&self) -> Option<usize> {
-        self.mlp.map(|_| self.genes[0].shape[0]).or(self.planned.as_ref().map(|planned| planned.input_width))
+        self.mlp.map(|_| self.parameters[0].shape[0]).or(self.planned.as_ref().map(|planned| planned.input_width))
     }
 
     /// In training mode on an autodiff backend, and in inference mode on its inner one.

@@ -43,18 +43,18 @@ pub(in crate::gan) struct Individual<B: AutodiffBackend> {
 
 impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
-        let parameter = |(value, gene): (Tensor<B, 1>, &crate::nn::parameters::ParameterInfo)| {
-            let columns = gene.shape[gene.shape.len() - 1];
+        let parameter = |(value, info): (Tensor<B, 1>, &crate::nn::parameters::ParameterInfo)| {
+            let columns = info.shape[info.shape.len() - 1];
             (
                 Parameter {
-                    value: host::reshape(value.inner(), [1, gene.size() / columns.max(1), columns]).into(),
+                    value: host::reshape(value.inner(), [1, info.size() / columns.max(1), columns]).into(),
                     ..Parameter::default()
                 },
                 None,
             )
         };
         Self {
-            parameters: values.into_iter().zip(&architecture.genes).map(parameter).collect(),
+            parameters: values.into_iter().zip(&architecture.parameters).map(parameter).collect(),
             founder: 0,
             architecture,
             input_shape,
@@ -83,7 +83,10 @@ impl<B: AutodiffBackend> Individual<B> {
     }
 
     pub fn values(&self) -> Vec<Tensor<B::InnerBackend, 1>> {
-        self.matrices().zip(&self.architecture.genes).map(|(value, gene)| host::reshape(value, [gene.size()])).collect()
+        self.matrices()
+            .zip(&self.architecture.parameters)
+            .map(|(value, info)| host::reshape(value, [info.size()]))
+            .collect()
     }
 
     /// A copy as the module that it was made from, which has the type `M`.
@@ -112,16 +115,16 @@ impl<B: AutodiffBackend> Individual<B> {
     /// Takes one optimiser step.
     pub fn descend(&mut self, optimizer: &Optimizer<B::InnerBackend>, scale: f64, gradients: Gradients<B>) {
         let kernels = self.kernels();
-        for (((parameter, state), gene), mut gradient) in
-            self.parameters.iter_mut().zip(&self.architecture.genes).zip(gradients)
+        for (((parameter, state), info), mut gradient) in
+            self.parameters.iter_mut().zip(&self.architecture.parameters).zip(gradients)
         {
             match (gradient.take(), &optimizer.custom) {
                 (None, _) => {}
                 (Some(gradient), Some(custom)) => parameter
                     .value
-                    .update(|value| custom.step(scale * optimizer.config.rate, &gene.shape, value, gradient, state)),
+                    .update(|value| custom.step(scale * optimizer.config.rate, &info.shape, value, gradient, state)),
                 (Some(gradient), None) => {
-                    let decay = if gene.shape.len() > 1 { optimizer.config.decay } else { 0.0 };
+                    let decay = if info.shape.len() > 1 { optimizer.config.decay } else { 0.0 };
                     parameter.descend(kernels, &optimizer.config.with_decay(decay), scale, &gradient);
                 }
             }
@@ -137,9 +140,10 @@ impl<B: AutodiffBackend> Individual<B> {
         optimizer: Option<&Optimizer<B::InnerBackend>>,
     ) -> Result<Vec<u64>> {
         let mut updates = Vec::new();
-        for (index, ((parameter, state), gene)) in self.parameters.iter().zip(&self.architecture.genes).enumerate() {
+        for (index, ((parameter, state), info)) in self.parameters.iter().zip(&self.architecture.parameters).enumerate()
+        {
             let kept = Parameter { updates: optimizer.map_or(0, |_| parameter.updates), ..parameter.clone() };
-            tensors.put_parameter(&format!("{name}.{index}"), &kept, &gene.shape)?;
+            tensors.put_parameter(&format!("{name}.{index}"), &kept, &info.shape)?;
             updates.push(kept.updates);
             if let Some(custom) = optimizer.and_then(|optimizer| optimizer.custom.as_ref()) {
                 custom
@@ -160,11 +164,12 @@ impl<B: AutodiffBackend> Individual<B> {
         optimizer: &Optimizer<B::InnerBackend>,
     ) -> Result<()> {
         check_shape(format_args!("the list of updates of `{name}`"), &[self.parameters.len()], &[updates.len()])?;
-        for (index, ((parameter, state), gene)) in self.parameters.iter_mut().zip(&self.architecture.genes).enumerate()
+        for (index, ((parameter, state), info)) in
+            self.parameters.iter_mut().zip(&self.architecture.parameters).enumerate()
         {
             let (device, dtype) = (parameter.value.get().device(), parameter.value.get().dtype());
             *parameter =
-                tensors.take_parameter(&format!("{name}.{index}"), &gene.shape, updates[index], (&device, dtype))?;
+                tensors.take_parameter(&format!("{name}.{index}"), &info.shape, updates[index], (&device, dtype))?;
             let stored = optimizer
                 .custom
                 .as_ref()

@@ -21,9 +21,9 @@ pub(in crate::gan) struct Layout {
 
 impl Layout {
     pub fn of<B: AutodiffBackend>(network: &Individual<B>) -> Self {
-        let Architecture { genes, mlp, planned, .. } = &*network.architecture;
+        let Architecture { parameters, mlp, planned, .. } = &*network.architecture;
         Self {
-            shapes: genes.iter().map(|gene| gene.shape.clone()).collect(),
+            shapes: parameters.iter().map(|info| info.shape.clone()).collect(),
             input_shape: network.input_shape.clone(),
             mlp: *mlp,
             dcgan: planned.as_ref().map(|planned| planned.design.clone()),

@@ -93,11 +93,11 @@ fn differentiate<B: AutodiffBackend>(
     seed: &mut Seed<'_, B>,
 ) -> (Gradients<B>, Statistics<B>) {
     graph::exclusive(|| {
-        let genes = &individual.architecture.genes;
+        let parameters = &individual.architecture.parameters;
         let leaf =
             |(value, trainable): (_, bool)| Tensor::<B, 1>::from_inner(value).set_require_grad(trainable && !by_input);
         let values: Vec<_> =
-            individual.values().into_iter().zip(genes.iter().map(|gene| gene.trainable)).map(leaf).collect();
+            individual.values().into_iter().zip(parameters.iter().map(|info| info.trainable)).map(leaf).collect();
         let rows = Tensor::<B, 2>::from_inner(lower(input.clone())).set_require_grad(by_input);
         let pass = individual.architecture.run(&values, rows.clone(), &individual.input_shape);
 
@@ -112,10 +112,10 @@ fn differentiate<B: AutodiffBackend>(
             };
             values.iter().zip(individual.matrices()).map(shaped).map(buffer).collect()
         };
-        let statistic = |((value, gene), like): ((Tensor<B, 1>, &ParameterInfo), Rows<B>)| {
-            buffer((!gene.trainable).then(|| host::reshape(value.inner(), like.dims())))
+        let statistic = |((value, info), like): ((Tensor<B, 1>, &ParameterInfo), Rows<B>)| {
+            buffer((!info.trainable).then(|| host::reshape(value.inner(), like.dims())))
         };
-        let after = pass.values.into_iter().flatten().zip(genes).zip(individual.matrices());
+        let after = pass.values.into_iter().flatten().zip(parameters).zip(individual.matrices());
         (gradients, after.map(statistic).collect())
     })
 }

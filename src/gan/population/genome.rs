@@ -10,13 +10,13 @@ use burn::{
 use crate::{
     Result,
     compute::{self, graph},
-    nn::parameters::{Form, Gene, express, genes},
+    nn::parameters::{self, Form, ParameterInfo, Template},
     support::error::check_shape,
 };
 
 /// All float tensors of a module, running statistics included, as one vector.
 pub fn flatten<B: Backend>(module: &impl Module<B>) -> Tensor<B, 1> {
-    let (_, values) = genes(module);
+    let (_, values) = parameters::read(module);
     if values.is_empty() {
         return Tensor::zeros([0], &Default::default());
     }
@@ -28,23 +28,24 @@ pub fn flatten<B: Backend>(module: &impl Module<B>) -> Tensor<B, 1> {
 /// Burn's clones share their running statistics, so load into an [`offspring`] to leave the
 /// original's alone.
 pub fn load_flat<B: Backend, M: Module<B>>(module: &mut M, values: Tensor<B, 1>) -> Result<()> {
-    let (genes, old) = genes(module);
-    check_shape("the vector of parameters", &[genes.iter().map(Gene::size).sum()], &values.dims())?;
+    let (infos, old_values) = parameters::read(module);
+    check_shape("the vector of parameters", &[infos.iter().map(ParameterInfo::size).sum()], &values.dims())?;
+    let mut parts = Vec::new();
     let mut start = 0;
-    let part = |(gene, old): (&Gene, Tensor<B, 1>)| {
-        start += gene.size();
-        values.clone().slice(start - gene.size()..start).to_device(&old.device()).cast(old.dtype())
-    };
-    *module = express(module.clone(), &genes, &genes.iter().zip(old).map(part).collect::<Vec<_>>(), Form::Leaves);
+    for (info, old) in infos.iter().zip(old_values) {
+        parts.push(values.clone().slice(start..start + info.size()).to_device(&old.device()).cast(old.dtype()));
+        start += info.size();
+    }
+    *module = parameters::load(module.clone(), &infos, &parts, Form::Leaves);
     Ok(())
 }
 
 /// A copy that shares nothing: it has its own running statistics, its own autodiff leaves and new ids
 /// for its parameters, by which optimisers keep their moments.
 pub fn offspring<B: AutodiffBackend, M: AutodiffModule<B>>(parent: &M) -> M {
-    let (genes, values) = genes(parent);
-    let device = values.first().map(Tensor::device).unwrap_or_default();
-    graph::forward_only::<B, _>(&device, || express(M::from_inner(parent.valid()), &genes, &values, Form::Offspring))
+    let template = Template::new(parent);
+    let values: Vec<_> = template.values().iter().cloned().map(Tensor::from_inner).collect();
+    graph::forward_only::<B, _>(&template.device(), || template.export(&values))
 }
 
 /// Sets to zero the gradients that have been accumulated for this module, and leaves the others.

@@ -111,7 +111,7 @@ impl<B: AutodiffBackend> Member<B> {
 
 impl<B: Backend> Member<B> {
     pub(super) fn from_values(kind: Kind, values: Vec<Tensor<B, 1>>) -> Self {
-        let trainable = kind.architecture.genes.iter().map(|gene| gene.trainable);
+        let trainable = kind.architecture.parameters.iter().map(|info| info.trainable);
         let leaf = |(value, trainable)| {
             Param::initialized(ParamId::new(), compute::untracked(value).set_require_grad(trainable))
         };
@@ -140,7 +140,7 @@ impl<B: Backend> Member<B> {
 
     /// A record can put tensors of any length into a module.
     pub(super) fn checked_values(&self) -> Result<Vec<Tensor<B, 1>>> {
-        let sizes: Vec<usize> = self.kind.architecture.genes.iter().map(|gene| gene.size()).collect();
+        let sizes: Vec<usize> = self.kind.architecture.parameters.iter().map(|info| info.size()).collect();
         check_shape(
             "the list of a member's parameter sizes",
             &sizes,

@@ -82,10 +82,13 @@ impl<B: Backend> Population<B> {
         let mut parts = Vec::new();
         for (member, noise) in self.members.iter_mut().zip(noise).filter(|(_, noise)| noise.dims()[0] > 0) {
             let pass = graph::exclusive(|| member.run(noise.clone()))?;
-            let moved =
-                member.values.iter_mut().zip(&member.kind.architecture.genes).zip(pass.values.into_iter().flatten());
+            let moved = member
+                .values
+                .iter_mut()
+                .zip(&member.kind.architecture.parameters)
+                .zip(pass.values.into_iter().flatten());
             moved
-                .filter(|((_, gene), _)| !gene.trainable)
+                .filter(|((_, info), _)| !info.trainable)
                 .for_each(|((own, _), value)| *own = Param::initialized(own.id, value));
             parts.push(pass.rows);
         }

@@ -37,7 +37,7 @@ pub(crate) enum Form {
     /// The trainable ones are new leaves. A mapped tensor that is not a leaf would silently stop training.
     Leaves,
     /// They are new leaves with new ids, so that an optimiser keeps separate moments for them.
-    Offspring,
+    Exported,
 }
 
 /// Describes each float tensor of a module, and gives its values flat and outside any graph.
@@ -103,11 +103,11 @@ pub(crate) fn load<B: Backend, M: Module<B>>(
             let mut param = param.map(|old| match self.form {
                 Form::Tracked => value.reshape(old.dims()),
                 Form::Constants => host::reshape(value, old.dims()),
-                Form::Leaves | Form::Offspring => {
+                Form::Leaves | Form::Exported => {
                     host::reshape(value, old.dims()).set_require_grad(self.parameters[index].trainable)
                 }
             });
-            if self.form == Form::Offspring {
+            if self.form == Form::Exported {
                 param.id = ParamId::new();
             }
             self.loaded.push(Box::new(param.clone()));

@@ -9,5 +9,3 @@ mod template;
 
 pub(crate) use flat::{Form, ParameterInfo, load, read, unflatten};
 pub(crate) use template::Template;
-
-pub(crate) use flat::{ParameterInfo as Gene, load as express, read as genes};

@@ -81,13 +81,13 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Template<A, M> {
 
     /// A module to hand to the user, with these values. It has new ids, and saves and loads as the original does.
     pub fn export(&self, values: &[Tensor<A, 1>]) -> M {
-        self.mappers.restore(self.training(values, Form::Offspring))
+        self.mappers.restore(self.training(values, Form::Exported))
     }
 
     /// [`export`](Self::export) on the inner backend.
     pub fn export_inner(&self, values: &[Values<A>]) -> M::InnerModule {
         let copy = self.lock().valid();
-        self.mappers.restore_inner::<A, _>(load(copy, &self.parameters, values, Form::Offspring))
+        self.mappers.restore_inner::<A, _>(load(copy, &self.parameters, values, Form::Exported))
     }
 
     /// The values in a module that this template built. Running it in training mode moves its running statistics.
