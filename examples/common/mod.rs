@@ -17,6 +17,7 @@ pub mod sheet;
 
 use std::{
     fmt::Display,
+    io::Write,
     panic::AssertUnwindSafe,
     process::ExitCode,
     sync::{
@@ -74,7 +75,16 @@ pub fn leads() -> bool {
     CLUSTER.get().is_none_or(|cluster| cluster.rank() == 0)
 }
 
-/// A line on standard error.
+/// A line on standard output, from the leading rank. Where `println!` panics, as on a full disk, this is an error.
+pub fn print(line: impl Display) -> backburn::Result<()> {
+    if !leads() {
+        return Ok(());
+    }
+    writeln!(std::io::stdout(), "{line}")
+        .map_err(|error| backburn::Error::other(format!("standard output cannot be written: {error}")))
+}
+
+/// A line on standard error, from the leading rank.
 pub fn note(line: impl Display) {
     if leads() {
         say(line);
@@ -83,8 +93,7 @@ pub fn note(line: impl Display) {
 
 /// Writes a line in one piece, so that those of several ranks do not mix.
 fn say(line: impl Display) {
-    let line = line.to_string() + "\n";
-    eprint!("{line}");
+    _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// The device that `--device` names, or else this rank's, on the backend that the Cargo features choose.

@@ -21,40 +21,47 @@
 //! ```
 
 mod atomic;
+mod compare;
 mod file;
 mod info;
+pub(crate) mod output;
 mod tensors;
 
+use std::path::{Path, PathBuf};
+
+pub use compare::check_same;
+use file::CHECKPOINT;
 pub(crate) use file::{Stored, encode, save};
 pub use info::DataInfo;
-use serde::Serialize;
 pub(crate) use tensors::Tensors;
 
 use crate::{Error, Result};
 
 /// What a file holds, such as `pc-run` or `coevolution-model`. The file is read whole, and verified.
-pub fn kind(path: impl AsRef<std::path::Path>) -> Result<String> {
+pub fn kind(path: impl AsRef<Path>) -> Result<String> {
     Stored::open(path.as_ref()).map(|stored| stored.kind)
 }
 
-/// An error that names the first setting in which what was stored differs from what is given now.
-pub fn check_same<T: Serialize>(what: &str, stored: &T, given: &T) -> Result<()> {
-    use serde_json::Value;
-    fn compare(path: String, stored: &Value, given: &Value) -> Result<()> {
-        match (stored, given) {
-            _ if stored == given => Ok(()),
-            (Value::Object(stored), Value::Object(given)) if stored.keys().eq(given.keys()) => {
-                stored.iter().try_for_each(|(key, value)| compare(format!("{path}.{key}"), value, &given[key]))
-            }
-            (Value::Array(stored), Value::Array(given)) if stored.len() == given.len() => (0..stored.len())
-                .try_for_each(|index| compare(format!("{path}.{index}"), &stored[index], &given[index])),
-            _ => {
-                let [stored, given] =
-                    [stored, given].map(|value| value.to_string().chars().take(120).collect::<String>());
-                Err(Error::invalid(format!("`{path}`"), given, format!("{stored}, as in the checkpoint")))
-            }
-        }
+/// Fails now, rather than after training, if a checkpoint could not be saved at `path`.
+///
+/// The path must not lead to one of the run's `inputs`. It must be a free name in a folder that can be written to, an
+/// empty file, or a checkpoint of this crate. Every `save` and `export` refuses to replace any other file, too.
+pub fn check_output(path: impl AsRef<Path>, inputs: &[&Path]) -> Result<()> {
+    CHECKPOINT.check(path.as_ref(), inputs)
+}
+
+/// Copies the checkpoint at `path`, if there is one, to `FILE.previous`, and returns the path of the copy.
+///
+/// Call it before a fresh run first saves, so that forgetting to resume does not cost the run in the file. Earlier
+/// copies are kept too, the oldest as `FILE.previous.1`.
+pub fn keep_previous(path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
+    let path = path.as_ref();
+    CHECKPOINT.check_replaceable(path).map_err(|cause| Error::in_file(path, "", cause))?;
+    if !path.metadata().is_ok_and(|found| found.len() > 0) {
+        return Ok(None);
     }
-    let json = |value: &T| serde_json::to_value(value).map_err(|error| Error::invalid(what, error, "plain data"));
-    compare(what.into(), &json(stored)?, &json(given)?)
+    let previous = path.with_added_extension("previous");
+    output::back_up(path, &previous)
+        .map_err(|cause| Error::in_file(&previous, "the earlier run could not be copied there: ", cause))?;
+    Ok(Some(previous))
 }

@@ -8,7 +8,7 @@ use crate::{
     Error, Result,
     compute::{self, Buffer, Matrices},
     optim::optimizer::Parameter,
-    support::error::check_shape,
+    support::error::{check_shape, size_of_shape},
 };
 
 const MOMENTS: [&str; 2] = ["first_moment", "second_moment"];
@@ -28,15 +28,15 @@ impl Tensors {
         Ok(())
     }
 
-    /// A parameter's value under `name`, and its moments, if it has any, under names below that.
+    /// Stores a parameter's value as `name`, and any moments as `name.first_moment` and `name.second_moment`.
     pub fn put_parameter<B: Backend>(&mut self, name: &str, parameter: &Parameter<B>, shape: &[usize]) -> Result<()> {
         self.put(name.into(), parameter.value.get(), shape)?;
         for (suffix, moment) in MOMENTS.iter().zip([&parameter.moments.first, &parameter.moments.second]) {
-            moment
-                .peek()
-                .filter(|_| parameter.updates > 0)
-                .map(|moment| self.put(format!("{name}.{suffix}"), moment, shape))
-                .transpose()?;
+            if parameter.updates > 0
+                && let Some(moment) = moment.peek()
+            {
+                self.put(format!("{name}.{suffix}"), moment, shape)?;
+            }
         }
         Ok(())
     }
@@ -46,38 +46,39 @@ impl Tensors {
         self.0.insert(name, TensorData::new(bytes, [length]));
     }
 
-    /// The values of `name`, which must have `shape` and be finite as `dtype`.
+    /// Removes and returns the values of `name`, which must have `shape` and be finite as `dtype`.
     pub fn take_checked(&mut self, name: &str, shape: &[usize], dtype: DType) -> Result<TensorData> {
         let what = format!("the tensor `{name}`");
-        let data = self.0.remove(name).ok_or_else(|| Error::invalid(&what, "missing", "present"))?;
+        let data = self.0.remove(name).ok_or_else(|| Error::other(format!("{what} is missing")))?;
         check_shape(what, shape, &data.shape)?;
         let data = data.convert_dtype(dtype);
         check_finite(name, &data).map(|()| data)
     }
 
-    /// The tensor `name`, which must be stored as `shape`, laid out as `dims`.
+    /// Removes the tensor `name`, which must be stored with `shape`, and returns it reshaped to `dims`.
     pub fn take<B: Backend, const D: usize>(
         &mut self,
         name: &str,
         shape: &[usize],
         dims: [usize; D],
-        home: (&B::Device, DType),
+        (device, dtype): (&B::Device, DType),
     ) -> Result<Tensor<B, D>> {
-        let mut data = self.take_checked(name, shape, home.1)?;
+        let mut data = self.take_checked(name, shape, dtype)?;
         data.shape = dims.into();
-        Ok(Tensor::from_data(data, home))
+        Ok(Tensor::from_data(data, (device, dtype)))
     }
 
-    /// The inverse of [`put_parameter`](Self::put_parameter), for a parameter with so many updates.
+    /// The inverse of [`put_parameter`](Self::put_parameter), for a parameter that has had `updates` updates.
     pub fn take_parameter<B: Backend>(
         &mut self,
         name: &str,
         shape: &[usize],
         updates: u64,
-        home: (&B::Device, DType),
+        (device, dtype): (&B::Device, DType),
     ) -> Result<Parameter<B>> {
-        let (columns, rows) = shape.split_last().map_or((1, 1), |(last, others)| (*last, others.iter().product()));
-        let mut take = |name: &str| self.take::<B, 3>(name, shape, [1, rows, columns], home).map(Buffer::from);
+        let (columns, rows) = shape.split_last().map_or((1, 1), |(last, others)| (*last, size_of_shape(others)));
+        let mut take =
+            |name: &str| self.take::<B, 3>(name, shape, [1, rows, columns], (device, dtype)).map(Buffer::from);
         let mut parameter = Parameter { value: take(name)?, updates, ..Parameter::default() };
         if updates > 0 {
             parameter.moments.first = take(&format!("{name}.{}", MOMENTS[0]))?;
@@ -88,10 +89,10 @@ impl Tensors {
 
     /// An error if any tensor was not taken.
     pub fn finish(&self) -> Result<()> {
-        self.0
-            .keys()
-            .next()
-            .map_or(Ok(()), |name| Err(Error::invalid(format!("the tensor `{name}`"), "extra", "left out")))
+        match self.0.keys().next() {
+            Some(name) => Err(Error::other(format!("the tensor `{name}` is extra: the model has no place for it"))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -100,6 +101,8 @@ fn check_finite(name: &str, data: &TensorData) -> Result<()> {
     if data.as_slice::<f32>().is_ok_and(|values| values.iter().fold(true, |all, value| all & value.is_finite())) {
         return Ok(());
     }
-    let bad = data.iter::<f64>().find(|value| !value.is_finite());
-    bad.map_or(Ok(()), |value| Err(Error::invalid(format!("a value of the tensor `{name}`"), value, "finite")))
+    match data.iter::<f64>().find(|value| !value.is_finite()) {
+        Some(value) => Err(Error::invalid(format!("a value of the tensor `{name}`"), value, "finite")),
+        None => Ok(()),
+    }
 }

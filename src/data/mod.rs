@@ -25,6 +25,7 @@ mod naming;
 mod npy;
 mod part;
 mod schema;
+mod sheet;
 mod source;
 mod split;
 mod table;
@@ -35,6 +36,7 @@ pub use label::Label;
 pub use loader::Loader;
 pub(crate) use matching::Expected;
 pub use schema::{Column, ColumnKind, Role, Schema};
+pub use sheet::SheetWriter;
 pub use split::Split;
 use unicode_normalization::UnicodeNormalization;
 
