@@ -89,7 +89,8 @@ impl Samples {
         Some(entry)
     }
 
-    pub(super) fn get_raw(&self, index: usize) -> Option<Entry<'_>> {
+    /// One sample as it is stored, without the standardiser.
+    pub(crate) fn get_raw(&self, index: usize) -> Option<Entry<'_>> {
         let entry = stored!(self, |values| values.chunks_exact(self.width).nth(index).map(Entry::new));
         Some(entry?.with_shape(&self.shape))
     }

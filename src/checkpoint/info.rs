@@ -1,12 +1,14 @@
 //! What a file says about its model's data.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
-use super::check_same;
+use super::{Stored, check_same};
 use crate::{
     Error, Result,
     batch::{Examples, Standardizer},
-    data::{Schema, Split, TableCodec},
+    data::{Loader, Schema, Split, TableCodec},
 };
 
 /// What a model needs to know about its data to be applied to new rows.
@@ -33,7 +35,10 @@ pub struct DataInfo {
     /// How a table's rows were coded for a generator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub codec: Option<TableCodec>,
-    /// Of the training set and of the test set.
+    /// Whether image files keep their transparency and 16 bits. They did not for models of formats 1 and 2.
+    #[serde(default)]
+    keeps_pixels: bool,
+    /// Checksums of the raw values of the training set and of the test set.
     #[serde(default)]
     checksums: Option<[u32; 2]>,
 }
@@ -56,9 +61,26 @@ impl DataInfo {
             schema: data.schema.clone(),
             target_names: data.target_names.clone(),
             target_standardizer: data.train.targets().and_then(|targets| targets.standardizer().cloned()),
+            keeps_pixels: !data.reduces_pixels,
             checksums: Some([&data.train, &data.test].map(Examples::checksum)),
             ..Self::new(&data.train, &data.feature_names)
         }
+    }
+
+    /// The description in a checkpoint or an export of any kind.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Description {
+            data: DataInfo,
+        }
+        let description = Stored::open(path.as_ref())?.state::<Description>();
+        description.map(|description| description.data).map_err(|error| Error::in_file(path.as_ref(), "", error))
+    }
+
+    /// Sets `loader` to read files as this model's data was read, whatever the defaults are now. Load the data of a
+    /// run that is to be resumed with it.
+    pub fn loader(&self, loader: Loader) -> Loader {
+        loader.with_saved_images(&self.sample_shape, !self.keeps_pixels)
     }
 
     /// An error unless a run that was saved with this description may go on with the `given` data. What was not
@@ -85,7 +107,7 @@ impl DataInfo {
         };
         // Changed values also change the standardisers, which would be the wrong thing to name.
         let (standardizer, target_standardizer) = (self.standardizer.clone(), self.target_standardizer.clone());
-        let comparable = Self { checksums: self.checksums, ..given.clone() };
+        let comparable = Self { checksums: self.checksums, keeps_pixels: self.keeps_pixels, ..given.clone() };
         check_same("data", self, &Self { standardizer, target_standardizer, ..comparable.clone() })?;
         let changed = ["training", "test"]
             .into_iter()

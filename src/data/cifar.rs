@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Cause, Label, Loader,
-    loader::in_file,
+    Cause, Label, Options,
     part::{Part, Reading},
     source,
+    source::in_file,
 };
 use crate::{Error, Result, batch::Samples};
 
@@ -100,43 +100,43 @@ impl Cifar {
     }
 
     /// The training and the test part in a folder.
-    pub fn parts(&self, folder: &Path, loader: &Loader) -> Result<Reading> {
+    pub fn parts(&self, folder: &Path, options: &Options) -> Result<Reading> {
         let test = Some(folder.join(self.test)).filter(|file| file.is_file());
-        let test = match test.map(|file| self.read(&[file], loader)).transpose()? {
-            Some(test) if loader.test_width.is_some() => return Ok(Reading::new(test, None)),
+        let test = match test.map(|file| self.read(&[file], options)).transpose()? {
+            Some(test) if options.test_only => return Ok(Reading::new(test, None)),
             test => test,
         };
         // The first few batches make a smaller data set, but a gap is a loss, which reading them reports.
         let count = self.train.iter().rposition(|name| folder.join(name).is_file()).unwrap_or(0) + 1;
         let train: Vec<PathBuf> = self.train[..count].iter().map(|name| folder.join(name)).collect();
-        Ok(Reading::new(self.read(&train, loader)?, test))
+        Ok(Reading { may_mirror: true, ..Reading::new(self.read(&train, options)?, test) })
     }
 
     /// The images of these files of one folder, in turn.
-    pub fn read(&self, files: &[PathBuf], loader: &Loader) -> Result<Part> {
+    pub fn read(&self, files: &[PathBuf], options: &Options) -> Result<Part> {
         let folder = files[0].parent().unwrap_or(Path::new(""));
         let whole = if let [only] = files { only } else { folder };
-        loader.label.check_no_column().map_err(in_file(whole))?;
+        options.label.check_no_column().map_err(in_file(whole))?;
         let size = files.iter().flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum();
-        source::check_limit("it holds", size, loader.max_bytes).map_err(in_file(whole))?;
+        source::check_limit("it holds", size, options.max_bytes).map_err(in_file(whole))?;
 
-        let names = self.class_names(&folder.join(self.names_file), loader)?;
+        let names = self.class_names(&folder.join(self.names_file), options)?;
         let (mut pixels, mut labels) = (Vec::with_capacity(size as usize), Vec::new());
         for file in files {
-            let bytes = source::read(file, loader.max_bytes.saturating_sub(pixels.len() as u64))?;
+            let bytes = source::read(file, options.max_bytes.saturating_sub(pixels.len() as u64))?;
             self.check(&bytes).map_err(in_file(file))?;
             labels.extend(self.labels(&bytes).map(|label| names[label].clone()));
             bytes.chunks_exact(self.record()).for_each(|record| pixels.extend_from_slice(&record[self.label_bytes..]));
         }
-        Ok(Part::with_classes(Samples::new(pixels, &SHAPE)?, (loader.label != Label::None).then_some((labels, names))))
+        Ok(Part::with_classes(Samples::new(pixels, &SHAPE)?, (options.label != Label::None).then_some((labels, names))))
     }
 
-    fn class_names(&self, file: &Path, loader: &Loader) -> Result<Vec<String>> {
+    fn class_names(&self, file: &Path, options: &Options) -> Result<Vec<String>> {
         if !file.is_file() {
             let name = |class: usize| self.names.get(class).map_or(class.to_string(), |&name| name.into());
             return Ok((0..self.classes).map(name).collect());
         }
-        let bytes = source::read(file, loader.max_bytes)?;
+        let bytes = source::read(file, options.max_bytes)?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         let names: Vec<String> =
             text.split(['\r', '\n']).map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect();

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Cause, Expected, Label, Role, Split, arrays, cifar, images,
-    part::{Labels, Reading},
-    source::{self, Source},
+    Expected, Label, Options, Role, Split, arrays, cifar, images, options,
+    part::Reading,
+    source::{self, Source, in_file},
     table,
 };
 use crate::{
@@ -13,49 +13,13 @@ use crate::{
     batch::{Division, Samples},
 };
 
-/// The share of the examples that is held out where there is no test part.
-const HELD_OUT: f64 = 0.2;
-
 /// Reads tables (CSV, TSV), IDX files, NPY arrays and NPZ archives, gzipped or not, which it
-/// recognises by content. It also reads CIFAR's binary files, and folders of PNG and JPEG files.
+/// recognises by content. It also reads CIFAR's binary files, and folders of image files.
 ///
 /// A column is given by its name or, failing that, by its index: from 0, or from the end if negative.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Loader {
-    test: Option<PathBuf>,
-    division: Division,
-    seed: u64,
-    pub(super) label: Label,
-    pub(super) header: Option<bool>,
-    pub(super) ignored: Vec<String>,
-    pub(super) categorical: Vec<String>,
-    pub(super) numeric: Vec<String>,
-    pub(super) table: table::Options,
-    pub(super) is_regression: bool,
-    pub(super) max_bytes: u64,
-    pub(super) exact_values: usize,
-    /// Where only the test part is wanted, the width that its samples should have.
-    pub(super) test_width: Option<usize>,
-}
-
-impl Default for Loader {
-    fn default() -> Self {
-        Self {
-            test: None,
-            division: Division::Share(HELD_OUT),
-            seed: 0,
-            label: Label::Inferred,
-            header: None,
-            ignored: Vec::new(),
-            categorical: Vec::new(),
-            numeric: Vec::new(),
-            table: table::Options::default(),
-            is_regression: false,
-            max_bytes: Self::DEFAULT_MAX_BYTES,
-            exact_values: usize::MAX,
-            test_width: None,
-        }
-    }
+    options: Options,
 }
 
 /// Rows to predict from.
@@ -73,7 +37,7 @@ fn strings(columns: impl IntoIterator<Item: ToString>) -> Vec<String> {
 /// Settings.
 impl Loader {
     /// 1 GiB.
-    pub const DEFAULT_MAX_BYTES: u64 = 1 << 30;
+    pub const DEFAULT_MAX_BYTES: u64 = options::DEFAULT_MAX_BYTES;
 
     /// A loader that [infers](Label::Inferred) a table's label, and what its other columns are.
     pub fn new() -> Self {
@@ -82,59 +46,73 @@ impl Loader {
 
     /// Takes the test set from this file.
     pub fn with_test(self, path: impl Into<PathBuf>) -> Self {
-        Self { test: Some(path.into()), ..self }
+        Self { options: Options { test: Some(path.into()), ..self.options } }
     }
 
     /// Chooses the label column.
     pub fn with_label(self, label: Label) -> Self {
-        Self { label, ..self }
+        Self { options: Options { label, ..self.options } }
     }
 
     /// Says whether a table's first row is a header, where its content leaves that open.
     pub fn with_header(self, header: bool) -> Self {
-        Self { header: Some(header), ..self }
+        Self { options: Options { header: Some(header), ..self.options } }
     }
 
     /// Leaves these columns of a table out.
     pub fn with_ignored(self, columns: impl IntoIterator<Item: ToString>) -> Self {
-        Self { ignored: strings(columns), ..self }
+        Self { options: Options { ignored: strings(columns), ..self.options } }
     }
 
     /// Takes these columns of a table as categories, even if they hold numbers. Labels then keep their spelling.
     pub fn with_categorical(self, columns: impl IntoIterator<Item: ToString>) -> Self {
-        Self { categorical: strings(columns), ..self }
+        Self { options: Options { categorical: strings(columns), ..self.options } }
     }
 
     /// Takes these columns of a table as numbers to learn from, even if they look like ids.
     pub fn with_numeric(self, columns: impl IntoIterator<Item: ToString>) -> Self {
-        Self { numeric: strings(columns), ..self }
+        Self { options: Options { numeric: strings(columns), ..self.options } }
     }
 
     /// Reads the labels as numbers to predict, and not as classes.
     pub fn with_regression(self, is_regression: bool) -> Self {
-        Self { is_regression, ..self }
+        Self { options: Options { is_regression, ..self.options } }
     }
 
     /// Decides which examples are held out where there is no test set.
     pub fn with_seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+        Self { options: Options { seed, ..self.options } }
     }
 
     /// For cross-validation: cuts the training examples into `count` folds with equal shares of every class, and
     /// makes the one with this index the test set, in place of any other.
     pub fn with_fold(self, index: usize, count: usize) -> Self {
-        Self { division: Division::Fold { index, count }, ..self }
+        Self { options: Options { division: Division::Fold { index, count }, ..self.options } }
+    }
+
+    /// Resizes every image file until it covers `[height, width]` pixels, and crops it to them about its centre.
+    ///
+    /// Without this, images keep their size if most have the same and that is at most 128 × 128 pixels. Otherwise they
+    /// get about 64 × 64, and the [notes](Split::notes) say so.
+    pub fn with_size(self, size: [usize; 2]) -> Self {
+        Self { options: Options { size: Some(size), ..self.options } }
+    }
+
+    /// Reads images and arrays as they were read for a saved model, whose samples have this shape, if it is known.
+    pub(crate) fn with_saved_images(self, shape: &[usize], reduces_pixels: bool) -> Self {
+        let shape = (!shape.is_empty()).then(|| shape.to_vec());
+        Self { options: Options { shape, reduces_pixels, ..self.options } }
     }
 
     /// Refuses a file, or a folder of images, that holds, or expands to, more bytes than this. A table's features may
     /// take four times as many.
     pub fn with_max_bytes(self, max_bytes: u64) -> Self {
-        Self { max_bytes, ..self }
+        Self { options: Options { max_bytes, ..self.options } }
     }
 
     /// Keeps a table of more values than this in f32, which halves its memory, unless that would blur a column.
     pub fn with_exact_values(self, count: usize) -> Self {
-        Self { exact_values: count, ..self }
+        Self { options: Options { exact_values: count, ..self.options } }
     }
 }
 
@@ -144,13 +122,13 @@ impl Loader {
     /// there is no test set, a fifth of every class is held out.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Split> {
         let path = path.as_ref();
-        let Reading { first, mut second, is_divided, schema, mut notes, .. } = self.read(path, None)?;
-        let class_names = first.class_names(self).map_err(in_file(path))?;
+        let Reading { first, mut second, is_divided, schema, mut notes, may_mirror, .. } = self.read(path, None)?;
+        let class_names = first.class_names(&self.options).map_err(in_file(path))?;
         let feature_names = schema.as_ref().map_or(Vec::new(), |schema| schema.feature_names());
-        let (has_labels, is_folded) = (first.labels.is_some(), matches!(self.division, Division::Fold { .. }));
+        let (has_labels, is_folded) = (first.labels.is_some(), self.options.is_folded());
         let train = first.into_examples(&class_names).map_err(in_file(path))?;
 
-        let file = self.test.as_deref().filter(|_| !is_folded);
+        let file = self.options.test.as_deref().filter(|_| !is_folded);
         if let Some(file) = file {
             let (width, is_single) = (train.d_input(), train.samples().is_single());
             let expected = Expected {
@@ -161,13 +139,13 @@ impl Loader {
                 has_labels,
                 is_single,
             };
-            let reading = self.for_test(&expected).read(file, Some(&expected))?;
+            let reading = self.for_test(train.samples().shape()).read(file, Some(&expected))?;
             notes.extend(reading.notes.into_iter().map(|note| format!("in the test set, {note}")));
             second = Some(reading.second.unwrap_or(reading.first));
         }
         let (train, test) = match second.filter(|_| is_divided || !is_folded) {
             Some(test) => (train, test.into_examples(&class_names).map_err(in_file(file.unwrap_or(path)))?),
-            None => train.divide(self.division, self.seed).map_err(in_file(path))?,
+            None => train.divide(self.options.division, self.options.seed).map_err(in_file(path))?,
         };
         let [found, expected] = [&test, &train].map(|set| (set.samples().shape(), set.d_target()));
         if found != expected {
@@ -180,12 +158,13 @@ impl Loader {
         let labels = schema.iter().flat_map(|schema| schema.having(Role::Label)).map(|(at, column)| column.title(at));
         let numbered = (1..).map(|number| format!("target {number}"));
         let target_names = labels.chain(numbered).take(train.targets().map_or(0, Samples::width)).collect();
-        Ok(Split { train, test, feature_names, target_names, schema, notes })
+        let reduces_pixels = self.options.reduces_pixels;
+        Ok(Split { feature_names, target_names, schema, notes, may_mirror, reduces_pixels, ..Split::new(train, test) })
     }
 
     /// Reads a text in UTF-8 or marked UTF-16, gzipped or not. Every line then ends in `\n`.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
-        let (path, mut source) = (path.as_ref(), Source::open(path.as_ref(), self.max_bytes)?);
+        let (path, mut source) = (path.as_ref(), Source::open(path.as_ref(), self.options.max_bytes)?);
         let bytes = source.text().and_then(|text| source::read_within(text, u64::MAX)).map_err(in_file(path))?;
         match bytes.split(|&byte| byte == b'\n').position(|line| line.contains(&0) || str::from_utf8(line).is_err()) {
             Some(line) => Err(Error::file(path, source::no_text(line + 1) + "; save it in UTF-8")),
@@ -213,7 +192,7 @@ impl Loader {
     }
 
     pub(crate) fn rows(&self, path: &Path, expected: &Expected<'_>) -> Result<Rows> {
-        let Reading { first, second, kept, notes, .. } = self.for_test(expected).read(path, Some(expected))?;
+        let Reading { first, second, kept, notes, .. } = self.for_test(&[expected.width]).read(path, Some(expected))?;
         let (samples, width) = (second.unwrap_or(first).samples, expected.width);
         match (samples.shape(), samples.width()) {
             (_, own) if own == width => Ok(Rows { samples, kept, notes }),
@@ -225,57 +204,43 @@ impl Loader {
         }
     }
 
-    /// Whether the test set is to come out of the training examples.
-    pub(super) fn divides(&self) -> bool {
-        self.test.is_none() || matches!(self.division, Division::Fold { .. })
-    }
-
-    /// Which of so many examples are kept, and which are held out.
-    pub(super) fn divide(
-        &self,
-        count: usize,
-        labels: Option<&Labels>,
-        classes: Option<&[String]>,
-    ) -> Result<[Vec<usize>; 2], Cause> {
-        let classes = classes.unwrap_or_default();
-        let labels = if let Some(Labels::Names(names)) = labels { names.classes(classes)? } else { Vec::new() };
-        self.division.apply(count, &labels, classes.len(), self.seed).map_err(|error| error.to_string())
-    }
-
-    fn for_test(&self, expected: &Expected<'_>) -> Self {
-        Self { test_width: Some(expected.width), ..self.clone() }
+    /// The loader for a test set, whose samples must have this shape.
+    fn for_test(&self, shape: &[usize]) -> Self {
+        Self { options: Options { shape: Some(shape.to_vec()), test_only: true, ..self.options.clone() } }
     }
 
     fn read(&self, path: &Path, expected: Option<&Expected<'_>>) -> Result<Reading> {
-        let has_labels =
-            expected.map_or(self.label.is_required(), |expected| expected.has_labels && self.label.is_required());
+        let has_labels = expected.map_or(self.options.label.is_required(), |expected| {
+            expected.has_labels && self.options.label.is_required()
+        });
         // Only a table needs to know where the labels are that are not wanted.
-        let own = Self {
-            label: if expected.is_some_and(|own| !own.has_labels) { Label::None } else { self.label.clone() },
-            ..self.clone()
+        let own = Options {
+            label: if expected.is_some_and(|own| !own.has_labels) { Label::None } else { self.options.label.clone() },
+            ..self.options.clone()
         };
         let reading = if path.is_dir() {
-            match (cifar::find(path)?, arrays::folder(path, self, expected)?) {
+            match (cifar::find(path)?, arrays::folder(path, &self.options, expected)?) {
                 (_, Some(reading)) => reading,
                 (Some((kind, folder)), None) => kind.parts(&folder, &own)?,
                 (None, None) => images::read(path, &own)?.ok_or_else(|| Error::file(path, NOTHING_KNOWN))?,
             }
         } else if let Some(image) = images::read(path, &own)? {
             image
-        } else if let Some(kind) = cifar::recognize(path, self.max_bytes)? {
+        } else if let Some(kind) = cifar::recognize(path, self.options.max_bytes)? {
             Reading::new(kind.read(&[path.into()], &own)?, None)
         } else {
-            let source = Source::open(path, self.max_bytes)?;
+            let source = Source::open(path, self.options.max_bytes)?;
             if !arrays::recognizes(&source.head) {
                 let read = match expected {
-                    Some(expected) => table::apply(source, self, expected),
-                    None => table::learn(source, self),
+                    Some(expected) => table::apply(source, &self.options, expected),
+                    None => table::learn(source, &self.options),
                 };
                 return read.map_err(in_file(path));
             }
-            arrays::file(path, source.into_bytes().map_err(in_file(path))?, self, expected)?
+            arrays::file(path, source.into_bytes().map_err(in_file(path))?, &self.options, expected)?
         };
-        let mut columns = [&self.ignored, &self.categorical, &self.numeric].into_iter().flatten();
+        let mut columns =
+            [&self.options.ignored, &self.options.categorical, &self.options.numeric].into_iter().flatten();
         if let Some(column) = columns.next().filter(|_| expected.is_none()) {
             return Err(Error::file(
                 path,
@@ -293,7 +258,3 @@ impl Loader {
 }
 
 const NOTHING_KNOWN: &str = "it holds no file named like `train-images-idx3-ubyte`, `x_train.npy` or `data_batch_1.bin`, and no PNG or JPEG file";
-
-pub(super) fn in_file<C: Into<crate::support::error::Cause>>(path: &Path) -> impl Fn(C) -> Error {
-    move |cause| Error::in_file(path, "", cause)
-}

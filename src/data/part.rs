@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::{Cause, Loader, Schema, array::Array, label::label_of, table};
+use super::{Cause, Options, Schema, label::label_of, table};
 use crate::batch::{Examples, Samples};
 
 /// An optional label column has at most this many different numbers.
@@ -21,11 +21,13 @@ pub(super) struct Reading {
     pub notes: Vec<String>,
     /// The ignored columns of rows to predict from, each with its name.
     pub kept: Vec<(String, Vec<String>)>,
+    /// Whether the samples are images whose mirror images are known to have the same class.
+    pub may_mirror: bool,
 }
 
 impl Reading {
     pub fn new(first: Part, second: Option<Part>) -> Self {
-        Self { first, second, is_divided: false, schema: None, notes: Vec::new(), kept: Vec::new() }
+        Self { first, second, is_divided: false, schema: None, notes: Vec::new(), kept: Vec::new(), may_mirror: false }
     }
 }
 
@@ -100,7 +102,7 @@ impl<S: AsRef<str>> FromIterator<S> for Names {
 }
 
 impl Labels {
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         match self {
             Self::Names(names) => names.codes.len(),
             Self::Values(values) => values.count(),
@@ -118,14 +120,14 @@ impl Labels {
     }
 
     /// The classes in their order, of which targets have none.
-    pub fn class_names(&self, loader: &Loader) -> Result<Vec<String>, Cause> {
+    pub fn class_names(&self, options: &Options) -> Result<Vec<String>, Cause> {
         let Self::Names(names) = self else { return Ok(Vec::new()) };
         match (&ordered(&Vec::from_iter(names.distinct.iter().cloned()))[..], self.count()) {
             (classes, samples) if classes.len() > 20 && classes.len() > samples / 2 => Err(format!(
                 "its {samples} samples have {} different labels, so these are no classes; choose another `label` column, or regression",
                 classes.len()
             )),
-            ([only], _) if loader.label.is_required() => {
+            ([only], _) if options.label.is_required() => {
                 Err(format!("all its labels are {only:?}, so there is nothing to learn; choose another `label` column"))
             }
             (classes, _) => Ok(classes.to_vec()),
@@ -134,41 +136,22 @@ impl Labels {
 }
 
 impl Part {
-    pub fn from_arrays(samples: Array, labels: Option<Array>, loader: &Loader) -> Result<Self, Cause> {
-        let read = |labels: Array| match loader.is_regression {
-            true => {
-                // Bytes would count as an image, whose values are all scaled alike.
-                let targets = labels.into_samples()?;
-                let values: Vec<f64> = targets.iter().flat_map(|target| target.to_vec()).collect();
-                Samples::new(values, &[targets.width()]).map(Labels::Values).map_err(|error| error.to_string())
-            }
-            false => labels.into_labels().map(|labels| Labels::Names(labels.into_iter().collect())),
-        };
-        let (samples, labels) = (samples.into_samples()?, labels.map(read).transpose()?);
-        match &labels {
-            Some(labels) if labels.count() != samples.count() => {
-                Err(format!("it has {} samples, but {} labels", samples.count(), labels.count()))
-            }
-            _ => Ok(Self { samples, labels, classes: None }),
-        }
-    }
-
     /// Samples with, perhaps, their labels and the list of classes.
     pub fn with_classes(samples: Samples, labels: Option<(Vec<String>, Vec<String>)>) -> Self {
         let (labels, classes) = labels.unzip();
         Self { samples, labels: labels.map(|labels| Labels::Names(labels.into_iter().collect())), classes }
     }
 
-    pub fn class_names(&self, loader: &Loader) -> Result<Vec<String>, Cause> {
+    pub fn class_names(&self, options: &Options) -> Result<Vec<String>, Cause> {
         match (&self.classes, &self.labels) {
-            (_, Some(Labels::Names(_))) if loader.is_regression => {
+            (_, Some(Labels::Names(_))) if options.is_regression => {
                 Err("its labels are classes, and regression needs numbers".into())
             }
-            (Some(classes), _) if classes.len() == 1 && loader.label.is_required() => {
+            (Some(classes), _) if classes.len() == 1 && options.label.is_required() => {
                 Err(format!("all its labels are {:?}, so there is nothing to learn; add a class", classes[0]))
             }
             (Some(classes), _) => Ok(classes.clone()),
-            (None, labels) => labels.as_ref().map_or(Ok(Vec::new()), |labels| labels.class_names(loader)),
+            (None, labels) => labels.as_ref().map_or(Ok(Vec::new()), |labels| labels.class_names(options)),
         }
     }
 
@@ -182,6 +165,18 @@ impl Part {
         }
         .map_err(|error| error.to_string())
     }
+}
+
+/// The indices of the `count` examples that are kept for training, and of those that are held out.
+pub(super) fn divide(
+    options: &Options,
+    count: usize,
+    labels: Option<&Labels>,
+    classes: Option<&[String]>,
+) -> Result<[Vec<usize>; 2], Cause> {
+    let classes = classes.unwrap_or_default();
+    let labels = if let Some(Labels::Names(names)) = labels { names.classes(classes)? } else { Vec::new() };
+    options.division.apply(count, &labels, classes.len(), options.seed).map_err(|error| error.to_string())
 }
 
 /// Whether a column holds mostly text, or else a few whole numbers.

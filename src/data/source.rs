@@ -168,12 +168,36 @@ fn describe(error: io::Error) -> Cause {
     if error.kind() == ErrorKind::UnexpectedEof { "it is truncated".into() } else { error.to_string() }
 }
 
+/// Refuses data of more bytes than the user's `limit`, or than its share of the memory.
 pub(super) fn check_limit(subject: &str, bytes: u64, limit: u64) -> Result<(), Cause> {
-    if bytes <= limit {
-        Ok(())
-    } else {
-        Err(format!("{subject} {bytes} bytes, more than the limit of {limit} (`max_bytes`)"))
+    // Where both limits are passed, raising `max_bytes` would not help.
+    check_memory(subject, bytes)?;
+    if bytes > limit {
+        return Err(format!("{subject} {bytes} bytes, more than the limit of {limit} (`max_bytes`)"));
     }
+    Ok(())
+}
+
+/// Refuses data that would take more than its share of the memory.
+pub(super) fn check_memory(subject: &str, bytes: u64) -> Result<(), Cause> {
+    if bytes <= memory_share() {
+        return Ok(());
+    }
+    let (share, memory) = (memory_share(), crate::memory_limit());
+    Err(format!(
+        "{subject} {bytes} bytes, more than the limit of {share}, a quarter of the {memory} bytes of memory that this process may use; use less data, or allow it more memory"
+    ))
+}
+
+/// The bytes that data may take. The rest of the memory is for the copies that unpacking it and holding out a test
+/// set make, and for the model.
+pub(super) fn memory_share() -> u64 {
+    crate::memory_limit() / 4
+}
+
+/// For `map_err`: puts a file's name before a cause.
+pub(super) fn in_file<C: Into<crate::support::error::Cause>>(path: &Path) -> impl Fn(C) -> Error {
+    move |cause| Error::in_file(path, "", cause)
 }
 
 pub(super) fn no_text(line: impl std::fmt::Display) -> Cause {

@@ -22,9 +22,28 @@ pub struct Split {
     pub schema: Option<Schema>,
     /// What the loader left out or filled in, as lines for people to read.
     pub notes: Vec<String>,
+    /// Whether the samples are images that keep their class in a mirror, so that training may flip them unasked.
+    /// The loader knows that only of CIFAR.
+    pub may_mirror: bool,
+    /// Whether image files were read as for a model of format 1 or 2: without alpha, and in 8 bits.
+    pub(crate) reduces_pixels: bool,
 }
 
 impl Split {
+    /// A data set of examples that are in memory already.
+    pub fn new(train: Examples, test: Examples) -> Self {
+        Self {
+            train,
+            test,
+            feature_names: Vec::new(),
+            target_names: Vec::new(),
+            schema: None,
+            notes: Vec::new(),
+            may_mirror: false,
+            reduces_pixels: false,
+        }
+    }
+
     /// Standardises both sets by the training set's [means and deviations](Standardizer::new), and
     /// returns these. Targets that have [names](Self::target_names) are standardised too, by their own.
     pub fn standardize(&mut self) -> Result<Standardizer> {

@@ -2,14 +2,13 @@
 
 use burn::data::dataset::InMemDataset;
 
-use super::{Cause, Label, Loader, Split, part::Part, source::Source, table};
+use super::{Cause, Label, Options, Split, part::Part, source::Source, table};
 use crate::batch::{Examples, Series};
 
 fn read(packed: &'static [u8], label: Label, has_header: bool) -> Result<Part, Cause> {
     // With a test set of its own, none of a table is held out.
-    let loader = Loader::new().with_label(label).with_header(has_header).with_test("");
-    table::learn(Source::new(std::io::Cursor::new(packed), Loader::DEFAULT_MAX_BYTES)?, &loader)
-        .map(|table| table.first)
+    let options = Options { label, header: Some(has_header), test: Some("".into()), ..Options::default() };
+    table::learn(Source::new(std::io::Cursor::new(packed), options.max_bytes)?, &options).map(|table| table.first)
 }
 
 /// Handwritten digits: 3,823 to train on and 1,797 to test on, each `[1, 8, 8]` with values from 0 to 16.
@@ -20,12 +19,12 @@ pub fn digits() -> Split {
     let examples = |packed: &'static [u8]| -> Result<Examples, Cause> {
         let mut part = read(packed, Label::Last, false)?;
         part.samples = part.samples.with_shape(&[1, 8, 8]).map_err(|error| error.to_string())?;
-        let names = part.class_names(&Loader::new())?;
+        let names = part.class_names(&Options::default())?;
         part.into_examples(&names)
     };
     let files: [&[u8]; 2] = [include_bytes!("optdigits-train.csv.gz"), include_bytes!("optdigits-test.csv.gz")];
     let [train, test] = files.map(|packed| examples(packed).expect("the embedded digits are valid"));
-    Split { train, test, feature_names: Vec::new(), target_names: Vec::new(), schema: None, notes: Vec::new() }
+    Split::new(train, test)
 }
 
 /// Utterances by 9 speakers: 270 to train on and 370 to test on, each 7 to 29 frames of 12 values.

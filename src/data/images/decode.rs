@@ -36,7 +36,7 @@ mod present {
     use super::Layout;
     use crate::{
         Error, Result,
-        data::{loader::in_file, source},
+        data::source::{self, in_file},
     };
 
     pub fn layout(path: &Path, limit: u64) -> Result<Layout> {

@@ -10,34 +10,34 @@ pub(super) use listing::{Listing, list};
 use rayon::prelude::*;
 
 use super::{
-    Loader,
-    loader::in_file,
+    Options,
     part::{Part, Reading},
     source,
+    source::in_file,
 };
 use crate::{Error, Result, batch::Samples, support::error::size_of_shape};
 
 /// The parts of a folder of images, or one image.
-pub(super) fn read(path: &Path, loader: &Loader) -> Result<Option<Reading>> {
-    let listings = list(path, &loader.label, loader.test_width.is_some())?;
+pub(super) fn read(path: &Path, options: &Options) -> Result<Option<Reading>> {
+    let listings = list(path, &options.label, options.test_only)?;
     if listings.is_empty() {
         return Ok(None);
     }
-    loader.label.check_no_column().map_err(in_file(path))?;
+    options.label.check_no_column().map_err(in_file(path))?;
     let files: Vec<&Path> = listings.iter().flat_map(|listing| &listing.files).map(|file| &**file).collect();
-    let shape = common_shape(&files, loader)?;
+    let shape = common_shape(&files, options)?;
     let size = (files.len() as u64).saturating_mul(size_of_shape(&shape) as u64);
     let subject = format!("its {} images of shape {shape:?} expand to", files.len());
-    source::check_limit(&subject, size, loader.max_bytes).map_err(in_file(path))?;
+    source::check_limit(&subject, size, options.max_bytes).map_err(in_file(path))?;
 
-    let mut parts = listings.into_iter().map(|listing| part(listing, shape, loader.max_bytes));
+    let mut parts = listings.into_iter().map(|listing| part(listing, shape, options.max_bytes));
     let (first, second) = (parts.next().transpose()?, parts.next().transpose()?);
     Ok(first.map(|first| Reading::new(first, second)))
 }
 
 /// The shape that all files can be read in, from their headers alone.
-fn common_shape(files: &[&Path], loader: &Loader) -> Result<[usize; 3]> {
-    let layouts = files.par_iter().map(|file| decode::layout(file, loader.max_bytes));
+fn common_shape(files: &[&Path], options: &Options) -> Result<[usize; 3]> {
+    let layouts = files.par_iter().map(|file| decode::layout(file, options.max_bytes));
     // Gathered first, so that the error is always that of the first bad file.
     let layouts: Vec<Layout> = layouts.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
 
@@ -54,8 +54,8 @@ fn common_shape(files: &[&Path], loader: &Loader) -> Result<[usize; 3]> {
         );
         return Err(Error::file(file, cause));
     }
-    let colour =
-        layouts.iter().any(|layout| layout.colour) || loader.test_width == Some(size_of_shape(&[3, height, width]));
+    let colour = layouts.iter().any(|layout| layout.colour)
+        || options.shape.as_deref().map(size_of_shape) == Some(size_of_shape(&[3, height, width]));
     Ok([if colour { 3 } else { 1 }, height, width])
 }
 

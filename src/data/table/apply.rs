@@ -8,14 +8,14 @@ use super::{
     summary::Summaries,
 };
 use crate::data::{
-    Cause, Label, Loader, Role,
+    Cause, Label, Options, Role,
     label::fold,
     matching::{Expected, Match},
     part::{Part, Reading},
     source::Source,
 };
 
-pub fn apply(source: Source, loader: &Loader, expected: &Expected<'_>) -> Result<Reading, Cause> {
+pub fn apply(source: Source, options: &Options, expected: &Expected<'_>) -> Result<Reading, Cause> {
     let names: Vec<String> = expected.column_names().map(fold).collect();
     let categories = expected.schema.map(|schema| {
         schema
@@ -34,16 +34,16 @@ pub fn apply(source: Source, loader: &Loader, expected: &Expected<'_>) -> Result
         _ => Label::Last,
     };
     let mut table =
-        Table::open(source, &Hints { header: loader.header, label: &label, names, categories: categories.as_ref() })?;
+        Table::open(source, &Hints { header: options.header, label: &label, names, categories: categories.as_ref() })?;
     let layout = table.layout.clone();
-    let Match { schema, features, labels, kept } = expected.find(&layout.names, layout.has_index(), &loader.label)?;
+    let Match { schema, features, labels, kept } = expected.find(&layout.names, layout.has_index(), &options.label)?;
 
     let (rows, width) = (table.each_row(|_, _| Ok(()))?, schema.width());
     let values = rows.saturating_mul(width);
-    let mut block = Block::new(values, values > loader.exact_values && expected.is_single, loader)?;
-    let targets = if loader.is_regression { labels.clone() } else { Vec::new() };
+    let mut block = Block::new(values, values > options.exact_values && expected.is_single, options)?;
+    let targets = if options.is_regression { labels.clone() } else { Vec::new() };
     let mut encoder = Encoder::new(&schema, features, targets);
-    let (mut reader, mut summaries) = (labels::Reader::new(labels, loader.is_regression), Summaries::default());
+    let (mut reader, mut summaries) = (labels::Reader::new(labels, options.is_regression), Summaries::default());
     let mut carried: Vec<(String, Vec<String>)> = kept.iter().map(|(_, name)| (name.clone(), Vec::new())).collect();
     table.each_row(|index, row| {
         if reader.read(index, row, expected.classes)? {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     batch::Samples,
-    data::{Cause, Column, ColumnKind, Loader, Role, Schema, normal_form, schema::listing, source::check_limit},
+    data::{Cause, Column, ColumnKind, Options, Role, Schema, normal_form, schema::listing, source::check_limit},
 };
 
 /// The features of a table may take so many times the bytes that its file may: one-digit numbers do, in f64.
@@ -26,9 +26,9 @@ pub enum Block {
 }
 
 impl Block {
-    pub fn new(values: usize, is_single: bool, loader: &Loader) -> Result<Self, Cause> {
+    pub fn new(values: usize, is_single: bool, options: &Options) -> Result<Self, Cause> {
         let bytes = (values as u64).saturating_mul(if is_single { 4 } else { 8 });
-        check_limit("a quarter of its features takes", bytes / GROWTH, loader.max_bytes)?;
+        check_limit("a quarter of its features takes", bytes / GROWTH, options.max_bytes)?;
         Ok(if is_single { Self::Single(Vec::with_capacity(values)) } else { Self::Double(Vec::with_capacity(values)) })
     }
 

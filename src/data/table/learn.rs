@@ -12,9 +12,9 @@ use super::{
     summary::Summaries,
 };
 use crate::data::{
-    Cause, Column, ColumnKind, Label, Loader, Role, Schema,
+    Cause, Column, ColumnKind, Label, Options, Role, Schema,
     label::find_all,
-    part::{Labels, Part, Reading, are_classes},
+    part::{self, Labels, Part, Reading, are_classes},
     source::Source,
 };
 
@@ -29,17 +29,17 @@ enum Fate {
     Unlabelled,
 }
 
-pub fn learn(source: Source, loader: &Loader) -> Result<Reading, Cause> {
+pub fn learn(source: Source, options: &Options) -> Result<Reading, Cause> {
     let mut table = Table::open(
         source,
-        &Hints { header: loader.header, label: &loader.label, names: Vec::new(), categories: None },
+        &Hints { header: options.header, label: &options.label, names: Vec::new(), categories: None },
     )?;
-    let Census { mut schema, labels, mut fates, mut notes } = Census::take(&mut table, loader)?;
-    let classes = labels.as_ref().map(|labels| labels.class_names(loader)).transpose()?;
+    let Census { mut schema, labels, mut fates, mut notes } = Census::take(&mut table, options)?;
+    let classes = labels.as_ref().map(|labels| labels.class_names(options)).transpose()?;
 
     let labelled = fates.iter().filter(|&&fate| fate == Fate::Train).count();
     let division =
-        loader.divides().then(|| loader.divide(labelled, labels.as_ref(), classes.as_deref())).transpose()?;
+        options.divides().then(|| part::divide(options, labelled, labels.as_ref(), classes.as_deref())).transpose()?;
     let mut held = division.iter().flat_map(|[_, held]| held).peekable();
     for (index, fate) in fates.iter_mut().filter(|fate| **fate == Fate::Train).enumerate() {
         *fate = if held.next_if_eq(&&index).is_some() { Fate::Test } else { Fate::Train };
@@ -47,11 +47,12 @@ pub fn learn(source: Source, loader: &Loader) -> Result<Reading, Cause> {
 
     let precision = study(&mut table, &mut schema, &fates)?;
     let (width, count) = (schema.width(), |wanted: Fate| fates.iter().filter(|&&fate| fate == wanted).count());
-    let is_single = precision.is_exact || (precision.is_enough && labelled.saturating_mul(width) > loader.exact_values);
-    let block = |fate: Fate| Block::new(count(fate).saturating_mul(width), is_single, loader);
+    let is_single =
+        precision.is_exact || (precision.is_enough && labelled.saturating_mul(width) > options.exact_values);
+    let block = |fate: Fate| Block::new(count(fate).saturating_mul(width), is_single, options);
     let (mut train, mut test) = (block(Fate::Train)?, block(Fate::Test)?);
     let positions = |role: Role| schema.having(role).map(|(position, _)| position);
-    let targets = positions(Role::Label).filter(|_| loader.is_regression).collect();
+    let targets = positions(Role::Label).filter(|_| options.is_regression).collect();
     let mut encoder = Encoder::new(&schema, positions(Role::Feature), targets);
     table.each_row(|index, row| {
         match fates.get(index).ok_or("it changed while it was read")? {
@@ -82,16 +83,16 @@ struct Census {
 }
 
 impl Census {
-    fn take(table: &mut Table, loader: &Loader) -> Result<Self, Cause> {
+    fn take(table: &mut Table, options: &Options) -> Result<Self, Cause> {
         let layout = table.layout.clone();
-        let ignored = find_all("column to ignore", &loader.ignored, &layout.names)?;
-        let categorical = find_all("categorical column", &loader.categorical, &layout.names)?;
-        let numeric = find_all("numeric column", &loader.numeric, &layout.names)?;
-        let label_columns = label_columns(table, loader, &ignored)?;
+        let ignored = find_all("column to ignore", &options.ignored, &layout.names)?;
+        let categorical = find_all("categorical column", &options.categorical, &layout.names)?;
+        let numeric = find_all("numeric column", &options.numeric, &layout.names)?;
+        let label_columns = label_columns(table, options, &ignored)?;
         let are_codes = label_columns.iter().any(|column| categorical.contains(column));
         let classes = Vec::from_iter(are_codes.then(|| "NA".to_string()));
 
-        let mut reader = labels::Reader::new(label_columns.clone(), loader.is_regression);
+        let mut reader = labels::Reader::new(label_columns.clone(), options.is_regression);
         let (mut profiles, mut last_line) = (Vec::from_iter(layout.names.iter().map(|name| Profile::new(name))), 0);
         let mut summaries = Summaries::default();
         let rows = table.each_row(|index, row| {
@@ -118,7 +119,7 @@ impl Census {
         for (at, (name, profile)) in layout.names.iter().zip(&profiles).enumerate() {
             let (kind, role) = match profile.kind() {
                 kind if is_given(&at, &label_columns) => {
-                    (if loader.is_regression { kind } else { ColumnKind::Category }, Role::Label)
+                    (if options.is_regression { kind } else { ColumnKind::Category }, Role::Label)
                 }
                 kind if is_given(&at, &ignored) => (kind, Role::Ignored),
                 _ if is_given(&at, &categorical) => (ColumnKind::Category, Role::Feature),
@@ -148,24 +149,24 @@ impl Census {
     }
 }
 
-fn label_columns(table: &mut Table, loader: &Loader, ignored: &[usize]) -> Result<Vec<usize>, Cause> {
+fn label_columns(table: &mut Table, options: &Options, ignored: &[usize]) -> Result<Vec<usize>, Cause> {
     let names = table.layout.names.clone();
     // The last column, where that is the label, is the last one that is not ignored. An id may be a class, but no quantity.
     let is_no_target =
-        |at: usize| loader.is_regression && loader.label == Label::Inferred && is_named_as_id(&names[at]);
-    let end = if loader.label.given().is_empty() {
+        |at: usize| options.is_regression && options.label == Label::Inferred && is_named_as_id(&names[at]);
+    let end = if options.label.given().is_empty() {
         (0..names.len()).rfind(|at| !ignored.contains(at) && !is_no_target(*at)).unwrap_or(0) + 1
     } else {
         names.len()
     };
-    let columns = loader.label.positions(&names[..end])?;
+    let columns = options.label.positions(&names[..end])?;
     if let Some(&both) = columns.iter().find(|column| ignored.contains(column)) {
         return Err(format!("its column {} ({:?}) is both the label and ignored", both + 1, names[both]));
     }
-    if columns.len() > 1 && !loader.is_regression {
+    if columns.len() > 1 && !options.is_regression {
         return Err(format!("{} label columns are given, but only regression takes more than one", columns.len()));
     }
-    if loader.label != Label::Optional {
+    if options.label != Label::Optional {
         return Ok(columns);
     }
     let mut numbers = Vec::new();

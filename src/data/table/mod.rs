@@ -7,10 +7,7 @@ mod header;
 mod labels;
 mod layout;
 mod learn;
-mod options;
 mod profile;
-
-pub(super) use options::Options;
 mod rows;
 mod summary;
 

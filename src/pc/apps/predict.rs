@@ -12,7 +12,7 @@ use crate::{
     batch::{DenseBreeder, Examples, Samples, Standardizer},
     checkpoint::DataInfo,
     compute,
-    data::{Expected, Loader},
+    data::{Expected, Loader, Role},
     pc::{KppcNetwork, Output},
 };
 
@@ -30,6 +30,8 @@ pub struct Predictions {
     pub values: Vec<Vec<f64>>,
     /// For each row, the class with the largest value. A regression has none.
     pub labels: Vec<String>,
+    /// What the labels are called: the name of the training table's label column, or else `label`.
+    pub label_name: String,
     /// The output loss, which says what the values are.
     pub output: Output,
     /// The columns that identify the rows, each with its name: a table's ignored ones, or the images' `file`.
@@ -120,7 +122,15 @@ impl Predictions {
         }
         let best = |row: &Vec<f64>| (0..row.len()).rev().max_by(|&left, &right| row[left].total_cmp(&row[right]));
         let labels = values.iter().filter_map(|row| info.class_names.get(best(row)?).cloned()).collect();
-        Ok(Self { names: names.to_vec(), values, labels, output, ids: Vec::new(), notes: Vec::new() })
+        Ok(Self {
+            names: names.to_vec(),
+            values,
+            labels,
+            label_name: label_name(info),
+            output,
+            ids: Vec::new(),
+            notes: Vec::new(),
+        })
     }
 
     /// The outputs' names.
@@ -135,4 +145,9 @@ impl Predictions {
             )),
         }
     }
+}
+
+fn label_name(info: &DataInfo) -> String {
+    let column = info.schema.iter().flat_map(|schema| schema.having(Role::Label)).next();
+    column.map(|(_, column)| column.name.clone()).filter(|name| !name.is_empty()).unwrap_or_else(|| "label".into())
 }

@@ -1,0 +1,68 @@
+//! The settings of a [`Loader`](super::Loader), as the readers see them.
+
+use std::path::PathBuf;
+
+use super::label::Label;
+use crate::batch::Division;
+
+/// The share of the examples that is held out where there is no test part.
+const HELD_OUT: f64 = 0.2;
+pub(super) const DEFAULT_MAX_BYTES: u64 = 1 << 30;
+
+/// The loader's builder methods document the fields that users set.
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub test: Option<PathBuf>,
+    pub division: Division,
+    pub seed: u64,
+    pub label: Label,
+    pub header: Option<bool>,
+    pub ignored: Vec<String>,
+    pub categorical: Vec<String>,
+    pub numeric: Vec<String>,
+    pub is_regression: bool,
+    pub max_bytes: u64,
+    pub exact_values: usize,
+    /// The height and width that image files are resized to.
+    pub size: Option<[usize; 2]>,
+    /// The shape of a sample, where a saved model or the training set has decided it already.
+    pub shape: Option<Vec<usize>>,
+    /// Whether image files are read as for a model of format 1 or 2: without alpha, and in 8 bits.
+    pub reduces_pixels: bool,
+    /// Whether only the test part is wanted, of data that has one.
+    pub test_only: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            test: None,
+            division: Division::Share(HELD_OUT),
+            seed: 0,
+            label: Label::Inferred,
+            header: None,
+            ignored: Vec::new(),
+            categorical: Vec::new(),
+            numeric: Vec::new(),
+            is_regression: false,
+            max_bytes: DEFAULT_MAX_BYTES,
+            exact_values: usize::MAX,
+            size: None,
+            shape: None,
+            reduces_pixels: false,
+            test_only: false,
+        }
+    }
+}
+
+impl Options {
+    /// Whether the test set is to come out of the training examples.
+    pub fn divides(&self) -> bool {
+        self.test.is_none() || self.is_folded()
+    }
+
+    /// Whether a fold of the training examples takes the place of any other test set.
+    pub fn is_folded(&self) -> bool {
+        matches!(self.division, Division::Fold { .. })
+    }
+}
