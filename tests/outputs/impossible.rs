@@ -1,0 +1,218 @@
+//! A checkpoint with valid checksums and impossible sizes is an error: never a panic, an abort or a hang.
+//!
+//! Every whole number and every list in each kind of file is changed in turn. The cases run in a child process with
+//! limited memory, because a failed allocation cannot be caught.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    path::Path,
+    process::Command,
+    sync::mpsc::{self, TryRecvError},
+    time::Duration,
+};
+
+use backburn::{
+    Result,
+    batch::{Examples, Samples},
+    checkpoint,
+    gan::{Coevolution, Evolution},
+    pc::{self, KppcNetwork, Trainer},
+};
+use burn::backend::Autodiff;
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde_json::{Value, json};
+
+use crate::common::{B, assert_refused};
+
+const FILES: [&str; 9] = [
+    "1/pc-run",
+    "1/gan-run",
+    "1/gan-model",
+    "2/pc-run",
+    "2/pc-model",
+    "2/pc-sampling-run",
+    "2/table-model",
+    "2/coevolution-dcgan",
+    "2/coevolution-perceptrons",
+];
+/// Sizes that do not fit the memory, whose square overflows, and whose successor overflows.
+const HUGE: [u64; 3] = [1 << 31, 1 << 33, u64::MAX];
+const MEMORY_LIMIT: u64 = 4 << 30;
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// Tells the child process the number of its first case.
+const FIRST_CASE: &str = "BACKBURN_FIRST_CASE";
+
+struct Case {
+    file: &'static str,
+    /// JSON pointers into the file's description, which all get the same value.
+    places: Vec<String>,
+    value: Value,
+}
+
+fn stored(name: &str) -> Vec<u8> {
+    fs::read(format!("tests/stored/{name}.safetensors")).unwrap()
+}
+
+/// The file with another description or another tensor, and with checksums that match.
+fn rewritten(bytes: &[u8], state: &Value, tensor: Option<(&str, TensorView<'_>)>) -> Vec<u8> {
+    let mut metadata = SafeTensors::read_metadata(bytes).unwrap().1.metadata().clone().unwrap();
+    let file = SafeTensors::deserialize(bytes).unwrap();
+    let tensors: BTreeMap<&str, TensorView<'_>> = file.iter().chain(tensor).collect();
+    let state = state.to_string();
+    let contents = tensors.iter().map(|(&name, view)| (name, view.data())).chain([("state", state.as_bytes())]);
+    let checksums: BTreeMap<&str, u32> = contents.map(|(name, bytes)| (name, crc32fast::hash(bytes))).collect();
+    metadata.extend([("checksums".into(), json!(checksums).to_string()), ("state".into(), state)]);
+    safetensors::serialize(tensors, Some(metadata)).unwrap()
+}
+
+fn state(bytes: &[u8]) -> Value {
+    let (_, header) = SafeTensors::read_metadata(bytes).unwrap();
+    serde_json::from_str(&header.metadata().as_ref().unwrap()["state"]).unwrap()
+}
+
+/// Every value within `value`, with its pointer. Of a long list, only the first items are visited.
+fn visit<'a>(value: &'a Value, pointer: String, found: &mut Vec<(String, &'a Value)>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, field)| visit(field, format!("{pointer}/{key}"), found)),
+        Value::Array(items) => {
+            items.iter().take(5).zip(0..).for_each(|(item, index)| visit(item, format!("{pointer}/{index}"), found))
+        }
+        _ => {}
+    }
+    found.push((pointer, value));
+}
+
+fn cases() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for file in FILES {
+        let (state, mut values) = (state(&stored(file)), Vec::new());
+        visit(&state, String::new(), &mut values);
+        let mut places_of_number: BTreeMap<u64, Vec<String>> = BTreeMap::new();
+        let mut groups = BTreeSet::new();
+        for (pointer, value) in values {
+            if let Some(number) = value.as_u64() {
+                groups.insert((number, vec![pointer.clone()]));
+                places_of_number.entry(number).or_default().push(pointer);
+            } else if let Some(items @ [.., last]) = value.as_array().map(Vec::as_slice) {
+                let lists = [json!([]), json!(items[1..]), json!([items, std::slice::from_ref(last)].concat())];
+                cases.extend(lists.map(|value| Case { file, places: vec![pointer.clone()], value }));
+            }
+        }
+        // Changing a size in all its places at once gets past the checks that compare them.
+        groups.extend(places_of_number);
+        for (number, places) in groups {
+            let numbers = [0, number.wrapping_add(1)].into_iter().chain(HUGE).filter(|&other| other != number);
+            cases.extend(numbers.map(|other| Case { file, places: places.clone(), value: json!(other) }));
+        }
+    }
+    cases
+}
+
+/// Uses a file as a program would. `trains` also takes a training step, which a huge count of steps may make endless.
+fn use_file(path: &Path, rows: &Path, trains: bool) -> Result<()> {
+    let device = Default::default();
+    let samples = Samples::new((0..12 * 42).map(|index| f64::from(index % 17) / 8.0 - 1.0).collect(), &[1, 7, 6])?;
+    let examples = Examples::labeled(samples, (0..12).map(|index| index % 3).collect(), ["a", "b", "ç"])?;
+    let kind = checkpoint::kind(path)?;
+    if kind.starts_with("pc") {
+        // Rows that do not fit the model are an error too, which must not keep the run from being tried.
+        _ = pc::predict::<B>(path, rows, &device);
+        KppcNetwork::<B>::load(path, &device)?;
+        let (mut trainer, _) = Trainer::<B>::load(path, &device)?;
+        if trains {
+            trainer.resume(&examples, None, |progress| {
+                progress.stop();
+                Ok(())
+            })?;
+        }
+    } else if kind.starts_with("gan") {
+        let (evolution, _) = Evolution::<Autodiff<B>, 2>::load(path, &device)?;
+        evolution.sample(2, 0).and_then(|_| evolution.sample_mixture(2, 0))?;
+    } else {
+        Coevolution::<Autodiff<B>>::load(path, &device)?.0.sample::<2>(2, 0)?;
+    }
+    Ok(())
+}
+
+/// The child process. It prints each case's number before it runs, and ends at the first one that fails.
+fn run_cases(first: usize, folder: &Path) {
+    rlimit::Resource::AS.set(MEMORY_LIMIT, MEMORY_LIMIT).unwrap();
+    let (alive, watchdog) = mpsc::channel();
+    std::thread::spawn(move || {
+        while watchdog.recv_timeout(TIME_LIMIT).is_ok() {}
+        if watchdog.try_recv() == Err(TryRecvError::Empty) {
+            eprintln!("it hangs");
+            std::process::exit(1);
+        }
+    });
+    let [path, table, images] = ["file", "table.csv", "images.csv"].map(|name| folder.join(name));
+    fs::write(&table, "width,id,fenced,soil\n2.5,a,no,loam\n8.5,b,yes,sand\n").unwrap();
+    fs::write(&images, format!("{}1\n", "0,".repeat(41)).repeat(2)).unwrap();
+    for (number, case) in cases().iter().enumerate().skip(first) {
+        println!("\n{number}");
+        alive.send(()).unwrap();
+        let bytes = stored(case.file);
+        let mut state = state(&bytes);
+        for place in &case.places {
+            *state.pointer_mut(place).unwrap() = case.value.clone();
+        }
+        fs::write(&path, rewritten(&bytes, &state, None)).unwrap();
+        let is_huge = case.value.as_u64().is_some_and(|number| HUGE.contains(&number));
+        // Some changes, as of a seed, leave a sound file.
+        _ = use_file(&path, if case.file.contains("table") { &table } else { &images }, !is_huge);
+    }
+}
+
+#[test]
+fn no_description_makes_a_panic() {
+    if let Ok(first) = env::var(FIRST_CASE) {
+        return run_cases(first.parse().unwrap(), &env::temp_dir());
+    }
+    let (folder, cases) = (tempfile::tempdir().unwrap(), cases());
+    let (mut first, mut failures) = (0, Vec::new());
+    loop {
+        let child = Command::new(env::current_exe().unwrap())
+            .args(["no_description_makes_a_panic", "--nocapture"])
+            .envs([(FIRST_CASE, first.to_string()), ("RAYON_NUM_THREADS", "1".into()), ("RUST_BACKTRACE", "0".into())])
+            .env("TMPDIR", folder.path())
+            .output()
+            .unwrap();
+        if child.status.success() {
+            break;
+        }
+        let message = String::from_utf8_lossy(&child.stderr).replace('\n', " ");
+        let last = String::from_utf8_lossy(&child.stdout).lines().rev().find_map(|line| line.parse::<usize>().ok());
+        let failed = last.unwrap_or_else(|| panic!("no case ran: {message}"));
+        let Case { file, places, value } = &cases[failed];
+        failures.push(format!("{file}: {:.100} = {:.30}: {message:.250}", places.join(" "), value.to_string()));
+        first = failed + 1;
+    }
+    assert!(failures.is_empty(), "{} of {} cases failed:\n{}", failures.len(), cases.len(), failures.join("\n"));
+}
+
+#[test]
+fn the_cases_start_from_files_that_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    for file in FILES {
+        let bytes = stored(file);
+        fs::write(&path, rewritten(&bytes, &state(&bytes), None)).unwrap();
+        match use_file(&path, &folder.path().join("none"), true) {
+            // An export has no trainer.
+            result if file.ends_with("pc-model") || file.contains("table") => assert_refused(result, &["pc-run"]),
+            result => result.unwrap(),
+        }
+    }
+}
+
+#[test]
+fn a_tensor_of_an_impossible_shape_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, bytes) = (folder.path().join("file"), stored("2/table-model"));
+    for shape in [vec![0], vec![0, 1 << 40, 1 << 40], vec![0; 100]] {
+        let tensor = ("layers.0.bias", TensorView::new(Dtype::F32, shape, &[]).unwrap());
+        fs::write(&path, rewritten(&bytes, &state(&bytes), Some(tensor))).unwrap();
+        assert_refused(KppcNetwork::<B>::load(&path, &Default::default()), &["`layers.0.bias`", "shape"]);
+    }
+}
