@@ -46,12 +46,6 @@ impl<B: Backend> Array<B> {
         Tensor::from_primitive(TensorPrimitive::Float(self.reshaped(&[self.size()]).0))
     }
 
-    /// An array of this one's shape from as many values, as [`flat`](Self::flat) lays them out.
-    pub fn with_flat(&self, values: Tensor<B, 1>) -> Result<Self> {
-        crate::support::error::check_shape("the flat values", &[self.size()], &values.dims())?;
-        Ok(Self::from(values).reshaped(&self.shape()))
-    }
-
     pub(super) fn size(&self) -> usize {
         self.0.shape().num_elements()
     }
@@ -60,25 +54,25 @@ impl<B: Backend> Array<B> {
         if self.shape() == shape { self.clone() } else { Self(B::float_reshape(self.0.clone(), shape.to_vec().into())) }
     }
 
-    /// With leading axes of length 1, up to `rank`.
+    /// This array with leading axes of length 1 added, up to `rank`.
     pub(super) fn raised(&self, rank: usize) -> Self {
         let shape = self.shape();
         self.reshaped(&[vec![1; rank.saturating_sub(shape.len())], shape].concat())
     }
 
-    /// The gradient of a broadcast to this array's shape, summed back to `shape`.
+    /// Sums this gradient over the axes along which an array of `shape` was broadcast.
     pub(super) fn summed_to(self, shape: &[usize]) -> Self {
-        let own = self.shape();
-        let target = [vec![1; own.len() - shape.len()], shape.to_vec()].concat();
-        let spread = (0..own.len()).filter(|&axis| own[axis] != target[axis]);
-        Self(spread.fold(self.0, B::float_sum_dim)).reshaped(shape)
+        let broadcast = self.shape();
+        let target = [vec![1; broadcast.len() - shape.len()], shape.to_vec()].concat();
+        let stretched_axes = (0..broadcast.len()).filter(|&axis| broadcast[axis] != target[axis]);
+        Self(stretched_axes.fold(self.0, B::float_sum_dim)).reshaped(shape)
     }
 
     pub(super) fn filled(&self, value: f64) -> Self {
         self.like(self.shape(), value)
     }
 
-    /// A constant of this array's device and element type.
+    /// A constant array on this array's device, and of its element type.
     pub(super) fn like(&self, shape: Vec<usize>, value: f64) -> Self {
         Self(B::float_full(shape.into(), value.into(), &B::float_device(&self.0), self.0.dtype().into()))
     }
@@ -87,7 +81,7 @@ impl<B: Backend> Array<B> {
         Self(B::float_add(self.0, other.0))
     }
 
-    /// A new leaf of Burn's autodiff.
+    /// This array as a new leaf of Burn's autodiff.
     pub(super) fn lifted(&self, tracked: bool) -> Array<Autodiff<B>> {
         use burn::tensor::ops::FloatTensorOps;
         Array(Autodiff::<B>::float_set_require_grad(Autodiff::<B>::from_inner(self.0.clone()), tracked))

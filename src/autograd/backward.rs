@@ -1,13 +1,18 @@
 //! The backward pass.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
+    collections::{HashMap, hash_map::Entry},
     sync::Arc,
 };
 
 use burn::prelude::*;
 
-use super::{Array, Origin, Saved, Variable, function::Call};
+use super::{
+    array::Array,
+    function::Saved,
+    graph::calls_in_reverse_order,
+    variable::{Call, Variable},
+};
 use crate::{Error, Result, support::error::check_shape};
 
 impl<B: Backend> Variable<B> {
@@ -29,7 +34,7 @@ impl<B: Backend> Variable<B> {
                 remedy: "call `require_grad` on a variable before using it",
             });
         }
-        let mut pass = Pass { totals: HashMap::new(), waiting: HashMap::new() };
+        let mut pass = BackwardPass { totals: HashMap::new(), waiting: HashMap::new() };
         pass.deliver(self, gradient)?;
         for call in calls_in_reverse_order(self.function(), Variable::requires_grad) {
             pass.run(&call)?;
@@ -39,13 +44,14 @@ impl<B: Backend> Variable<B> {
 }
 
 /// The gradients of one pass. They reach the variables only once all of it has succeeded.
-struct Pass<B: Backend> {
+struct BackwardPass<B: Backend> {
+    /// Each variable that a gradient has reached, by its address, with the sum so far.
     totals: HashMap<*const (), (Variable<B>, Array<B>)>,
     /// For each call, the variables that it made and that have a gradient, with their output index.
     waiting: HashMap<*const Call<B>, Vec<(usize, *const ())>>,
 }
 
-impl<B: Backend> Pass<B> {
+impl<B: Backend> BackwardPass<B> {
     fn deliver(&mut self, variable: &Variable<B>, gradient: Array<B>) -> Result<()> {
         let key = Arc::as_ptr(&variable.0).cast();
         match self.totals.entry(key) {
@@ -72,7 +78,8 @@ impl<B: Backend> Pass<B> {
             return Err(changed(format!("input {index} of `{}`", call.function.name())));
         }
         let gradient = |(index, output): (usize, &Array<B>)| {
-            let parts = reached.iter().filter(|(own, _)| *own == index).map(|(_, key)| self.totals[key].1.clone());
+            let parts =
+                reached.iter().filter(|(output, _)| *output == index).map(|(_, key)| self.totals[key].1.clone());
             parts.reduce(Array::plus).unwrap_or_else(|| output.filled(0.0))
         };
         let gradients: Vec<Array<B>> = call.outputs.iter().enumerate().map(gradient).collect();
@@ -81,39 +88,14 @@ impl<B: Backend> Pass<B> {
             .function
             .pull_back(&Saved { inputs: &call.data, outputs: &call.outputs, needed: &needed }, &gradients)?;
         for ((input, result), needed) in call.inputs.iter().zip(results).zip(needed) {
-            result.filter(|_| needed).map(|result| self.deliver(input, result)).transpose()?;
+            if needed && let Some(result) = result {
+                self.deliver(input, result)?;
+            }
         }
         Ok(())
     }
 }
 
 fn changed(what: String) -> Error {
-    Error::invalid(
-        format!("the data of {what}"),
-        "changed",
-        "as it was when the graph was built; run the forward pass again",
-    )
-}
-
-/// Every call behind `root` once, each before those that made its inputs. It loops, since a graph
-/// may be far deeper than the stack.
-fn calls_in_reverse_order<B: Backend>(root: Option<Origin<B>>, follow: fn(&Variable<B>) -> bool) -> Vec<Arc<Call<B>>> {
-    let mut path: Vec<(Arc<Call<B>>, usize)> = root.into_iter().map(|origin| (origin.call, 0)).collect();
-    let (mut seen, mut order) = (HashSet::new(), Vec::new());
-    while let Some((call, next)) = path.pop() {
-        let Some(input) = call.inputs.get(next) else {
-            order.push(call);
-            continue;
-        };
-        let below = input.function().filter(|origin| follow(input) && seen.insert(Arc::as_ptr(&origin.call)));
-        path.push((call, next + 1));
-        path.extend(below.map(|origin| (origin.call, 0)));
-    }
-    order.reverse();
-    order
-}
-
-pub(super) fn depends_on<B: Backend>(origin: &Origin<B>, variable: &Variable<B>) -> bool {
-    let calls = calls_in_reverse_order(Some(origin.clone()), |_| true);
-    calls.iter().flat_map(|call| &call.inputs).any(|input| Arc::ptr_eq(&input.0, &variable.0))
+    Error::other(format!("the data of {what} has changed since the graph was built. Run the forward pass again."))
 }

@@ -1,4 +1,4 @@
-//! Both ways between these functions and Burn's autodiff.
+//! Using Burn's autodiff inside a `Function`, and a `Function` inside Burn's autodiff.
 
 use std::sync::Arc;
 
@@ -15,7 +15,10 @@ use burn::{
     tensor::backend::AutodiffBackend,
 };
 
-use super::{Array, Function, Saved};
+use super::{
+    array::Array,
+    function::{Function, Saved},
+};
 use crate::{Error, Result, compute::graph};
 
 type Tracked<B> = Array<Autodiff<B>>;
@@ -40,7 +43,8 @@ impl<B: Backend> Function<B> {
         closure: impl Fn(&[Array<Autodiff<B>>]) -> Result<Vec<Array<Autodiff<B>>>> + Send + Sync + 'static,
     ) -> Self {
         let closure = Arc::new(closure);
-        let (forward, again, own_name) = (closure.clone(), closure.clone(), name.to_string());
+        let (forward, again) = (closure.clone(), closure.clone());
+        let function_name = name.to_string();
         let mut function = Self::new(
             name,
             move |inputs| {
@@ -58,11 +62,9 @@ impl<B: Backend> Function<B> {
                     {
                         return Ok(outputs);
                     }
-                    Err(Error::invalid(
-                        format!("the result of `{own_name}`"),
-                        "different each time",
-                        "the same; pass random numbers in as inputs",
-                    ))
+                    Err(Error::other(format!(
+                        "the result of `{function_name}` is different each time. Pass random numbers in as inputs."
+                    )))
                 })
             },
         );
@@ -93,6 +95,7 @@ impl<B: Backend> Function<B> {
     }
 }
 
+/// Splits a vector into arrays with the shapes of those in `like`.
 fn unpack<B: Backend, L: Backend>(packed: &Array<B>, like: &[Array<L>]) -> Vec<Array<B>> {
     let mut start = 0;
     let part = |like: &Array<L>| {
@@ -122,7 +125,7 @@ impl<B: Backend, const N: usize> Backward<B, N> for Bridge {
     }
 }
 
-/// Allows for sums that a GPU takes in another order.
+/// Whether two results are equal, apart from the rounding of sums that a GPU takes in another order.
 fn agree<B: Backend>(left: &Array<B>, right: &Array<B>) -> bool {
     let (left, right) = (left.to_vec(), right.to_vec());
     let tolerance =

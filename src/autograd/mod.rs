@@ -21,10 +21,11 @@ mod array;
 mod backward;
 mod bridge;
 mod function;
+mod graph;
 mod operation;
 mod operators;
 mod variable;
 
 pub use array::Array;
-pub use function::{Function, Origin, Saved};
-pub use variable::Variable;
+pub use function::{Function, Saved};
+pub use variable::{Origin, Variable};

@@ -9,7 +9,11 @@ use burn::{
     },
 };
 
-use super::{Array, Function, Saved, bridge::differentiate};
+use super::{
+    array::Array,
+    bridge::differentiate,
+    function::{Function, Saved},
+};
 use crate::Result;
 
 #[derive(Clone, Debug)]
@@ -59,9 +63,10 @@ impl Operation {
         )
     }
 
-    /// The shapes have been checked.
+    /// Computes the result. The caller has checked the inputs' shapes.
     fn apply<B: Backend>(&self, inputs: &[Array<B>]) -> Array<B> {
-        let (x, y) = (inputs[0].raised(rank(inputs)).0, || inputs[1].raised(rank(inputs)).0);
+        let x = inputs[0].raised(rank(inputs)).0;
+        let y = || inputs[1].raised(rank(inputs)).0;
         Array(match *self {
             Self::Add => B::float_add(x, y()),
             Self::Subtract => B::float_sub(x, y()),
@@ -94,43 +99,48 @@ impl Operation {
             Self::Max(axis) => keeping_nan::<B>(B::float_max_dim(x.clone(), axis), x, Some(axis)),
             Self::Min(axis) => keeping_nan::<B>(B::float_min_dim(x.clone(), axis), x, Some(axis)),
             // Burn's own product is the exponential of a sum of logarithms.
-            Self::Product(axis) => part::<B>(&Array(B::float_cumprod(x, axis)), axis, -1, None).0,
+            Self::Product(axis) => slice_axis::<B>(&Array(B::float_cumprod(x, axis)), axis, -1, None).0,
             Self::Transpose(first, second) => B::float_swap_dims(x, first, second),
             Self::Reshape(ref shape) => return inputs[0].reshaped(shape),
         })
     }
 
-    /// Burn's derivatives of the logarithm and the quotient use a reciprocal that burn-ndarray
-    /// computes to only four digits. Those of the power and the product are NaN at zeros.
+    /// The gradients of the inputs. Four operations are differentiated here and not by Burn: its derivatives of the
+    /// logarithm and the quotient use a reciprocal that burn-ndarray computes to only four digits, and those of the
+    /// power and the product are NaN at zeros.
     fn pull_back<B: Backend>(&self, saved: &Saved<'_, B>, gradient: &Array<B>) -> Result<Vec<Option<Array<B>>>> {
-        let by = |operation: Self, left: &Array<B>, right: &Array<B>| operation.apply(&[left.clone(), right.clone()]);
+        let binary =
+            |operation: Self, left: &Array<B>, right: &Array<B>| operation.apply(&[left.clone(), right.clone()]);
         let (x, y, output) = (&saved.inputs[0], &saved.inputs[saved.inputs.len() - 1], &saved.outputs[0]);
-        let broadcast = |input: usize| match (self, input) {
-            (Self::Log, _) => by(Self::Divide, gradient, x),
-            (Self::Divide, 0) => by(Self::Divide, gradient, y),
-            (Self::Divide, _) => Self::Negate.apply(&[by(Self::Multiply, &by(Self::Divide, gradient, y), output)]),
+        let gradient_of = |input: usize| match (self, input) {
+            (Self::Log, _) => binary(Self::Divide, gradient, x),
+            (Self::Divide, 0) => binary(Self::Divide, gradient, y),
+            (Self::Divide, _) => {
+                Self::Negate.apply(&[binary(Self::Multiply, &binary(Self::Divide, gradient, y), output)])
+            }
             (Self::Power, 0) => {
                 // y xʸ⁻¹, with the exponent 0 in place of −1 where y is 0.
-                let exponent = by(Self::Subtract, y, &Comparison::NotEqual.apply(y, &y.filled(0.0)));
-                by(Self::Multiply, &by(Self::Multiply, gradient, y), &by(Self::Power, x, &exponent))
+                let exponent = binary(Self::Subtract, y, &Comparison::NotEqual.apply(y, &y.filled(0.0)));
+                binary(Self::Multiply, &binary(Self::Multiply, gradient, y), &binary(Self::Power, x, &exponent))
             }
             (Self::Power, _) => {
                 // xʸ log x, with 1 in place of a base of 0.
-                let base = by(Self::Add, x, &Comparison::Equal.apply(x, &x.filled(0.0)));
-                by(Self::Multiply, &by(Self::Multiply, gradient, output), &Self::Log.apply(&[base]))
+                let base = binary(Self::Add, x, &Comparison::Equal.apply(x, &x.filled(0.0)));
+                binary(Self::Multiply, &binary(Self::Multiply, gradient, output), &Self::Log.apply(&[base]))
             }
             (&Self::Product(axis), _) => {
                 let flip = |array: &Array<B>| Array::<B>(B::float_flip(array.0.clone(), &[axis]));
-                let others = by(Self::Multiply, &product_before(x, axis), &flip(&product_before(&flip(x), axis)));
-                by(Self::Multiply, gradient, &others)
+                let others = binary(Self::Multiply, &product_before(x, axis), &flip(&product_before(&flip(x), axis)));
+                binary(Self::Multiply, gradient, &others)
             }
             _ => unreachable!("Burn differentiates the rest"),
         };
         if !matches!(self, Self::Log | Self::Divide | Self::Power | Self::Product(_)) {
             return differentiate(saved, std::slice::from_ref(gradient), &|inputs| Ok(vec![self.apply(inputs)]));
         }
-        let result =
-            |(input, data): (usize, &Array<B>)| saved.needed[input].then(|| broadcast(input).summed_to(&data.shape()));
+        let result = |(input, data): (usize, &Array<B>)| {
+            saved.needed[input].then(|| gradient_of(input).summed_to(&data.shape()))
+        };
         Ok(saved.inputs.iter().enumerate().map(result).collect())
     }
 }
@@ -142,7 +152,8 @@ fn keeping_nan<B: Backend>(result: FloatTensor<B>, input: FloatTensor<B>, axis: 
     B::float_mask_fill(result, is_nan, f64::NAN.into())
 }
 
-/// burn-ndarray's own `equal`, and so its `is_nan`, takes NaN for equal in 32 elements or more.
+/// Elementwise equality. The `equal` of burn-ndarray, and so its `is_nan`, finds NaN equal to NaN in tensors of 32
+/// elements or more.
 fn equal<B: Backend>(x: FloatTensor<B>, y: FloatTensor<B>, bool: BoolDType) -> BoolTensor<B> {
     B::bool_and(B::float_greater_equal(x.clone(), y.clone(), bool), B::float_lower_equal(x, y, bool))
 }
@@ -151,7 +162,7 @@ fn rank<B: Backend>(arrays: &[Array<B>]) -> usize {
     arrays.iter().map(|array| array.shape().len()).max().unwrap_or(0)
 }
 
-fn part<B: Backend>(array: &Array<B>, axis: usize, start: isize, end: Option<isize>) -> Array<B> {
+fn slice_axis<B: Backend>(array: &Array<B>, axis: usize, start: isize, end: Option<isize>) -> Array<B> {
     let shape = array.shape();
     let mut slices: Vec<Slice> = shape.iter().map(|&length| Slice::from(0..length)).collect();
     slices[axis] = Slice::from(Slice::new(start, end, 1).to_range(shape[axis]));
@@ -160,13 +171,13 @@ fn part<B: Backend>(array: &Array<B>, axis: usize, start: isize, end: Option<isi
 
 /// For each value, the product of those before it along `axis`.
 fn product_before<B: Backend>(array: &Array<B>, axis: usize) -> Array<B> {
-    let ones = part(array, axis, 0, Some(1)).filled(1.0);
+    let ones = slice_axis(array, axis, 0, Some(1)).filled(1.0);
     let running = B::float_cumprod(B::float_cat(vec![ones.0, array.0.clone()], axis), axis);
-    part(&Array(running), axis, 0, Some(-1))
+    slice_axis(&Array(running), axis, 0, Some(-1))
 }
 
 impl Comparison {
-    /// 1 where it holds and 0 elsewhere.
+    /// 1 where the comparison holds and 0 elsewhere.
     pub fn apply<B: Backend>(self, left: &Array<B>, right: &Array<B>) -> Array<B> {
         let rank = left.shape().len().max(right.shape().len());
         let (x, y) = (left.raised(rank).0, right.raised(rank).0);

@@ -5,9 +5,9 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use burn::prelude::*;
 
 use super::{
-    Variable,
     array::MAX_RANK,
     operation::{Comparison, Operation},
+    variable::Variable,
 };
 use crate::{
     Error, Result,
@@ -103,11 +103,11 @@ impl<B: Backend> Variable<B> {
     binary! {
         /// `self + other`, with broadcasting. The operator panics where this is an error.
         try_add => Add;
-        /// `self − other`, likewise.
+        /// `self − other`, with broadcasting. The operator panics where this is an error.
         try_sub => Subtract;
-        /// `self · other`, likewise.
+        /// `self · other`, with broadcasting. The operator panics where this is an error.
         try_mul => Multiply;
-        /// `self / other`, likewise.
+        /// `self / other`, with broadcasting. The operator panics where this is an error.
         try_div => Divide;
         /// `self` to the power `other`, with broadcasting.
         pow => Power;

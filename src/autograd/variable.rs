@@ -1,11 +1,11 @@
-//! The handle itself.
+//! A variable, and the record of the call that made it. Each refers to the other.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use burn::prelude::*;
 
-use super::{Array, Origin};
-use crate::{Error, Result, support::error::check_shape};
+use super::{array::Array, function::Function};
+use crate::{Result, support::error::check_shape};
 
 /// A cheap, shared handle to data, its gradient, and the function that made it.
 ///
@@ -19,7 +19,7 @@ pub(super) struct Node<B: Backend> {
     pub requires_grad: bool,
     /// Counts changes of the data.
     pub version: u64,
-    /// With the version of the data that it made.
+    /// The call that made this variable, and the version of the data that the call gave it.
     pub origin: Option<(Origin<B>, u64)>,
 }
 
@@ -30,11 +30,12 @@ impl<B: Backend> Variable<B> {
     }
 
     pub(super) fn made_by(data: Array<B>, origin: Option<Origin<B>>) -> Self {
-        let (requires_grad, origin) = (origin.is_some(), origin.map(|origin| (origin, 0)));
+        let requires_grad = origin.is_some();
+        let origin = origin.map(|origin| (origin, 0));
         Self(Arc::new(Mutex::new(Node { data, gradient: None, requires_grad, version: 0, origin })))
     }
 
-    /// No change of a node can be left half done, so a panic elsewhere does it no harm.
+    /// Locks the node. A poisoned lock is harmless, because no change of a node can be left half done.
     pub(super) fn node(&self) -> MutexGuard<'_, Node<B>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -68,16 +69,19 @@ impl<B: Backend> Variable<B> {
     /// Replaces the data by other data of the same shape. A graph that used the old data can no
     /// longer be run backward.
     pub fn set_data(&self, data: impl Into<Array<B>>) -> Result<()> {
-        let (data, mut node) = (data.into(), self.node());
+        let data = data.into();
+        let mut node = self.node();
         check_shape("the new data", &node.data.shape(), &data.shape())?;
-        (node.data, node.version) = (data, node.version + 1);
+        node.data = data;
+        node.version += 1;
         Ok(())
     }
 
     /// Sets every value, with the same effect on graphs as [`set_data`](Self::set_data).
     pub fn fill(&self, value: f64) {
         let mut node = self.node();
-        (node.data, node.version) = (node.data.filled(value), node.version + 1);
+        node.data = node.data.filled(value);
+        node.version += 1;
     }
 
     /// The sum of all gradients that have reached this variable, or `None` before the first.
@@ -93,36 +97,19 @@ impl<B: Backend> Variable<B> {
 
     /// Adds to the gradient.
     pub fn add_grad(&self, gradient: impl Into<Array<B>>) -> Result<()> {
-        let (gradient, mut node) = (gradient.into(), self.node());
+        let gradient = gradient.into();
+        let mut node = self.node();
         check_shape("the gradient", &node.data.shape(), &gradient.shape())?;
-        node.gradient = Some(node.gradient.iter().cloned().fold(gradient, Array::plus));
+        node.gradient = Some(match node.gradient.clone() {
+            Some(sum) => gradient.plus(sum),
+            None => gradient,
+        });
         Ok(())
     }
 
     /// The call that made this variable, or `None` for a leaf.
     pub fn function(&self) -> Option<Origin<B>> {
         self.node().origin.as_ref().map(|(origin, _)| origin.clone())
-    }
-
-    /// Says which call made this variable: gradients will flow into it. `None` makes a leaf.
-    pub fn set_function(&self, origin: Option<Origin<B>>) -> Result<()> {
-        if let Some(origin) = &origin {
-            check_shape("the function's output", &self.shape(), &origin.output().shape())?;
-            if super::backward::depends_on(origin, self) {
-                return Err(Error::invalid(
-                    "the function",
-                    origin.name(),
-                    "one whose inputs do not depend on this variable",
-                ));
-            }
-        }
-        let mut node = self.node();
-        node.requires_grad |= origin.is_some();
-        let (version, _old) = (node.version, node.origin.take());
-        node.origin = origin.map(|origin| (origin, version));
-        // The old graph is dropped after the lock is.
-        drop(node);
-        Ok(())
     }
 
     /// An independent leaf with the same data, gradient and `requires_grad`.
@@ -153,9 +140,66 @@ impl<B: Backend> std::fmt::Display for Variable<B> {
     }
 }
 
-/// Like `Display`. A derived one would recurse through the whole graph.
+/// The same as `Display`. A derived `Debug` would recurse through the whole graph.
 impl<B: Backend> std::fmt::Debug for Variable<B> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// The record of one call of a [`Function`], which its outputs keep alive.
+pub(super) struct Call<B: Backend> {
+    pub function: Function<B>,
+    pub inputs: Vec<Variable<B>>,
+    /// The inputs' versions and data at the time of the call.
+    pub versions: Vec<u64>,
+    pub data: Vec<Array<B>>,
+    pub outputs: Vec<Array<B>>,
+}
+
+/// Takes the graph apart in a loop. Recursion would overflow the stack on a long chain.
+impl<B: Backend> Drop for Call<B> {
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.inputs);
+        while let Some(variable) = pending.pop() {
+            let node = Arc::into_inner(variable.0).and_then(|node| node.into_inner().ok());
+            if let Some(mut call) = node.and_then(|node| Arc::into_inner(node.origin?.0.call)) {
+                pending.append(&mut call.inputs);
+            }
+        }
+    }
+}
+
+/// One output of one call of a [`Function`].
+#[derive(Clone)]
+pub struct Origin<B: Backend> {
+    pub(super) call: Arc<Call<B>>,
+    pub(super) index: usize,
+}
+
+impl<B: Backend> Origin<B> {
+    /// The function's name.
+    pub fn name(&self) -> &str {
+        self.call.function.name()
+    }
+
+    /// The variables that it was called on.
+    pub fn inputs(&self) -> &[Variable<B>] {
+        &self.call.inputs
+    }
+
+    /// Which of its outputs this is.
+    pub fn output_index(&self) -> usize {
+        self.index
+    }
+
+    pub(super) fn output(&self) -> &Array<B> {
+        &self.call.outputs[self.index]
+    }
+}
+
+impl<B: Backend> std::fmt::Debug for Origin<B> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "output {} of {}", self.index, self.name())
     }
 }

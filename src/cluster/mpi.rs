@@ -7,43 +7,41 @@ use std::{
 
 use mpi::{Threading, collective::SystemOperation, environment::Universe, topology::SimpleCommunicator, traits::*};
 
-use super::{Cluster, Link, Transport};
+use super::link::{Link, Transport};
 use crate::{Error, Result};
 
-/// MPI counts in 32 bits.
+/// The most values in one message. MPI counts them in 32 bits.
 const LARGEST_MESSAGE: usize = 1 << 28;
 
-/// Dropping the universe waits for all ranks, which a failing rank must not do. The lock also makes
-/// the threads take turns, as `Threading::Serialized` asks.
+/// The started MPI library. Dropping its `Universe` waits for all ranks, which a failing rank must not do, so only
+/// `finish` drops it. The lock makes threads call MPI one at a time, as `Threading::Serialized` demands.
 struct Mpi(Mutex<Option<ManuallyDrop<Universe>>>);
 
-/// MPI can be started only once in a process.
-pub(super) fn join(launched: usize) -> Result<Cluster> {
-    static CLUSTER: OnceLock<Result<Cluster>> = OnceLock::new();
-    CLUSTER.get_or_init(|| start(launched)).clone()
+/// Starts MPI, or returns the link of an earlier call, because MPI can be started only once in a process.
+pub(super) fn join(launched: usize) -> Result<Arc<Link>> {
+    static LINK: OnceLock<Result<Arc<Link>>> = OnceLock::new();
+    LINK.get_or_init(|| start(launched)).clone()
 }
 
-fn start(launched: usize) -> Result<Cluster> {
+fn start(launched: usize) -> Result<Arc<Link>> {
     let started = mpi::initialize_with_threading(Threading::Serialized);
     let (universe, threading) =
-        started.ok_or_else(|| Error::invalid("MPI", "already started", "left to `Cluster::join`"))?;
+        started.ok_or_else(|| Error::other("MPI has already been started. Leave starting it to `Cluster::join`."))?;
     let universe = ManuallyDrop::new(universe);
-    let (rank, size) = (universe.world().rank() as usize, universe.world().size() as usize);
+    let rank = universe.world().rank() as usize;
+    let size = universe.world().size() as usize;
     if threading < Threading::Serialized {
         return Err(Error::invalid("MPI's thread support", format!("{threading:?}"), "at least Serialized"));
     }
     if size != launched {
-        let requirement = format!("{launched}, as were launched: use the `mpirun` of the MPI that this was built with");
-        return Err(Error::invalid("the number of ranks that MPI sees", size, requirement));
+        return Err(Error::other(format!(
+            "MPI sees {size} ranks, but {launched} were launched. \
+             Use the `mpirun` of the MPI that this program was built with."
+        )));
     }
     let local_rank = universe.world().split_shared(rank as i32).rank() as usize;
     let transport = Box::new(Mpi(Mutex::new(Some(universe))));
-    Ok(Cluster {
-        rank,
-        local_rank,
-        size,
-        link: Some(Arc::new(Link { transport, bytes_sent: 0.into(), packs: Mutex::default() })),
-    })
+    Ok(Arc::new(Link { rank, local_rank, size, transport, bytes_sent: 0.into(), buffers: Mutex::default() }))
 }
 
 impl Mpi {
@@ -52,34 +50,35 @@ impl Mpi {
         work(universe.as_ref().expect("a cluster is not used after `finish`").world());
     }
 
-    fn sum<T: Equivalence>(&self, own: &[T], total: &mut [T]) {
+    fn sum<T: Equivalence>(&self, local: &[T], total: &mut [T]) {
         self.with_world(|world| {
-            for (own, total) in own.chunks(LARGEST_MESSAGE).zip(total.chunks_mut(LARGEST_MESSAGE)) {
-                world.all_reduce_into(own, total, SystemOperation::sum());
+            for (local, total) in local.chunks(LARGEST_MESSAGE).zip(total.chunks_mut(LARGEST_MESSAGE)) {
+                world.all_reduce_into(local, total, SystemOperation::sum());
             }
         });
     }
 }
 
 impl Transport for Mpi {
-    fn sum_f32(&self, own: &[f32], total: &mut [f32]) {
-        self.sum(own, total);
+    fn sum_f32(&self, local: &[f32], total: &mut [f32]) {
+        self.sum(local, total);
     }
 
-    fn sum_f64(&self, own: &[f64], total: &mut [f64]) {
-        self.sum(own, total);
+    fn sum_f64(&self, local: &[f64], total: &mut [f64]) {
+        self.sum(local, total);
     }
 
     fn broadcast(&self, root: usize, bytes: &mut Vec<u8>) {
         self.with_world(|world| {
-            let (root, mut length) = (world.process_at_rank(root as i32), bytes.len());
+            let root = world.process_at_rank(root as i32);
+            let mut length = bytes.len();
             root.broadcast_into(&mut length);
             bytes.resize(length, 0);
             bytes.chunks_mut(LARGEST_MESSAGE).for_each(|part| root.broadcast_into(part));
         });
     }
 
-    /// It takes no turn: another thread may be waiting for a rank that will never answer.
+    /// Aborting does not take the lock, because its holder may be waiting for a rank that will never answer.
     fn abort(&self, code: i32) {
         if !mpi::environment::is_finalized() {
             SimpleCommunicator::world().abort(code);
