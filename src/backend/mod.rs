@@ -1,9 +1,6 @@
 //! The one place where Cargo features choose a backend.
 
-use std::{
-    panic,
-    sync::{Arc, OnceLock},
-};
+use std::{panic, sync::OnceLock};
 
 use burn::{prelude::*, tensor::backend::DeviceId};
 
@@ -41,8 +38,8 @@ pub type DefaultBackend = chosen::Backend;
 
 /// The [`DefaultBackend`]'s default device, once it has run a kernel.
 ///
-/// Burn panics where an adapter or a driver is missing, and this makes that an error. For the first
-/// call on a GPU backend it replaces the panic hook, so call it before you start other threads.
+/// Burn panics where an adapter or a driver is missing, and this makes that an error. The process's panic hook still
+/// prints Burn's message.
 pub fn default_device() -> Result<Device<DefaultBackend>> {
     static TRIAL: OnceLock<Result<()>> = OnceLock::new();
     TRIAL.get_or_init(|| try_device(&Default::default())).clone().map(|()| Default::default())
@@ -77,19 +74,14 @@ fn try_device(device: &Device<DefaultBackend>) -> Result<()> {
     if !cfg!(feature = "_gpu") {
         return Ok(());
     }
-    // The first panic has the cause. It may be on a thread of the backend's own.
-    let (first, hook) = (Arc::new(OnceLock::new()), panic::take_hook());
-    let heard = first.clone();
-    panic::set_hook(Box::new(move |panic| {
-        heard.get_or_init(|| panic.payload_as_str().unwrap_or_default().to_string());
-    }));
-    let trial = panic::catch_unwind(|| (Tensor::<DefaultBackend, 1>::ones([2], device) * 2.0).into_data());
-    panic::set_hook(hook);
-    if trial.is_ok_and(|data| data.iter::<f32>().eq([2.0; 2])) {
-        return Ok(());
-    }
+    let cause = match panic::catch_unwind(|| (Tensor::<DefaultBackend, 1>::ones([2], device) * 2.0).into_data()) {
+        Ok(data) if data.iter::<f32>().eq([2.0; 2]) => return Ok(()),
+        Ok(_) => "its first result was wrong".into(),
+        Err(panic) => {
+            panic.downcast::<String>().map_or_else(|_| "its first kernel panicked".into(), |message| *message)
+        }
+    };
     // What follows a brace is a dump of the backend's own state.
-    let cause =
-        first.get().and_then(|message| message.split(['\n', '{']).next()).unwrap_or("its first result was wrong");
-    Err(Error::Device { backend: chosen::FEATURE, cause: cause.trim().chars().take(240).collect() })
+    let cause = cause.split(['\n', '{']).next().unwrap_or_default().trim().chars().take(240).collect();
+    Err(Error::Device { backend: chosen::FEATURE, cause })
 }

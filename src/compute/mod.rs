@@ -21,6 +21,7 @@ pub(crate) mod plan;
 mod portable;
 mod program;
 pub(crate) mod random;
+mod runner;
 mod shrinking;
 #[cfg(test)]
 mod tests;
@@ -36,7 +37,7 @@ use burn::{
 };
 
 pub use activation::Activation;
-pub(crate) use arena::Arena;
+use arena::Arena;
 pub(crate) use buffer::Buffer;
 pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
@@ -53,6 +54,7 @@ pub(crate) use program::{
     Access, Callee, Chain, Convolving, Factor, Frame, Grain, Onto, Operation, Pass, Program, Rows, Scalar, Shape, Slot,
     Stage, Term,
 };
+pub(crate) use runner::{Run, Runner};
 pub(crate) use shrinking::Shrinking;
 pub(crate) use threads::Threads;
 pub(crate) use transform::{Draw, Dropout, NormPass, Normed, Pooled, Transform, Weighing};

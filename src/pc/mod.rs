@@ -35,7 +35,7 @@ pub use crate::{
     nn::{
         config::{
             DirectFeedback, KppcLayerConfig, KppcNetworkConfig, LayerKind, NetworkBuilder, NormConfig, NormKind,
-            Output, OwnLoss, PrecisionConfig, Resize, Shortcut, Span, WrappedModule,
+            Output, OwnLoss, PrecisionConfig, Resize, ReverseConfig, Shortcut, Span, UnitConfig, WrappedModule,
         },
         model::{BurnModule, KppcLayer, KppcNetwork, Metrics, StateDict},
     },

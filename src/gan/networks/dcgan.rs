@@ -86,7 +86,7 @@ impl DcganConfig {
         device: &B::Device,
     ) -> Result<KppcNetwork<B>> {
         let mut config = builder.build()?.with_activation(f).with_seed(self.seed);
-        config.layers.iter_mut().for_each(|layer| layer.deviation = Some(DEVIATION));
+        config.layers.iter_mut().for_each(|layer| layer.unit.deviation = Some(DEVIATION));
         config.with_direct(DirectFeedback::None).with_output(Output::Squared).init(device)
     }
 }

@@ -1,6 +1,6 @@
 //! Describing a network one layer a line.
 
-use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormConfig, NormKind, Resize, Shortcut};
+use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormConfig, NormKind, Resize, Shortcut, UnitConfig};
 use crate::{Activation, Error, Result, compute::Convolution, support::error::size_of_shape};
 
 /// Builds a [`KppcNetworkConfig`], and works out each layer's input shape.
@@ -159,10 +159,10 @@ impl NetworkBuilder {
         let source = self.layers.len().checked_sub(skip).map_or(target.clone(), |state| self.shapes[state].clone());
         self.change("a skip", |layer| {
             let projection = match (as_image(&source), as_image(&target)) {
-                (Some(image), Some([channels, height, _])) => KppcLayerConfig::convolution(
+                (Some(image), Some([channels, height, _])) => UnitConfig::convolution(
                     Convolution::new(image, channels, 1).with_stride(image[1].div_ceil(height.max(1))),
                 ),
-                _ => KppcLayerConfig::new(size_of_shape(&source), layer.d_output),
+                _ => UnitConfig::new(size_of_shape(&source), layer.d_output()),
             };
             let projection = Shortcut::Projection(projection.with_norm(layer.last_unit().norm).into());
             (layer.skip, layer.shortcut) =
@@ -210,8 +210,9 @@ impl NetworkBuilder {
     }
 
     fn push(mut self, mut layer: KppcLayerConfig) -> Self {
-        layer.d_input = size_of_shape(&self.shapes[self.layers.len()]);
-        (layer.resize, layer.dropout) = (self.resize.take(), std::mem::take(&mut self.dropout));
+        layer.unit.d_input = size_of_shape(&self.shapes[self.layers.len()]);
+        layer.unit.resize = self.resize.take();
+        layer.unit.dropout = std::mem::take(&mut self.dropout);
         self.shapes.push(layer.output_shape());
         self.layers.push(layer);
         self
@@ -225,7 +226,6 @@ impl NetworkBuilder {
             return self.fail(Error::invalid(format!("what is given {what}"), found, "a layer that can have that"));
         }
         self.shapes[count] = self.layers[count - 1].output_shape();
-        self.layers[count - 1].d_output = size_of_shape(&self.shapes[count]);
         self
     }
 

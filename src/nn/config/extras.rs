@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::KppcLayerConfig;
 use crate::{
     Error, Result,
     compute::{Shrinking, Transform},
@@ -108,17 +107,4 @@ impl Resize {
         let requirement = format!("no larger than its image, {:?}, or whole multiples of that", &self.image[1..]);
         Err(Error::invalid(format!("the size that {owner} resizes to"), format!("{:?}", self.to), requirement))
     }
-}
-
-/// What a skip adds of the earlier state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Shortcut {
-    /// `z`
-    State,
-    /// `f(z)`, as in the original ResNet.
-    Activation,
-    /// This layer, applied to `f(z)`. The two states may then differ in shape.
-    Projection(Box<KppcLayerConfig>),
 }

@@ -3,7 +3,8 @@
 use burn::prelude::*;
 
 use super::{
-    DirectFeedback, KppcLayerConfig, NetworkBuilder, Objective, Output, OwnLoss, PrecisionConfig, Shortcut, table,
+    DirectFeedback, KppcLayerConfig, NetworkBuilder, Objective, Output, OwnLoss, PrecisionConfig, ReverseConfig,
+    Shortcut, UnitConfig, table,
 };
 use crate::{
     Activation, Error, Result,
@@ -12,6 +13,9 @@ use crate::{
         error::{check_positive, check_size},
     },
 };
+
+/// About what a layer's description and plans take in training, however narrow it is.
+pub(crate) const LAYER_BYTES: u64 = 14_000;
 
 config! {
     /// Configuration of a [`KppcNetwork`](crate::pc::KppcNetwork).
@@ -32,8 +36,9 @@ config! {
         pub loss: Option<OwnLoss> = None,
         /// Decides the first parameters, which are the same on every backend.
         pub seed: u64 = 0,
-        /// A network or a batch that needs more bytes than this is refused before it is allocated.
-        pub memory_limit: u64 = 16 << 30,
+        /// A network or a batch that needs more bytes than this, or than [the machine has](crate::memory_limit), is refused
+        /// before it is allocated.
+        pub memory_limit: u64 = u64::MAX,
     }
 }
 
@@ -49,8 +54,8 @@ impl KppcNetworkConfig {
     pub fn residual(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
         let mut config = Self::mu_pc(d_input, width, depth, d_target)?;
         for layer in &mut config.layers {
-            layer.deviation = Some((layer.d_input as f64).powf(-0.5));
-            layer.scale = if layer.skip.is_some() { (depth as f64).powf(-0.5) } else { 1.0 };
+            layer.unit.deviation = Some((layer.d_input() as f64).powf(-0.5));
+            layer.unit.scale = if layer.skip.is_some() { (depth as f64).powf(-0.5) } else { 1.0 };
         }
         Ok(config)
     }
@@ -61,7 +66,7 @@ impl KppcNetworkConfig {
     pub fn mu_pc(d_input: usize, width: usize, depth: usize, d_target: usize) -> Result<Self> {
         check_positive("the depth", depth)?;
         let bytes = (depth as u64)
-            .saturating_mul(size_of::<KppcLayerConfig>() as u64 + (width as u64).saturating_pow(2).saturating_mul(4));
+            .saturating_mul((width as u64).saturating_pow(2).saturating_mul(4).saturating_add(LAYER_BYTES));
         check_size(format_args!("a network of {depth} layers of {width}"), bytes, crate::memory_limit())?;
         let layer = |d_input: usize, d_output: usize, scale: f64| {
             KppcLayerConfig::new(d_input, d_output).with_bias(false).with_scale(scale).with_deviation(Some(1.0))
@@ -118,20 +123,20 @@ impl KppcNetworkConfig {
 
     /// Sets the activation of every hidden state, also as reverse layers see it, and those inside blocks. The input keeps its own.
     pub fn with_activation(mut self, activation: Activation) -> Self {
-        self.layers.iter_mut().skip(1).for_each(|layer| layer.activation = activation);
+        self.layers.iter_mut().skip(1).for_each(|layer| layer.unit.activation = activation);
         self.layers.iter_mut().flat_map(|layer| &mut layer.rest).for_each(|unit| unit.activation = activation);
         let hidden = self.layers.iter_mut().rev().skip(1);
-        hidden.flat_map(|layer| &mut layer.reverse).for_each(|reverse| reverse.activation = activation);
+        hidden.flat_map(|layer| &mut layer.reverse).for_each(|reverse| reverse.unit.activation = activation);
         self
     }
 
     /// Bidirectional predictive coding: every layer gets a dense [`reverse`](KppcLayerConfig::reverse), whose errors have this
     /// weight in the energy and which sees the state above through that state's activation. There is no direct feedback.
     pub fn bidirectional(mut self, weight: f64) -> Self {
-        let above: Vec<Activation> = self.layers.iter().skip(1).map(|layer| layer.activation).collect();
+        let above: Vec<Activation> = self.layers.iter().skip(1).map(|layer| layer.unit.activation).collect();
         for (layer, activation) in self.layers.iter_mut().zip(above.into_iter().chain([Activation::Linear])) {
-            let reverse = KppcLayerConfig::new(layer.d_output, layer.d_input).with_activation(activation);
-            layer.reverse = Some(reverse.with_precision(Some(PrecisionConfig::new(vec![weight]))).into());
+            let unit = UnitConfig::new(layer.d_output(), layer.d_input()).with_activation(activation);
+            layer.reverse = Some(ReverseConfig { unit, precision: Some(PrecisionConfig::new(vec![weight])) });
         }
         self.with_direct(DirectFeedback::None)
     }
@@ -143,8 +148,8 @@ impl KppcNetworkConfig {
 
     /// The widths of the states: the input's, the hidden ones and the target's.
     pub fn sizes(&self) -> Vec<usize> {
-        let input = self.layers.first().map(|layer| layer.d_input);
-        input.into_iter().chain(self.layers.iter().map(|layer| layer.d_output)).collect()
+        let input = self.layers.first().map(|layer| layer.d_input());
+        input.into_iter().chain(self.layers.iter().map(|layer| layer.d_output())).collect()
     }
 
     /// [`check_layout`](Self::check_layout), and that the layers can run on this backend.
@@ -192,11 +197,11 @@ impl KppcNetworkConfig {
             let source = (index + 1).checked_sub(skip).map(|source| &self.layers[source]);
             let (whose, width, shape) = match &layer.shortcut {
                 Shortcut::Projection(projection) => ("its projection's", projection.d_input, projection.input_shape()),
-                _ => ("its output's", layer.d_output, layer.output_shape()),
+                _ => ("its output's", layer.d_output(), layer.output_shape()),
             };
-            if source.is_none_or(|source| source.d_input != width) {
+            if source.is_none_or(|source| source.d_input() != width) {
                 let state = |source: &KppcLayerConfig| {
-                    format!("from a state of width {}", with_shape(source.d_input, source.input_shape()))
+                    format!("from a state of width {}", with_shape(source.d_input(), source.input_shape()))
                 };
                 return Err(Error::invalid(
                     format!("the skip of layer {index}"),
@@ -206,13 +211,13 @@ impl KppcNetworkConfig {
             }
         }
         for (index, pair) in self.layers.windows(2).enumerate() {
-            if pair[0].d_output != pair[1].d_input {
+            if pair[0].d_output() != pair[1].d_input() {
                 return Err(Error::invalid(
                     format!("the input width of layer {}", index + 1),
-                    with_shape(pair[1].d_input, pair[1].input_shape()),
+                    with_shape(pair[1].d_input(), pair[1].input_shape()),
                     format!(
                         "{}, the output width of layer {index}",
-                        with_shape(pair[0].d_output, pair[0].output_shape())
+                        with_shape(pair[0].d_output(), pair[0].output_shape())
                     ),
                 ));
             }
@@ -248,14 +253,23 @@ impl KppcNetworkConfig {
         Ok(())
     }
 
+    /// The most bytes that training may hold.
+    pub(crate) fn allowed_memory(&self) -> u64 {
+        self.memory_limit.min(crate::memory_limit())
+    }
+
+    pub(crate) fn d_input(&self) -> usize {
+        self.layers.first().map_or(0, KppcLayerConfig::d_input)
+    }
+
     pub(crate) fn d_target(&self) -> usize {
-        self.layers.last().map_or(0, |layer| layer.d_output)
+        self.layers.last().map_or(0, |layer| layer.d_output())
     }
 
     /// The shape of a layer's Ψ, if it has one.
     pub(crate) fn feedback_shape(&self, layer: usize) -> Option<[usize; 2]> {
         let present = self.direct != DirectFeedback::None && layer + 1 < self.layers.len();
         let grid = self.layers[layer].readout_grid().filter(|_| self.direct == DirectFeedback::Primed);
-        present.then(|| [self.d_target(), grid.map_or(self.layers[layer].d_output, |grid| grid.width())])
+        present.then(|| [self.d_target(), grid.map_or(self.layers[layer].d_output(), |grid| grid.width())])
     }
 }

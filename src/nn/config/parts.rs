@@ -1,6 +1,6 @@
 //! The tensors that layers hold, in the one order in which they are kept and handed around.
 
-use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormKind, Role};
+use super::{KppcLayerConfig, KppcNetworkConfig, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -70,16 +70,17 @@ pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]
     let mut entries = Vec::new();
     for (unit, config) in layer.units().enumerate() {
         let prefix = match layer.role(unit) {
-            Role::Own => String::new(),
+            Role::First => String::new(),
             Role::Rest => format!("rest.{}.", unit - 1),
             Role::Projection => "projection.".into(),
             Role::Reverse => "reverse.".into(),
         };
-        let precisions = config.precision.as_ref().filter(|own| own.learns).map(|own| own.values.len());
+        let precisions =
+            layer.precision_of(unit).filter(|precision| precision.learns).map(|precision| precision.values.len());
         let row = |width: Option<usize>| width.map(|width| [1, width]);
         let normed = config.norm.map(|_| config.channels());
-        let running = normed.filter(|_| config.norm.is_some_and(|norm| norm.kind == NormKind::Batch));
-        let wrapped = if let LayerKind::Module(module) = &config.kind { module.statistics_width() } else { None };
+        let running = normed.filter(|_| config.has_batch_norm());
+        let wrapped = config.wrapped().and_then(|module| module.statistics_width());
         let parts = [
             (Part::Weight, "weight", Some(config.weight_shape())),
             (Part::Bias, "bias", row(config.bias_width())),
@@ -105,4 +106,11 @@ pub(crate) fn entries(network: &KppcNetworkConfig) -> Vec<Entry> {
         own.map(move |entry| Entry { name: format!("layers.{index}.{}", entry.name), ..entry })
     };
     network.layers.iter().enumerate().flat_map(of_layer).collect()
+}
+
+impl KppcLayerConfig {
+    /// The values in all the layer's tensors but Ψ.
+    pub(crate) fn parameter_count(&self) -> u128 {
+        layer_entries(self, None).iter().map(|entry| entry.size().min(u64::MAX.into())).sum()
+    }
 }

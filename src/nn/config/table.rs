@@ -1,6 +1,6 @@
 //! A network as a table for people to read.
 
-use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormKind, Shortcut, layer_entries};
+use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormKind, Shortcut, UnitConfig, layer_entries};
 use crate::{Activation, compute::Pooling};
 
 fn sides(sides: &[usize]) -> String {
@@ -8,7 +8,7 @@ fn sides(sides: &[usize]) -> String {
 }
 
 /// Each step of a unit, in order.
-fn steps(unit: &KppcLayerConfig) -> Vec<String> {
+fn steps(unit: &UnitConfig) -> Vec<String> {
     let unless = |name: &str, values: [usize; 2], usual: usize| match values {
         _ if values == [usual; 2] => String::new(),
         [down, across] if down == across => format!(" {name} {down}"),
@@ -44,14 +44,14 @@ fn steps(unit: &KppcLayerConfig) -> Vec<String> {
     steps.into_iter().flatten().collect()
 }
 
-fn computes(index: usize, layer: &KppcLayerConfig) -> String {
-    let own = [layer].into_iter().chain(&layer.rest).flat_map(steps).collect::<Vec<_>>().join(", ");
+pub(crate) fn computes(index: usize, layer: &KppcLayerConfig) -> String {
+    let own = [&layer.unit].into_iter().chain(&layer.rest).flat_map(steps).collect::<Vec<_>>().join(", ");
     let skip = layer.skip.and_then(|skip| (index + 1).checked_sub(skip)).map(|state| match &layer.shortcut {
         Shortcut::State => format!("+ z{state}"),
         Shortcut::Activation => format!("+ a{state}"),
         Shortcut::Projection(projection) => format!("+ a{state} by {}", steps(projection).join(", ")),
     });
-    let reverse = layer.reverse.as_ref().map(|reverse| format!("back by {}", steps(reverse).join(", ")));
+    let reverse = layer.reverse.as_ref().map(|reverse| format!("back by {}", steps(&reverse.unit).join(", ")));
     [own].into_iter().chain(skip).chain(reverse).collect::<Vec<_>>().join("; ")
 }
 

@@ -9,7 +9,7 @@ use crate::{
         Dropout, Nonlinearity, Normed, Scalar, Shape, Slot, Transform,
         plan::{Draft, Name, Slots},
     },
-    nn::config::{KppcLayerConfig, LayerKind, NormKind, Part},
+    nn::config::{LayerKind, NormKind, Part, UnitConfig},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,7 +38,7 @@ impl Wanted {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unit {
-    config: KppcLayerConfig,
+    config: UnitConfig,
     layer: usize,
     stream: u64,
     /// A layer's first unit has none, as its state has applied it.
@@ -69,7 +69,7 @@ struct Trace {
 
 impl Trace {
     fn new(
-        config: &KppcLayerConfig,
+        config: &UnitConfig,
         activates: bool,
         is_inner: bool,
         mut slot: impl FnMut(&'static str, Shape) -> Slot,
@@ -94,7 +94,7 @@ impl Trace {
                 .zip(["mean", "variance"])
                 .map(|(shape, symbol)| slot(symbol, shape))
                 .collect(),
-            switches: has_switches.then(|| slot("switches", Shape::batch(config.own_output()))),
+            switches: has_switches.then(|| slot("switches", Shape::batch(config.d_output))),
         }
     }
 }
@@ -102,9 +102,9 @@ impl Trace {
 impl Unit {
     /// Unit number `unit` of a layer, which holds these parameters. `previous` is the unit whose output it takes.
     pub fn new(
-        config: &KppcLayerConfig,
+        config: &UnitConfig,
         [layer, unit]: [usize; 2],
-        previous: Option<&KppcLayerConfig>,
+        previous: Option<&UnitConfig>,
         parameters: &[(Part, Slot)],
         slots: &mut Slots,
     ) -> Self {

@@ -8,8 +8,7 @@ use std::{
 use burn::prelude::*;
 
 use crate::{
-    cluster::{Cluster, Shard},
-    compute::{Arena, Buffer, Frame, Matrices, Slot, plan::Plan},
+    compute::{Buffer, Draw, Matrices, Runner, Slot, plan::Plan},
     nn::{
         config::KppcNetworkConfig,
         wiring::{BackpropPlans, Parameter},
@@ -18,7 +17,7 @@ use crate::{
 
 pub(crate) struct Backprop {
     passes: BackpropPlans,
-    /// The arenas of finished passes, whose memory the next ones use.
+    /// The runners of finished passes, whose memory the next ones use.
     spare: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
@@ -26,7 +25,7 @@ pub(crate) struct Backprop {
 pub(crate) struct Trace<'a, B: Backend> {
     owner: &'a Backprop,
     /// It is there until the trace is dropped.
-    arena: Option<Arena<B>>,
+    runner: Option<Runner<B>>,
     rows: usize,
 }
 
@@ -38,10 +37,10 @@ impl Backprop {
     /// `values` are all tensors of the network, in the order in which it visits them.
     pub fn forward<B: Backend>(&self, values: Vec<Matrices<B>>, input: Matrices<B>) -> Trace<'_, B> {
         let (net, rows) = (&self.passes.net, input.dims()[1]);
-        let spare = self.spare().pop().and_then(|arena| arena.downcast().ok());
-        let mut arena = spare.map_or_else(|| Arena::new(&input.device(), input.dtype()), |arena| *arena);
-        net.parameters.iter().zip(values).for_each(|(parameter, value)| arena.write(parameter.value, value));
-        let mut trace = Trace { owner: self, arena: Some(arena), rows };
+        let spare = self.spare().pop().and_then(|runner| runner.downcast().ok());
+        let mut runner = spare.map_or_else(|| Runner::new(&input.device(), input.dtype()), |runner| *runner);
+        net.parameters.iter().zip(values).for_each(|(parameter, value)| runner.write(parameter.value, value));
+        let mut trace = Trace { owner: self, runner: Some(runner), rows };
         trace.run(&self.passes.forward, net.states[0].z, input);
         trace
     }
@@ -81,23 +80,21 @@ impl<B: Backend> Trace<'_, B> {
 
     fn read(&self, slot: Slot) -> Buffer<B> {
         let mut out = Buffer::default();
-        self.arena.iter().for_each(|arena| arena.read(slot, &mut out));
+        if let Some(runner) = &self.runner {
+            runner.read(slot, &mut out);
+        }
         out
     }
 
     fn run(&mut self, plan: &Plan, slot: Slot, given: Matrices<B>) {
-        // Batch norm's `1 / B` is the only setting that these plans have.
-        let scalars = vec![1.0 / self.rows as f64; plan.settings.len()];
-        let frame = Frame { scalars: &scalars, ..Frame::bare(self.owner.passes.slots.shapes(), self.rows) };
-        let arena = self.arena.as_mut().expect("only dropping takes the arena");
-        arena.write(slot, given);
-        let outcome = arena.run(&plan.program, &frame, &Shard { cluster: &Cluster::alone(), rows: None });
-        outcome.expect("a pass asks no other rank");
+        let runner = self.runner.as_mut().expect("only dropping takes the runner");
+        runner.write(slot, given);
+        runner.pass(plan, self.owner.passes.slots.shapes(), self.rows, Draw::default());
     }
 }
 
 impl<B: Backend> Drop for Trace<'_, B> {
     fn drop(&mut self) {
-        self.owner.spare().extend(self.arena.take().map(|arena| Box::new(arena) as _));
+        self.owner.spare().extend(self.runner.take().map(|runner| Box::new(runner) as _));
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         self,
         random::{self, Purpose, Rng},
     },
-    nn::config::{Entry, KppcLayerConfig, KppcNetworkConfig, LayerKind, Part, layer_entries},
+    nn::config::{Entry, KppcLayerConfig, KppcNetworkConfig, LayerKind, Part, UnitConfig, layer_entries},
     support::error::check_size,
 };
 
@@ -40,12 +40,12 @@ impl KppcNetworkConfig {
 }
 
 fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::Device) -> KppcLayer<B> {
-    let (units, home): (Vec<&KppcLayerConfig>, _) = (config.units().collect(), compute::home::<B>(device));
+    let (units, home): (Vec<&UnitConfig>, _) = (config.units().collect(), compute::home::<B>(device));
     let mut values = layer_entries(config, None).into_iter().map(|Entry { unit, part, dims, .. }| {
-        let unit = units[unit];
+        let (precision, unit) = (config.precision_of(unit), units[unit]);
         match (part, &unit.kind) {
             (Part::Precision, _) => {
-                let logs = unit.precision.as_ref().expect("its entry comes from it").logs();
+                let logs = precision.expect("its entry comes from it").logs();
                 Tensor::from_data(TensorData::new(logs, dims), home)
             }
             (_, LayerKind::Module(module)) => {
@@ -63,7 +63,7 @@ fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::D
         }
     });
     let weight = Param::from_tensor(values.next().expect("every layer has W"));
-    let bias = config.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
+    let bias = config.unit.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
     KppcLayer::new(config.clone(), weight, bias, values.collect())
 }
 

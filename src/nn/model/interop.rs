@@ -13,7 +13,7 @@ use super::{KppcLayer, KppcNetwork, StateDict};
 use crate::{
     Activation, Error, Result,
     compute::{self, Convolution},
-    nn::config::{KppcLayerConfig, LayerKind, NormConfig, NormKind, Part, layer_entries},
+    nn::config::{KppcLayerConfig, LayerKind, NormConfig, NormKind, Part, UnitConfig, layer_entries},
     support::error::check_shape,
 };
 
@@ -38,29 +38,9 @@ impl<B: Backend> KppcLayer<B> {
             KppcLayerConfig::new(d_input, d_output).with_activation(activation).with_bias(linear.bias.is_some());
         Self::new(config, linear.weight, linear.bias, Vec::new())
     }
-
-    /// W and b as a Burn layer. Apply the layer's activation before it.
-    pub fn to_linear(&self) -> Result<Linear<B>> {
-        let config = self.config();
-        if !config.clone().with_dropout(0.0).is_bare_dense() {
-            let found = format!(
-                "{:?} with scale {}, skip {:?} and norm {:?}",
-                config.kind, config.scale, config.skip, config.norm
-            );
-            let requirement = "dense with scale 1 and no skip or other step, to become a `Linear`: see `to_burn`";
-            return Err(Error::invalid("a layer", found, requirement));
-        }
-        Ok(Linear { weight: self.fields.weight.clone(), bias: self.fields.bias.clone() })
-    }
 }
 
 impl<B: Backend> KppcNetwork<B> {
-    /// Each layer as the activation of its input and a Burn `Linear`, so that a trained model can
-    /// ship without this crate. [`KppcLayer::from_linear`] is the way back.
-    pub fn to_linears(&self) -> Result<Vec<(Activation, Linear<B>)>> {
-        self.layers().iter().map(|layer| Ok((layer.config().activation, layer.to_linear()?))).collect()
-    }
-
     /// The parameters as Burn's own modules, in the order in which they compute: each map and then its norm, with a
     /// projection after its block. A scale is folded into the weights. Reverse layers and precisions, which `forward` does
     /// not use, are left out.
@@ -70,7 +50,8 @@ impl<B: Backend> KppcNetwork<B> {
         self.check_shapes()?;
         let mut modules = Vec::new();
         for (index, layer) in self.layers().iter().enumerate() {
-            let (entries, (config, tensors)) = (layer_entries(layer.config(), None), layer.applied());
+            let (config, tensors) = (layer.config(), layer.values());
+            let entries = layer_entries(config, None);
             for (number, unit) in config.forward_units().enumerate() {
                 check_convertible(unit, index)?;
                 let part = |part: Part| {
@@ -158,7 +139,7 @@ impl<B: Backend> KppcNetwork<B> {
     }
 }
 
-fn check_convertible(unit: &KppcLayerConfig, layer: usize) -> Result<()> {
+fn check_convertible(unit: &UnitConfig, layer: usize) -> Result<()> {
     let pads_mean = unit.pooled().is_some_and(|own| !own.has_switches() && own.pooling.window().padding != [0; 2]);
     let (found, requirement) = match unit.kind {
         LayerKind::Module(_) => ("a wrapped module", "native: `to_module` gives a wrapped one back"),
@@ -178,7 +159,7 @@ fn parameter<B: Backend, const D: usize>(value: Tensor<B, D>) -> Param<Tensor<B,
     Param::from_tensor(compute::untracked(value))
 }
 
-fn map<B: Backend>(unit: &KppcLayerConfig, weight: Tensor<B, 2>, bias: Option<Param<Tensor<B, 1>>>) -> BurnModule<B> {
+fn map<B: Backend>(unit: &UnitConfig, weight: Tensor<B, 2>, bias: Option<Param<Tensor<B, 1>>>) -> BurnModule<B> {
     let Some(shape @ &Convolution { window, dilation, groups, .. }) = unit.convolves() else {
         return BurnModule::Linear(Linear { weight: parameter(weight), bias });
     };

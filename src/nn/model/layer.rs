@@ -6,9 +6,13 @@ use burn::{
     tensor::backend::AutodiffBackend,
 };
 
-use super::forward;
+use super::{
+    forward::ForwardPlan,
+    module::{delegate_module, is_no_grad, module_traits},
+    signature,
+};
 use crate::{
-    Result,
+    Error, Result,
     compute::{self, Matrices, host},
     nn::config::{Entry, KppcLayerConfig, LayerKind, layer_entries},
     support::error::check_shape,
@@ -22,7 +26,7 @@ mod derived {
         pub weight: Param<Tensor<B, 2>>,
         pub bias: Option<Param<Tensor<B, 1>>>,
         pub feedback: Option<Param<Tensor<B, 2>>>,
-        /// In the order of their entries. A record of a layer without any is as it was before they existed.
+        /// All further tensors, in the order of their entries. A record ends this list with the layer's signature.
         pub others: Option<Vec<Param<Tensor<B, 2>>>>,
     }
 }
@@ -38,6 +42,9 @@ pub struct KppcLayer<B: Backend> {
     config: KppcLayerConfig,
     /// For W, b and Ψ, and then for each of the other tensors. A running statistic is frozen with W.
     frozen: Vec<bool>,
+    forward: ForwardPlan,
+    /// Why the last `load_record` was refused. Burn gives that no way to fail, so the next use of the layer does.
+    pub(super) refusal: Option<Error>,
 }
 
 /// What Burn knows a parameter by, and whether it learns.
@@ -62,7 +69,7 @@ impl<B: Backend> KppcLayer<B> {
         let others: Vec<_> = others.into_iter().zip(other_entries(&config)).map(other).collect();
         let fields =
             derived::KppcLayer { weight, bias, feedback: None, others: Some(others).filter(|all| !all.is_empty()) };
-        Self { fields, config, frozen }
+        Self { fields, config, frozen, forward: ForwardPlan::default(), refusal: None }
     }
 
     /// The inverse of [`parts`](Self::parts). It takes as many as the layer has.
@@ -82,7 +89,7 @@ impl<B: Backend> KppcLayer<B> {
             frozen.push(part.as_ref().is_some_and(|(identity, _)| !identity.learns));
             part
         };
-        let (weight, bias, feedback) = (next(true), next(config.bias_width().is_some()), next(has_feedback));
+        let (weight, bias, feedback) = (next(true), next(config.unit.bias_width().is_some()), next(has_feedback));
         let other = |entry: Entry| {
             next(true).map(|(own, value)| {
                 param((Identity { learns: own.learns && !entry.part.is_statistic(), ..own }, value))
@@ -95,7 +102,7 @@ impl<B: Backend> KppcLayer<B> {
             feedback: feedback.map(param),
             others: Some(others).filter(|all| !all.is_empty()),
         };
-        Self { fields, config, frozen }
+        Self { fields, config, frozen, forward: ForwardPlan::default(), refusal: None }
     }
 
     /// Its tensors in the order of their entries, each as a stack of one matrix outside any graph.
@@ -125,7 +132,8 @@ impl<B: Backend> KppcLayer<B> {
     /// `[batch, d_input]` to `[batch, d_output]`. Any other input panics, as in Burn, and so does a skip
     /// from below the layer's own input.
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
-        forward::forward(vec![self.applied()], input)
+        self.assert_loaded();
+        self.forward.run(std::slice::from_ref(&self.config), self.values(), input)
     }
 
     /// The layer's configuration.
@@ -148,19 +156,66 @@ impl<B: Backend> KppcLayer<B> {
         self.fields.feedback.as_ref().map(Param::val)
     }
 
-    pub(in crate::nn) fn applied(&self) -> forward::Applied<B> {
-        let other = |(other, entry): (&Param<Tensor<B, 2>>, Entry)| {
-            if entry.part.is_statistic() { compute::untracked(other.val()) } else { other.val() }
-        };
-        let basic = [self.weight()].into_iter().chain(self.bias().map(Tensor::unsqueeze));
-        (self.config.clone(), basic.chain(self.others().iter().zip(other_entries(&self.config)).map(other)).collect())
+    /// All tensors but Ψ, in the order of their entries, and in their autodiff graph.
+    pub(in crate::nn) fn values(&self) -> Vec<Tensor<B, 2>> {
+        let mut values: Vec<_> = [self.weight()].into_iter().chain(self.bias().map(Tensor::unsqueeze)).collect();
+        if !self.others().is_empty() {
+            for (other, entry) in self.others().iter().zip(other_entries(&self.config)) {
+                values.push(if entry.part.is_statistic() { compute::untracked(other.val()) } else { other.val() });
+            }
+        }
+        values
+    }
+
+    /// Burn's `load_record`, but a record of a layer with other sizes, activations or steps is an error.
+    ///
+    /// After `load_record` itself has met such a record, the layer keeps its parameters, and its next use is that error.
+    pub fn try_load_record(self, record: <Self as Module<B>>::Record) -> Result<Self> {
+        self.load_checked(record, 0)
+    }
+
+    /// [`try_load_record`](Self::try_load_record) for the layer with this number.
+    pub(super) fn load_checked(mut self, mut record: <Self as Module<B>>::Record, index: usize) -> Result<Self> {
+        let mut others = record.others.take().unwrap_or_default();
+        signature::take_and_check(&mut others, &self.config, index)?;
+        let what = format_args!("the list of further tensors in layer {index} of the record");
+        check_shape(what, &[self.others().len()], &[others.len()])?;
+        let what = format_args!("the list of biases in layer {index} of the record");
+        check_shape(what, &[self.fields.bias.iter().len()], &[record.bias.iter().len()])?;
+        record.others = Some(others).filter(|others| !others.is_empty());
+        // Ψ belongs to the rule, so a layer keeps its own if the record has none that fits.
+        let recorded = record.feedback.take();
+        record.feedback = self
+            .fields
+            .feedback
+            .clone()
+            .map(|feedback| recorded.filter(|recorded| recorded.dims() == feedback.dims()).unwrap_or(feedback));
+        (self.fields, self.refusal) = (self.fields.load_record(record), None);
+        self.check_shapes(index).map(|()| self)
+    }
+
+    pub(super) fn assert_loaded(&self) {
+        if let Some(refusal) = &self.refusal {
+            panic!("{refusal}");
+        }
     }
 
     /// A record or a mapper can put tensors of any shape into a module.
     pub(in crate::nn) fn check_shapes(&self, index: usize) -> Result<()> {
-        check_shape(format_args!("the weight of layer {index}"), &self.config().weight_shape(), &self.weight().dims())?;
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
+        }
+        check_shape(
+            format_args!("the weight of layer {index}"),
+            &self.config().unit.weight_shape(),
+            &self.weight().dims(),
+        )?;
         let bias = self.bias().map(|bias| bias.dims()[0]);
-        check_shape(format_args!("the bias of layer {index}"), self.config().bias_width().as_slice(), bias.as_slice())?;
+        check_shape(
+            format_args!("the bias of layer {index}"),
+            self.config().unit.bias_width().as_slice(),
+            bias.as_slice(),
+        )?;
         let expected: Vec<Entry> = other_entries(&self.config).collect();
         check_shape(
             format_args!("the list of further tensors of layer {index}"),
@@ -194,69 +249,43 @@ pub(super) fn other_entries(config: &KppcLayerConfig) -> impl Iterator<Item = En
 impl<B: Backend> Module<B> for KppcLayer<B> {
     type Record = <derived::KppcLayer<B> as Module<B>>::Record;
 
-    fn collect_devices(&self, devices: Vec<B::Device>) -> Vec<B::Device> {
-        self.fields.collect_devices(devices)
-    }
+    delegate_module!();
 
-    fn fork(self, device: &B::Device) -> Self {
-        Self { fields: self.fields.fork(device), ..self }
-    }
-
-    fn to_device(self, device: &B::Device) -> Self {
-        Self { fields: self.fields.to_device(device), ..self }
-    }
-
-    fn visit<V: burn::module::ModuleVisitor<B>>(&self, visitor: &mut V) {
-        self.fields.visit(visitor)
-    }
-
-    fn map<M: burn::module::ModuleMapper<B>>(self, mapper: &mut M) -> Self {
-        // `no_grad`, on this layer or on any module around it, arrives as a mapper that is declared inside it.
-        let freezes = std::any::type_name::<M>().contains("::no_grad::");
-        Self {
-            fields: self.fields.map(mapper),
-            frozen: self.frozen.iter().map(|&frozen| frozen || freezes).collect(),
-            ..self
+    fn map<M: burn::module::ModuleMapper<B>>(mut self, mapper: &mut M) -> Self {
+        if is_no_grad::<B, M>() {
+            self.frozen.fill(true);
         }
+        Self { fields: self.fields.map(mapper), ..self }
     }
 
     fn load_record(self, record: Self::Record) -> Self {
-        Self { fields: self.fields.load_record(record), ..self }
+        self.clone().try_load_record(record).unwrap_or_else(|error| Self { refusal: Some(error), ..self })
     }
 
     fn into_record(self) -> Self::Record {
-        self.fields.into_record()
+        let signature = signature::write(&self.config, &self.weight().device());
+        let mut record = self.fields.into_record();
+        record.others.get_or_insert_default().push(signature);
+        record
     }
 }
 
-impl<B: burn::tensor::backend::AutodiffBackend> burn::module::HasAutodiffModule<B> for KppcLayer<B::InnerBackend> {
-    type TrainModule = KppcLayer<B>;
-}
-
-impl<B: Backend> burn::module::ModuleDisplayDefault for KppcLayer<B> {
-    fn content(&self, content: burn::module::Content) -> Option<burn::module::Content> {
-        self.fields.content(content)
-    }
-
-    fn num_params(&self) -> usize {
-        Module::num_params(self)
-    }
-}
-
-impl<B: Backend> std::fmt::Display for KppcLayer<B> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&burn::module::ModuleDisplay::format(self, Default::default()))
-    }
-}
+module_traits!(KppcLayer);
 
 impl<B: AutodiffBackend> AutodiffModule<B> for KppcLayer<B> {
     type InnerModule = KppcLayer<B::InnerBackend>;
 
     fn valid(&self) -> Self::InnerModule {
-        KppcLayer { fields: self.fields.valid(), config: self.config.clone(), frozen: self.frozen_parts() }
+        KppcLayer {
+            fields: self.fields.valid(),
+            config: self.config.clone(),
+            frozen: self.frozen_parts(),
+            forward: self.forward.clone(),
+            refusal: self.refusal.clone(),
+        }
     }
 
-    fn from_inner(KppcLayer { fields, config, frozen }: Self::InnerModule) -> Self {
+    fn from_inner(KppcLayer { fields, config, frozen, forward, refusal }: Self::InnerModule) -> Self {
         let derived::KppcLayer { weight, bias, feedback, others } = derived::KppcLayer::<B>::from_inner(fields);
         let (weight, bias) = (weight.set_require_grad(!frozen[0]), bias.map(|bias| bias.set_require_grad(!frozen[1])));
         let feedback = feedback.map(|feedback| feedback.set_require_grad(!frozen[2]));
@@ -264,7 +293,7 @@ impl<B: AutodiffBackend> AutodiffModule<B> for KppcLayer<B> {
             other_entries(&config).zip(&frozen[3..]).map(|(entry, frozen)| !frozen && !entry.part.is_statistic());
         let others = others
             .map(|all| all.into_iter().zip(learns).map(|(other, learns)| other.set_require_grad(learns)).collect());
-        Self { fields: derived::KppcLayer { weight, bias, feedback, others }, config, frozen }
+        Self { fields: derived::KppcLayer { weight, bias, feedback, others }, config, frozen, forward, refusal }
     }
 }
 
@@ -275,16 +304,16 @@ impl<B: Backend> ModuleDisplay for KppcLayer<B> {
 
     fn custom_content(&self, content: Content) -> Option<Content> {
         let config = self.config();
-        let kind = match &config.kind {
+        let kind = match &config.unit.kind {
             LayerKind::Dense => "dense",
             LayerKind::Convolution(_) => "convolution",
             LayerKind::Module(module) => &module.name,
         };
         content
             .add("kind", &kind.to_string())
-            .add("d_input", &config.d_input)
-            .add("d_output", &config.d_output)
-            .add("activation", &config.activation.to_string())
+            .add("d_input", &config.d_input())
+            .add("d_output", &config.d_output())
+            .add("activation", &config.unit.activation.to_string())
             .add("bias", &self.fields.bias.is_some())
             .add("feedback", &self.fields.feedback.is_some())
             .optional()

@@ -6,13 +6,16 @@ mod init;
 mod interop;
 mod layer;
 mod metrics;
+mod module;
 mod network;
+mod signature;
 mod size;
 mod state_dict;
 mod stored;
 mod targets;
 
 pub(crate) use backprop::{Backprop, Trace};
+pub(crate) use forward::ForwardPlan;
 pub use interop::BurnModule;
 pub(crate) use layer::Identity;
 pub use layer::KppcLayer;

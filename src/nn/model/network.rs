@@ -2,13 +2,15 @@
 
 use burn::{
     data::dataset::Dataset,
-    module::{DisplaySettings, ModuleDisplay, Param},
+    module::{AutodiffModule, DisplaySettings, ModuleDisplay, ModuleMapper, Param},
     prelude::*,
+    tensor::backend::AutodiffBackend,
 };
 
 use super::{
     Identity, KppcLayer, Metrics, Tally,
-    forward::{self, Predictor},
+    forward::ForwardPlan,
+    module::{delegate_module, module_traits},
     targets,
 };
 use crate::{
@@ -30,12 +32,21 @@ const EVALUATION_BATCH: usize = 500;
 ///
 /// Build it from a [`KppcNetworkConfig`] or [from layers](Self::from_layers), and train it with a
 /// [`Trainer`](crate::pc::Trainer).
-#[derive(Module, Debug)]
-#[module(custom_display)]
+#[derive(Clone, Debug)]
 pub struct KppcNetwork<B: Backend> {
-    pub(super) layers: Vec<KppcLayer<B>>,
-    #[module(skip)]
-    config: KppcNetworkConfig,
+    pub(super) fields: derived::KppcNetwork<B>,
+    forward: ForwardPlan,
+}
+
+mod derived {
+    use super::*;
+
+    #[derive(Module, Debug)]
+    pub struct KppcNetwork<B: Backend> {
+        pub layers: Vec<KppcLayer<B>>,
+        #[module(skip)]
+        pub config: KppcNetworkConfig,
+    }
 }
 
 pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
@@ -74,7 +85,41 @@ impl<B: Backend> KppcNetwork<B> {
                 })
             });
         }
-        Self { layers, config: config.clone() }
+        Self::new(layers, config)
+    }
+
+    fn new(layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+        Self { fields: derived::KppcNetwork { layers, config: config.clone() }, forward: ForwardPlan::default() }
+    }
+
+    pub(crate) fn forward_plan(&self) -> &ForwardPlan {
+        &self.forward
+    }
+
+    /// Shares the plan of another network that has the same layers.
+    pub(crate) fn with_forward_plan(self, forward: ForwardPlan) -> Self {
+        Self { forward, ..self }
+    }
+
+    fn values(&self) -> Vec<Tensor<B, 2>> {
+        self.layers().iter().flat_map(KppcLayer::values).collect()
+    }
+
+    /// Burn's `load_record`, but a record of a network with another depth, or with other sizes, activations or steps in a
+    /// layer, is an error. So it is in `load_file`.
+    ///
+    /// `load_record` itself cannot fail, and is what a module of yours calls for its fields. After it has met such a record,
+    /// the network keeps its parameters, and its next use is that error: a panic in `forward`, and an `Err` elsewhere.
+    pub fn try_load_record(mut self, record: <Self as Module<B>>::Record) -> Result<Self> {
+        let depth = self.layers().len();
+        if record.layers.len() != depth {
+            let requirement = format!("{depth}, as in the network");
+            return Err(Error::invalid("the number of layers in the record", record.layers.len(), requirement));
+        }
+        let pairs = self.fields.layers.into_iter().zip(record.layers).enumerate();
+        self.fields.layers =
+            pairs.map(|(index, (layer, record))| layer.load_checked(record, index)).collect::<Result<_>>()?;
+        Ok(self)
     }
 
     /// The inverse of [`parts`](Self::parts).
@@ -84,7 +129,7 @@ impl<B: Backend> KppcNetwork<B> {
         let layers = config.layers.iter().enumerate().map(|(index, layer)| {
             KppcLayer::from_parts(layer.clone(), config.feedback_shape(index).is_some(), &mut parts)
         });
-        Self { layers: layers.collect(), config: config.clone() }
+        Self::new(layers.collect(), config)
     }
 
     /// All tensors, in the order of their entries.
@@ -95,8 +140,8 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The same network with these layers frozen, as by `no_grad`. Their batch norm then trains by its running statistics.
     pub fn freeze(mut self, layers: impl Into<Span>) -> Result<Self> {
-        for index in layers.into().resolve("layer", self.layers.len())? {
-            self.layers[index] = self.layers[index].clone().no_grad();
+        for index in layers.into().resolve("layer", self.fields.layers.len())? {
+            self.fields.layers[index] = self.fields.layers[index].clone().no_grad();
         }
         Ok(self)
     }
@@ -107,7 +152,8 @@ impl<B: Backend> KppcNetwork<B> {
     /// # Shapes
     /// `[batch, d_input]` to `[batch, d_target]`. Any other input panics, as in Burn.
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
-        forward::forward(self.layers().iter().map(KppcLayer::applied).collect(), input)
+        self.layers().iter().for_each(KppcLayer::assert_loaded);
+        self.forward.run(&self.config().layers, self.values(), input)
     }
 
     /// The loss and accuracy of [`forward`](Self::forward) on a data set.
@@ -134,9 +180,9 @@ impl<B: Backend> KppcNetwork<B> {
         classifies: bool,
         cluster: &Cluster,
     ) -> Result<Metrics> {
-        let (layers, dtype) =
-            (self.layers().iter().map(KppcLayer::applied).collect(), self.layers()[0].weight().dtype());
-        let mut predictor = Predictor::new(layers, (&self.device(), dtype), false);
+        let dtype = self.layers()[0].weight().dtype();
+        let mut predictor =
+            self.forward.predictor(&self.config().layers, self.values(), (&self.device(), dtype), false);
         let mut tally = Tally::new(self.config().objective(), classifies);
         for batch in batches {
             let batch = batch?;
@@ -147,12 +193,12 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The layers, from the input up.
     pub fn layers(&self) -> &[KppcLayer<B>] {
-        &self.layers
+        &self.fields.layers
     }
 
     /// The sizes, activations and rules.
     pub fn config(&self) -> &KppcNetworkConfig {
-        &self.config
+        &self.fields.config
     }
 
     pub(crate) fn device(&self) -> B::Device {
@@ -167,6 +213,41 @@ impl<B: Backend> KppcNetwork<B> {
             check_shape(format_args!("the feedback of layer {index}"), &expected, &found)?;
         }
         Ok(())
+    }
+}
+
+impl<B: Backend> Module<B> for KppcNetwork<B> {
+    type Record = <derived::KppcNetwork<B> as Module<B>>::Record;
+
+    delegate_module!();
+
+    fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
+        Self { fields: self.fields.map(mapper), ..self }
+    }
+
+    fn load_record(mut self, record: Self::Record) -> Self {
+        self.clone().try_load_record(record).unwrap_or_else(|error| {
+            self.fields.layers[0].refusal = Some(error);
+            self
+        })
+    }
+
+    fn into_record(self) -> Self::Record {
+        self.fields.into_record()
+    }
+}
+
+module_traits!(KppcNetwork);
+
+impl<B: AutodiffBackend> AutodiffModule<B> for KppcNetwork<B> {
+    type InnerModule = KppcNetwork<B::InnerBackend>;
+
+    fn valid(&self) -> Self::InnerModule {
+        KppcNetwork { fields: self.fields.valid(), forward: self.forward.clone() }
+    }
+
+    fn from_inner(module: Self::InnerModule) -> Self {
+        Self { fields: AutodiffModule::from_inner(module.fields), forward: module.forward }
     }
 }
 

@@ -4,7 +4,7 @@ use burn::prelude::*;
 
 use crate::{
     Result, compute,
-    nn::config::{KppcLayerConfig, KppcNetworkConfig, entries},
+    nn::config::{KppcLayerConfig, KppcNetworkConfig, LAYER_BYTES, entries},
     support::error::check_size,
 };
 
@@ -28,7 +28,11 @@ impl KppcNetworkConfig {
         let scratch = self.layers.iter().map(KppcLayerConfig::scratch_count);
         let states = self.sizes().into_iter().map(|width| width as u128);
         let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
-        check_size(format_args!("{what} (see `memory_limit`)"), bytes::<B>(needed), self.memory_limit)?;
+        check_size(
+            format_args!("{what} (see `memory_limit`)"),
+            bytes::<B>(needed).saturating_add(LAYER_BYTES * self.layers.len() as u64),
+            self.allowed_memory(),
+        )?;
 
         let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
         let limit = compute::select::<B>(compute::home::<B>(device).1).largest_buffer(device);

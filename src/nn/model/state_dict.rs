@@ -47,7 +47,8 @@ impl<B: Backend> KppcNetwork<B> {
             }
         }
         state.finish()?;
-        self.layers = layers;
+        layers.iter_mut().for_each(|layer| layer.refusal = None);
+        self.fields.layers = layers;
         Ok(())
     }
 }

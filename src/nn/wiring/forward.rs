@@ -33,10 +33,10 @@ impl Forward {
         for (index, layer) in net.layers.iter().enumerate() {
             let mut temporary =
                 |symbol: &'static str, width: usize| plan.temporary(Name(symbol, index), Shape::batch(width));
-            let out = if net.is_hidden(index) { temporary("μ", layer.config.d_output) } else { net.target() };
+            let out = if net.is_hidden(index) { temporary("μ", layer.config.d_output()) } else { net.target() };
             let mut a = z;
-            if layer.config.activation != Activation::Linear {
-                a = temporary("a", layer.config.d_input);
+            if layer.config.unit.activation != Activation::Linear {
+                a = temporary("a", layer.config.d_input());
                 plan.activate(z, net.states[index].f, a, [None; 2]);
             }
             states.push([z, a]);

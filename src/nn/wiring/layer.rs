@@ -73,7 +73,7 @@ impl Layer {
 
     /// What an error sends to the activation of its input state, with the wanted gradients on the way.
     pub fn send_back(&self, plan: &mut Draft<'_>, error: Slot, wanted: &Wanted) -> Slot {
-        let sent = plan.temporary(Name("sent", self.number), Shape::batch(self.config.d_input));
+        let sent = plan.temporary(Name("sent", self.number), Shape::batch(self.config.d_input()));
         Unit::back_all(self.paths().0, plan, self.input, error, wanted, Some(sent));
         sent
     }

@@ -11,7 +11,8 @@ use crate::{
     },
     nn::{
         config::{
-            DirectFeedback, Entry, KppcLayerConfig, KppcNetworkConfig, LayerKind, Objective, Part, layer_entries,
+            DirectFeedback, Entry, KppcNetworkConfig, LayerKind, Objective, Part, PrecisionConfig, UnitConfig,
+            layer_entries,
         },
         maps::Unit,
     },
@@ -97,12 +98,12 @@ impl Net {
     /// `ln π` of a unit that holds these parameters.
     fn log_precision(
         &mut self,
-        unit: &KppcLayerConfig,
+        precision: Option<&PrecisionConfig>,
         held: &[(Part, Slot)],
         state: usize,
         slots: &mut Slots,
     ) -> Option<Slot> {
-        let (config, learned) = (unit.precision.as_ref()?, held.iter().find(|own| own.0 == Part::Precision));
+        let (config, learned) = (precision?, held.iter().find(|own| own.0 == Part::Precision));
         Some(learned.map_or_else(|| self.add_constant(Name("ln π", state), config.logs(), slots), |own| own.1))
     }
 
@@ -117,7 +118,7 @@ impl Net {
             self.parameters.push(Parameter { number: self.parameters.len(), layer, part, value, gradient, moments });
             held[unit].push((part, value));
         }
-        let unit = |(unit, own): (usize, &KppcLayerConfig)| {
+        let unit = |(unit, own): (usize, &UnitConfig)| {
             let previous = unit.checked_sub(1).filter(|_| unit <= config.rest.len());
             Unit::new(
                 own,
@@ -128,22 +129,23 @@ impl Net {
             )
         };
         let mut units: Vec<Unit> = config.units().enumerate().map(unit).collect();
-        let log_precision = self.log_precision(config, &held[0], layer + 1, slots);
+        let log_precision = self.log_precision(config.precision.as_ref(), &held[0], layer + 1, slots);
         let reverse = config.reverse.as_ref().map(|own| {
             let (unit, held) = units.pop().zip(held.pop()).expect("the reverse is the last unit");
-            let error = slots.named(Name("ε", layer), Shape::batch(config.d_input));
-            let weighed =
-                Weighed {
-                    error, log_precision: self.log_precision(own, &held, layer, slots), name: Name("πε", layer)
-                };
+            let error = slots.named(Name("ε", layer), Shape::batch(config.d_input()));
+            let weighed = Weighed {
+                error,
+                log_precision: self.log_precision(own.precision.as_ref(), &held, layer, slots),
+                name: Name("πε", layer),
+            };
             let [below, above] = [layer, layer + 1].map(|state| self.states[state].z);
             Reverse { layer, unit, below, above, parameters: held.into_iter().map(|own| own.1).collect(), weighed }
         });
         let [direct_gradient, exact_gradient] = ["∇W direct", "∇W exact"]
-            .map(|symbol| slots.named(Name(symbol, layer), Shape::fixed(config.weight_shape())));
+            .map(|symbol| slots.named(Name(symbol, layer), Shape::fixed(config.unit.weight_shape())));
         let mut above = |symbol: &'static str, width: usize| slots.named(Name(symbol, layer + 1), Shape::batch(width));
         let [prediction, error, multiplier, preview] =
-            ["μ", "e", "λ", "μ"].map(|symbol| above(symbol, config.d_output));
+            ["μ", "e", "λ", "μ"].map(|symbol| above(symbol, config.d_output()));
         let is_fixed = network.direct == DirectFeedback::Primed && layer + 1 < network.layers.len();
         let skipped = config.skip.map(|skip| layer + 1 - skip);
         skipped.into_iter().for_each(|source| self.states[source].skips.push(layer));
@@ -156,7 +158,7 @@ impl Net {
             parameters: first..self.parameters.len(),
             skipped,
             prediction,
-            gap: if is_fixed { above("gap", config.d_output) } else { error },
+            gap: if is_fixed { above("gap", config.d_output()) } else { error },
             error,
             log_precision,
             reverse,
@@ -269,11 +271,11 @@ impl Net {
 
 impl State {
     fn new(config: &KppcNetworkConfig, index: usize, width: usize, slots: &mut Slots) -> Self {
-        let f = config.layers.get(index).map_or(Nonlinearity::IDENTITY, KppcLayerConfig::nonlinearity);
+        let f = config.layers.get(index).map_or(Nonlinearity::IDENTITY, |layer| layer.unit.nonlinearity());
         let mut slot = |symbol: &'static str| slots.named(Name(symbol, index), Shape::batch(width));
         let [z, step, free, offset] = ["z", "Δz", "free", "offset"].map(&mut slot);
         let (a, change) = if f == Nonlinearity::IDENTITY { (z, step) } else { (slot("a"), slot("Δa")) };
-        let slope = (a != z && config.layers[index].convolves().is_none()).then(|| slot("f′"));
+        let slope = (a != z && config.layers[index].unit.convolves().is_none()).then(|| slot("f′"));
         Self { z, f, a, slope, step, change, free, offset, skips: Vec::new() }
     }
 }

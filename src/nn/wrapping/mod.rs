@@ -39,7 +39,7 @@ impl KppcLayerConfig {
     ///
     /// let norm = LayerNormConfig::new(8).init::<A>(&Default::default());
     /// let layer = KppcLayerConfig::module(&norm, &[4, 8], LayerNorm::forward::<3>)?;
-    /// assert_eq!(layer.d_output, 32);
+    /// assert_eq!(layer.d_output(), 32);
     /// # Ok::<(), backburn::Error>(())
     /// ```
     pub fn module<A: AutodiffBackend, M: AutodiffModule<A> + 'static, const I: usize, const O: usize>(
@@ -114,9 +114,9 @@ impl<A: AutodiffBackend> KppcLayer<A> {
     /// The wrapped module, of its own type `M`, with this layer's parameters and running statistics.
     pub fn to_module<M: 'static>(&self) -> Result<M> {
         self.check_shapes(0)?;
-        let code = if let LayerKind::Module(module) = &self.config().kind { module.code.as_ref() } else { None };
+        let code = if let LayerKind::Module(module) = &self.config().unit.kind { module.code.as_ref() } else { None };
         let wrong = || Error::invalid("the layer", "of another type", format!("a `{}`", std::any::type_name::<M>()));
         let build = code.and_then(|code| code.build.downcast_ref::<Build<M, A>>()).ok_or_else(wrong)?;
-        Ok(build(&self.applied().1.into_iter().map(Tensor::unsqueeze).collect::<Vec<_>>()))
+        Ok(build(&self.values().into_iter().map(Tensor::unsqueeze).collect::<Vec<_>>()))
     }
 }

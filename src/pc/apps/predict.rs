@@ -73,7 +73,7 @@ impl Predictions {
         data: impl AsRef<Path>,
         loader: &Loader,
     ) -> Result<Self> {
-        let (path, width) = (data.as_ref(), network.config().layers[0].d_input);
+        let (path, width) = (data.as_ref(), network.config().layers[0].d_input());
         Self::check(network, info)?;
         let (feature_names, schema) = (&info.feature_names[..], info.schema.as_ref());
         let is_single = info.standardizer.as_ref().is_none_or(Standardizer::allows_single);
@@ -97,7 +97,7 @@ impl Predictions {
             (Self::check(network, info)?, network.config().output, Examples::unlabeled(samples.clone()));
         crate::support::error::check_shape(
             "a flattened sample",
-            &[network.config().layers[0].d_input],
+            &[network.config().layers[0].d_input()],
             &[samples.width()],
         )?;
         let mut values: Vec<Vec<f64>> = Vec::new();

@@ -33,7 +33,7 @@ impl LearningConfig {
             adam_w(2e-3)
         } else if layer > 0 && layer == hidden_states {
             // Direct feedback helps only as far as the last layer has aligned with Ψ, so the two learn alike.
-            let width = own.map_or(1, |own| own.map_widths()[0]) as f64;
+            let width = own.map_or(1, |own| own.unit.map_widths()[0]) as f64;
             adam_w(2e-2 * (128.0 / width).min(1.0)).with_beta_1(0.5)
         } else {
             // The learning phase undoes part of the direct step. A long memory lets Adam overshoot in doing so,

@@ -93,7 +93,7 @@ pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     if own.error != own.gap {
         let offset = Some(above.offset).filter(|&offset| plan.facts().has(offset));
         // Sharing makes layers wait for one another, which convolutions do anyway.
-        let shares = plan.facts().is_zero(own.gap) && own.config.convolves().is_some();
+        let shares = plan.facts().is_zero(own.gap) && own.config.unit.convolves().is_some();
         plan.derive(own.error, &[own.gap, above.offset], |plan| match offset.filter(|_| shares) {
             Some(offset) => plan.share(own.error, offset),
             None => plan.set(own.error, own.gap + offset),
@@ -118,7 +118,7 @@ fn follow(plan: &mut Draft<'_>, net: &Net, layer: usize, moved: &[Slot]) {
         return error(plan, net, layer);
     }
     if moved.contains(&below.a) {
-        plan.product(own.gap, Onto::Itself, -Scalar::ONE * own.config.scale, below.change, net.weight(layer));
+        plan.product(own.gap, Onto::Itself, -Scalar::ONE * own.config.unit.scale, below.change, net.weight(layer));
     }
     plan.set(own.gap, own.gap + step(layer + 1) - own.skipped.and_then(step));
 }

@@ -91,7 +91,10 @@ impl Phase {
                 plan.given(net.parameters[number].gradient);
                 plan.mark_batch_mean(net.parameters[number].gradient, true);
             }
-            Self::ForgetGradients => net.parameters.iter().for_each(|parameter| plan.forget(parameter.gradient)),
+            Self::ForgetGradients => {
+                net.parameters.iter().for_each(|parameter| plan.forget(parameter.gradient));
+                net.layers.iter().for_each(|layer| plan.forget(layer.direct_gradient));
+            }
             Self::Clamp(state) => plan.set(net.states[state].free, Sum::default()),
             Self::Unclamp(states) => states.for_each(|state| plan.forget(net.states[state].free)),
             Self::Reset(states) => states.for_each(|state| states::reset(plan, net, state)),

@@ -20,7 +20,7 @@ impl Rule for Plain {
         let d_target = plan.shape(net.target()).columns;
         let (thin, others): (Vec<usize>, Vec<usize>) = learning.partition(|&layer| {
             let config = &net.layers[layer].config;
-            config.is_bare_dense() && 2 * d_target < config.d_output && !options.keeps_gradients
+            config.is_bare_dense() && 2 * d_target < config.d_output() && !options.keeps_gradients
         });
         let factors: Vec<Slot> = thin.iter().map(|&layer| factor(plan, net, layer)).collect();
         let gradient = |layer: usize| {
@@ -44,7 +44,7 @@ impl Rule for Plain {
 
 /// `G = aᵀ e_L / B`. The step has the rank of the target, so it needs no full-size product.
 fn factor(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
-    let shape = Shape::fixed([net.layers[layer].config.d_input, plan.shape(net.target()).columns]);
+    let shape = Shape::fixed([net.layers[layer].config.d_input(), plan.shape(net.target()).columns]);
     let (factor, per_sample) = (plan.temporary(Name("G", layer), shape), plan.setting(Setting::PerSample));
     plan.product(factor, Onto::Zero, per_sample, net.states[layer].a.t(), net.output_error());
     factor

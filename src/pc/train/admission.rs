@@ -6,7 +6,7 @@ use super::engine::Engine;
 use crate::{
     Error, Result,
     compute::{self, Kernels, Matrices, host},
-    nn::model::check_targets,
+    nn::{maps::Unit, model::check_targets},
     support::error::{check_positive, check_shape},
 };
 
@@ -54,8 +54,8 @@ pub(super) fn state<B: Backend>(
     value: Tensor<B, 2>,
 ) -> Result<Matrices<B>> {
     match engine.config().layers.get(state) {
-        Some(layer) if state == 0 => matrix(engine, "the input", [rows, layer.d_input], value),
-        Some(layer) => matrix(engine, &format!("state {state}"), [rows, layer.d_input], value),
+        Some(layer) if state == 0 => matrix(engine, "the input", [rows, layer.d_input()], value),
+        Some(layer) => matrix(engine, &format!("state {state}"), [rows, layer.d_input()], value),
         None => matrix(engine, "the target", [rows, engine.config().d_target()], value),
     }
 }
@@ -70,6 +70,29 @@ pub(super) fn target<B: Backend>(engine: &Engine<B>, target: &Matrices<B>) -> Re
 
 pub(super) fn target_row(row: usize) -> String {
     format!("row {row} of the target")
+}
+
+/// Whether a layer that learns measures statistics over the batch, as batch norm does.
+pub(super) fn measures_batches<B: Backend>(engine: &Engine<B>) -> bool {
+    engine.net().layers.iter().flat_map(|layer| &layer.units).any(Unit::measures)
+}
+
+/// Batch norm over a single value gives its shift whatever the input is, so nothing below it could learn.
+pub(super) fn batch_size<B: Backend>(engine: &Engine<B>, rows: usize) -> Result<()> {
+    if rows != 1 {
+        return Ok(());
+    }
+    for layer in &engine.net().layers {
+        for (unit, config) in layer.units.iter().zip(layer.config.units()) {
+            if unit.measures() && config.has_batch_norm() && config.map_widths()[1] == config.channels() {
+                return Err(Error::other(format!(
+                    "A batch of 1 sample gives the batch norm of layer {} only one value to normalise. Use a batch size of at least 2, or layer norm.",
+                    layer.number
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn something_learns<B: Backend>(engine: &Engine<B>) -> Result<()> {

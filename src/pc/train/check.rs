@@ -5,7 +5,7 @@ use std::fmt;
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    Trainer,
+    Trainer, admission,
     engine::{Engine, ShardStatus},
     readings,
     settings::Settings,
@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     Result,
-    cluster::{Cluster, Shard},
-    compute::{self, Arena, Buffer, Call, Frame, Matrices, Portable, Slot, graph},
+    cluster::Cluster,
+    compute::{self, Buffer, Call, Matrices, Portable, Runner, Slot, graph},
     nn::{
         config::{DirectFeedback, Part, entries},
         model::KppcNetwork,
@@ -45,8 +45,39 @@ impl fmt::Display for Mismatch {
     }
 }
 
+impl<B: Backend> Trainer<B> {
+    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and compares its gradients with
+    /// those of the energy under the autodiff backend `A`. The worst comes first.
+    ///
+    /// The energy is that of the states that the step ends with, and of the weights before it. Each parameter's last gradient is
+    /// checked, and each hidden state's in standard settling. A rule that does not descend this energy differs by design, as direct
+    /// feedback, nudging, the Lagrangian and any other [time of the updates](crate::pc::WeightUpdates) do. A wrapped module is checked as it
+    /// trains, so it must not draw random numbers, or be frozen with a batch norm.
+    ///
+    /// ```
+    /// use backburn::pc::{DirectFeedback, KppcNetworkConfig, Trainer};
+    /// use burn::{Tensor, backend::Autodiff};
+    /// type B = backburn::DefaultBackend;
+    ///
+    /// let (config, device) = (KppcNetworkConfig::from_sizes(&[2, 8, 2]), Default::default());
+    /// let mut trainer = Trainer::<B>::new(config.with_direct(DirectFeedback::None).init(&device)?)?;
+    /// trainer.set_rule(|trainer| trainer.settle().and_then(|_| trainer.update_weights(..)));
+    /// let (input, target) = (Tensor::from_data([[0.5, -1.0]], &device), Tensor::from_data([[0.0, 1.0]], &device));
+    /// let worst = &trainer.check_gradients::<Autodiff<B>>(input, target)?[0];
+    /// assert!(worst.relative < 1e-3, "{worst}");
+    /// # Ok::<(), backburn::Error>(())
+    /// ```
+    pub fn check_gradients<A: AutodiffBackend<InnerBackend = B>>(
+        &self,
+        input: Tensor<B, 2>,
+        target: Tensor<B, 2>,
+    ) -> Result<Vec<Mismatch>> {
+        admission::something_learns(&self.engine).and_then(|()| gradients::<A>(self.clone(), input, target))
+    }
+}
+
 /// Takes a step on this copy of a trainer.
-pub(super) fn gradients<A: AutodiffBackend>(
+fn gradients<A: AutodiffBackend>(
     mut trainer: Trainer<A::InnerBackend>,
     input: Tensor<A::InnerBackend, 2>,
     target: Tensor<A::InnerBackend, 2>,
@@ -121,19 +152,15 @@ fn exact<A: AutodiffBackend>(
     let parameters: Vec<_> = engine.net().parameters.iter().map(|own| leaf(engine.get(own.value))).collect();
     let states: Vec<_> = states.into_iter().map(leaf).collect();
 
-    let mut arena = Arena::<A>::tracking(device, dtype);
+    let mut runner = Runner::<A>::tracking(device, dtype);
     let given = net.parameters.iter().map(|own| own.value).zip(&parameters);
-    given.chain(net.states.iter().map(|own| own.z).zip(&states)).for_each(|(slot, own)| arena.write(slot, own.clone()));
-    net.constants.iter().for_each(|(slot, row)| arena.write(*slot, Tensor::from_data(row.clone(), (device, dtype))));
-    let scalars: Vec<f64> = plan.settings.iter().map(|&own| engine.settings().value(own, rows, 1.0)).collect();
-    let frame = Frame { scalars: &scalars, draw: engine.draw(), tracks: true, ..Frame::bare(slots.shapes(), rows) };
-    arena.run(&plan.program, &frame, &Shard { cluster: &Cluster::alone(), rows: None })?;
+    given
+        .chain(net.states.iter().map(|own| own.z).zip(&states))
+        .for_each(|(slot, own)| runner.write(slot, own.clone()));
+    net.constants.iter().for_each(|(slot, row)| runner.write(*slot, Tensor::from_data(row.clone(), (device, dtype))));
+    runner.pass(&plan, slots.shapes(), rows, engine.draw());
+    let get = |slot: Slot| runner.get(slot);
 
-    let get = |slot: Slot| {
-        let mut out = Buffer::default();
-        arena.read(slot, &mut out);
-        out.into_tensor()
-    };
     let mut terms = Vec::new();
     for (index, layer) in net.layers.iter().enumerate() {
         let (state, prediction) = (&states[index + 1], get(layer.preview));

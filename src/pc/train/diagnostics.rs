@@ -5,6 +5,7 @@ use burn::prelude::*;
 use super::{
     engine::{Engine, ShardStatus},
     readings, step,
+    trainer::{Rule, Trainer},
 };
 use crate::{
     Result,
@@ -19,7 +20,8 @@ use crate::{
 pub struct Diagnosis {
     /// Its share of the energy when settling ends.
     pub energy: f64,
-    /// The root mean square of its error: when settling starts, and after each step.
+    /// The root mean square of its error: when settling starts, and after each step. Under a rule of your own, it is
+    /// measured before the rule and after it.
     pub error_sizes: Vec<f64>,
     /// The angle in degrees between backprop's gradient of W and that of the learning phase. `None`
     /// where either is zero, as it is until the error has reached the layer.
@@ -28,17 +30,22 @@ pub struct Diagnosis {
     pub direct_angle: Option<f64>,
 }
 
-/// Takes a step on this copy of an engine.
+impl<B: Backend> Trainer<B> {
+    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and reports on every layer.
+    /// The trainer does not change.
+    pub fn diagnose(&self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Vec<Diagnosis>> {
+        self.check_rule()?;
+        diagnose(self.clone(), input, target)
+    }
+}
+
 #[inline(never)]
-pub(super) fn diagnose<B: Backend>(
-    mut engine: Engine<B>,
-    input: Tensor<B, 2>,
-    target: Tensor<B, 2>,
-) -> Result<Vec<Diagnosis>> {
+fn diagnose<B: Backend>(mut trainer: Trainer<B>, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Vec<Diagnosis>> {
+    let engine = &mut trainer.engine;
     engine.set_cluster(Cluster::alone());
     engine.refresh_options(true);
-    let batch = step::admit(&mut engine, input, target)?.expect("only a rank of several may have an empty batch");
-    step::present(&mut engine, batch, ShardStatus::Real, &mut Buffer::default())?;
+    let batch = step::admit(engine, input, target)?.expect("only a rank of several may have an empty batch");
+    step::present(engine, batch, ShardStatus::Real, &mut Buffer::default())?;
     engine.run(&[Phase::ForgetGradients, Phase::Backpropagate])?;
 
     let (net, mut sizes) = (engine.net().clone(), Vec::new());
@@ -50,18 +57,26 @@ pub(super) fn diagnose<B: Backend>(
         sizes.push(net.layers.iter().map(|layer| size(values(now, layer.error))).collect::<Vec<f64>>());
         Ok(())
     };
-    step::learn(&mut engine, Some(&mut observe))?;
-    step::energy(&engine, 0..net.depth())?;
+    match trainer.rule.clone() {
+        Rule::Own(rule) => {
+            observe(&trainer.engine)?;
+            rule(&mut trainer)?;
+            observe(&trainer.engine)?;
+        }
+        _ => step::learn(&mut trainer.engine, Some(&mut observe))?,
+    }
+    let engine = &trainer.engine;
+    step::energy(engine, 0..net.depth())?;
     let diagnosis = |(layer, energy): (usize, f64)| {
-        let exact = values(&engine, net.layers[layer].exact_gradient);
+        let exact = values(engine, net.layers[layer].exact_gradient);
         Diagnosis {
             energy,
             error_sizes: sizes.iter().map(|step| step[layer]).collect(),
-            angle: angle(&values(&engine, net.parameters_of(layer)[0].gradient), &exact),
-            direct_angle: angle(&values(&engine, net.layers[layer].direct_gradient), &exact),
+            angle: angle(&values(engine, net.parameters_of(layer)[0].gradient), &exact),
+            direct_angle: angle(&values(engine, net.layers[layer].direct_gradient), &exact),
         }
     };
-    Ok(readings::energies(&engine, 0..net.depth())?.into_iter().enumerate().map(diagnosis).collect())
+    Ok(readings::energies(engine, 0..net.depth())?.into_iter().enumerate().map(diagnosis).collect())
 }
 
 fn dot(left: &[f64], right: &[f64]) -> f64 {

@@ -21,6 +21,9 @@ const GROWTH_LIMIT: f64 = 20.0;
 const SQUARED_GROWTH_LIMIT: f64 = 1e3;
 /// Only parameters whose loss is within this factor are worth going back to.
 const GOOD_GROWTH: f64 = 2.0;
+/// A rate is blamed only if it is more than this many times the usual one.
+const NOTABLY: f64 = 1.5;
+
 /// Through more layers without skips, the input fades before it reaches the output.
 const DEEPEST_CHAIN: usize = 65;
 
@@ -106,14 +109,14 @@ pub(super) fn advice<B: Backend>(engine: &Engine<B>, has_diverged: bool) -> Stri
         let has_feedback = config.feedback_shape(layer).is_some();
         [
             (true, "learning rate", own.weights.rate, usual_rate(own.weights, usual.weights)),
-            (own.weights.decay > 0.0, "decay", own.weights.decay, usual.weights.decay),
+            (own.weights.decay > 0.0, "decay", own.weights.decay, usual.weights.decay + settings.extra_decay),
             (layer > 0 && settings.inference.steps > 0, "inference rate", own.inference_rate, usual.inference_rate),
             (has_feedback, "feedback rate", own.feedback.rate, usual_rate(own.feedback, usual.feedback)),
             (has_feedback && config.direct == DirectFeedback::Plain, "direct rate", own.direct_rate, usual.direct_rate),
         ]
         .into_iter()
         .filter(|&(applies, name, rate, usual)| {
-            applies && (rate > usual || !has_diverged && name == "learning rate" && 10.0 * rate < usual)
+            applies && (rate > NOTABLY * usual || !has_diverged && name == "learning rate" && 10.0 * rate < usual)
         })
         .map(move |(_, name, rate, usual)| {
             let way = if rate > usual { "lower" } else { "raise" };
@@ -130,13 +133,13 @@ pub(super) fn advice<B: Backend>(engine: &Engine<B>, has_diverged: bool) -> Stri
         None if config.layers.len() > DEEPEST_CHAIN && config.layers.iter().all(|layer| layer.skip.is_none()) => {
             "give so many layers skips, as `KppcNetworkConfig::residual` does".into()
         }
-        None if has_diverged && config.layers.iter().flat_map(KppcLayerConfig::units).any(|unit| unit.precision.is_some()) => {
+        None if has_diverged && config.layers.iter().any(KppcLayerConfig::extends_energy) => {
             "keep the inference rate below 1 / π for the largest precision π".into()
         }
         None if config.direct != DirectFeedback::Primed && config.layers.len() > 2 && may_prime => {
-            "if the data is standardised, choose the `primed` rule, which holds in deep networks".into()
+            "if the data is standardised, choose the method `primed`, which holds in deep networks".into()
         }
         None if has_diverged => "standardise the inputs, and the targets of a squared output".into(),
-        None => "the rates are the usual ones, so check that the data is standardised and that its labels can be told from it".into(),
+        None => "the rates are the usual ones, so look at the inputs: they may be blank or not standardised, or lack what the labels depend on".into(),
     }
 }

@@ -1,4 +1,4 @@
-//! The owner of the parameters, the plans and the arena. It runs phases, and knows none of them.
+//! The owner of the parameters, the plans and the runner. It runs phases, and knows none of them.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use crate::{
     Result,
     cluster::{Cluster, Shard},
     compute::{
-        Arena, Buffer, Descent, Draw, Frame, Kernels, Matrices, Program, Slot,
-        plan::{Facts, Plan},
+        self, Buffer, Draw, Kernels, Matrices, Run, Runner, Slot,
+        plan::{Facts, Plan, Setting},
     },
     nn::{
         config::KppcNetworkConfig,
-        model::{Identity, KppcNetwork},
+        model::{ForwardPlan, Identity, KppcNetwork},
         wiring::Net,
     },
     optim::optimizer::Parameter,
@@ -30,15 +30,14 @@ pub(super) struct Engine<B: Backend> {
     settings: Settings,
     cluster: Cluster,
     planner: Planner,
-    arena: Arena<B>,
+    /// Lent to every network that the engine hands out.
+    forward: ForwardPlan,
+    runner: Runner<B>,
     pub batch: Batch,
     pub counts: Counts,
     /// The most rows that are known to fit the memory limit.
     rows_that_fit: usize,
     reserved_rows: usize,
-    /// Kept from run to run, so that a step allocates neither.
-    scalars: Vec<f64>,
-    descents: Vec<Descent>,
 }
 
 /// What there is to know about the present batch, beside its slots.
@@ -85,13 +84,12 @@ impl<B: Backend> Engine<B> {
             settings: Settings::recommended(&config),
             cluster: Cluster::alone(),
             planner: Planner::new(&config),
-            arena: Arena::new(&network.device(), parts[0].1.dtype()),
+            runner: Runner::new(&network.device(), parts[0].1.dtype()),
             batch: Batch::default(),
             counts: Counts::default(),
             rows_that_fit: 0,
             reserved_rows: 0,
-            scalars: Vec::new(),
-            descents: Vec::new(),
+            forward: network.forward_plan().clone(),
             config,
         };
         for (slot, row) in engine.net().constants.clone() {
@@ -130,11 +128,11 @@ impl<B: Backend> Engine<B> {
     }
 
     pub fn home(&self) -> (&B::Device, burn::tensor::DType) {
-        (self.arena.device(), self.arena.dtype())
+        self.runner.home()
     }
 
     pub fn kernels(&self) -> &'static dyn Kernels<B> {
-        self.arena.kernels()
+        compute::select(self.home().1)
     }
 
     /// For settings that have been checked.
@@ -170,6 +168,7 @@ impl<B: Backend> Engine<B> {
     pub fn network(&self) -> KppcNetwork<B> {
         let values = self.net().parameters.iter().map(|parameter| self.get(parameter.value));
         KppcNetwork::from_parts(&self.config, self.identities.iter().copied().zip(values).collect())
+            .with_forward_plan(self.forward.clone())
     }
 
     /// Replaces the parameters' values, and leaves their moments.
@@ -188,9 +187,9 @@ impl<B: Backend> Engine<B> {
     pub fn read_parameters(&self, out: &mut Vec<Parameter<B>>) {
         out.resize_with(self.updates.len(), Parameter::default);
         for ((slots, &updates), out) in self.net().parameters.iter().zip(&self.updates).zip(out) {
-            self.arena.read(slots.value, &mut out.value);
+            self.runner.read(slots.value, &mut out.value);
             for (slot, moment) in slots.moments.into_iter().zip([&mut out.moments.first, &mut out.moments.second]) {
-                if updates > 0 { self.arena.read(slot, moment) } else { *moment = Buffer::default() }
+                if updates > 0 { self.runner.read(slot, moment) } else { *moment = Buffer::default() }
             }
             out.updates = updates;
         }
@@ -205,7 +204,7 @@ impl<B: Backend> Engine<B> {
             {
                 match moment.take() {
                     Some(moment) => self.write(slot, moment),
-                    None if self.arena.holds(slot) => self.clear(slot),
+                    None if self.runner.holds(slot) => self.clear(slot),
                     None => {}
                 }
             }
@@ -220,7 +219,7 @@ impl<B: Backend> Engine<B> {
         if self.facts().is_zero(slot) {
             out.set(self.zeros(slot))
         } else {
-            self.arena.read(self.facts().holder(slot), out)
+            self.runner.read(self.facts().holder(slot), out)
         }
     }
 
@@ -230,17 +229,14 @@ impl<B: Backend> Engine<B> {
         out.into_tensor()
     }
 
-    /// To be followed by the phase that says so.
-    #[inline(never)]
+    /// Gives a slot a value. A `Given…` phase must follow, which tells the planner.
     pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
-        let (device, dtype) = self.home();
-        let value = if value.device() == *device { value } else { value.to_device(device) };
-        self.arena.write(slot, if value.dtype() == dtype { value } else { value.cast(dtype) });
+        self.runner.write(slot, value);
     }
 
     pub fn check_memory(&mut self, rows: usize) -> Result<()> {
         if rows > self.rows_that_fit {
-            self.config.check_memory::<B>(rows, self.arena.device())?;
+            self.config.check_memory::<B>(rows, self.home().0)?;
             self.rows_that_fit = rows;
         }
         Ok(())
@@ -270,31 +266,22 @@ impl<B: Backend> Engine<B> {
         }
         self.start_moments(&plan);
         let beta = if was_nudged || self.facts().has(net.true_target) { self.batch.beta } else { 1.0 };
-        self.scalars.clear();
-        self.scalars.extend(plan.settings.iter().map(|&setting| self.settings.value(setting, self.batch.rows, beta)));
-        self.descents.clear();
-        self.descents.extend(plan.updates.iter().map(|&number| {
-            self.settings
-                .optimizer(&net.parameters[number])
-                .descent(self.settings.rate_scale, &mut self.updates[number])
-        }));
-        let frame = Frame {
-            shapes: self.planner.shapes(),
-            batch: self.batch.rows,
-            scalars: &self.scalars,
-            descents: &self.descents,
-            draw: self.draw(),
-            tracks: false,
-        };
+        let (rows, draw) = (self.batch.rows, self.draw());
+        let peers = &Shard { cluster: &self.cluster, rows: self.counted_rows() };
+        let (settings, updates) = (&self.settings, &mut self.updates);
+        let optimizer = |number: usize| settings.optimizer(&net.parameters[number]);
+        let setting = &|setting: Setting| settings.value(setting, rows, beta);
+        let descent = &mut |number: usize| optimizer(number).descent(settings.rate_scale, &mut updates[number]);
         self.counts.draws += plan.normals;
-        let shard = Shard { cluster: &self.cluster, rows: self.counted_rows() };
-        self.arena.run(&plan.program, &frame, &shard).inspect_err(|_| {
+        let outcome = self.runner.run(&plan, self.planner.shapes(), Run { rows, draw, setting, descent, peers });
+        if outcome.is_err() {
             // The ranks call a step off at their first message, before any parameter has moved.
-            for (&number, descent) in plan.updates.iter().zip(&self.descents) {
-                self.updates[number] -= u64::from(descent.adam.is_some());
+            for &number in &plan.updates {
+                updates[number] -= u64::from(optimizer(number).has_moments());
             }
             self.planner.advance(&[Phase::Reset(0..net.states.len())]).expect("a reset needs nothing before it");
-        })
+        }
+        outcome
     }
 
     /// Lets `plan` make plans, and allocates what they need for so many rows. Its phases do not run, so they must end in a reset.
@@ -303,11 +290,9 @@ impl<B: Backend> Engine<B> {
         let plans = plan(&mut self.planner)?;
         for plan in &plans {
             self.start_moments(plan);
-            self.scalars.reserve(plan.settings.len());
-            self.descents.reserve(plan.updates.len());
         }
-        let programs: Vec<&Program> = plans.iter().map(|plan| &*plan.program).collect();
-        self.arena.reserve(&programs, &Frame::bare(self.planner.shapes(), rows));
+        let plans: Vec<&Plan> = plans.iter().map(Arc::as_ref).collect();
+        self.runner.reserve(&plans, self.planner.shapes(), rows);
         self.reserved_rows = self.reserved_rows.max(rows);
         Ok(())
     }
@@ -317,7 +302,7 @@ impl<B: Backend> Engine<B> {
     }
 
     fn clear(&mut self, slot: Slot) {
-        self.arena.clear(slot, self.planner.shapes()[slot.index()].dims(self.batch.rows));
+        self.runner.clear(slot, self.planner.shapes()[slot.index()].dims(self.batch.rows));
     }
 
     #[inline(never)]
@@ -329,7 +314,7 @@ impl<B: Backend> Engine<B> {
     fn start_moments(&mut self, plan: &Plan) {
         for &number in &plan.updates {
             for slot in self.net().parameters[number].moments {
-                if self.planner.options().has_moments[number] && !self.arena.holds(slot) {
+                if self.planner.options().has_moments[number] && !self.runner.holds(slot) {
                     self.clear(slot);
                 }
             }

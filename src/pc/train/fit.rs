@@ -9,6 +9,7 @@ use super::{
     divergence::{self, Fallback},
     readings,
     report::Position,
+    trainer::Rule,
 };
 use crate::{
     Error, Result,
@@ -53,9 +54,9 @@ impl<B: Backend> Trainer<B> {
         config: &FitConfig,
         on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
-        let total_steps = DenseBreeder::new(config.batch_size)?.batch_count(train.len()).saturating_mul(config.epochs);
-        let report = Report::new(total_steps);
-        self.fit_from(Position { config: *config, samples: train.len(), report }, train, held_out, on_progress)
+        check_positive("the batch size", config.batch_size)?;
+        let position = Position::new(*config, train.len(), admission::measures_batches(&self.engine));
+        self.fit_from(position, train, held_out, on_progress)
     }
 
     /// Goes on with a fit that was stopped, or [loaded](Self::load), on the same data. The result is
@@ -76,6 +77,11 @@ impl<B: Backend> Trainer<B> {
         self.position.as_ref().map(|position| &position.config)
     }
 
+    /// The size of that fit's training set.
+    pub(crate) fn fit_samples(&self) -> Option<usize> {
+        self.position.as_ref().map(|position| position.samples)
+    }
+
     fn fit_from<I: Item, S: Dataset<I> + ?Sized>(
         &mut self,
         position: Position,
@@ -83,15 +89,18 @@ impl<B: Backend> Trainer<B> {
         held_out: Option<&S>,
         mut on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
+        self.check_rule()?;
         let config = position.config;
         check_positive("the number of epochs", config.epochs)?;
         check_positive("the check interval", config.check_interval)?;
         config.schedule.check()?;
         let breeder = DenseBreeder::new(config.batch_size)?
             .with_shuffle(config.seed)
+            .with_drop_last(position.drops_last)
             .with_augmentation(config.augmentation, config.seed);
         let on_train = survey(self.network_config(), train)?;
         let constant = held_out.map_or(Ok(on_train), |held_out| survey(self.network_config(), held_out))?;
+        admission::batch_size(&self.engine, config.batch_size.min(train.len()))?;
         self.engine.check_memory(config.batch_size.min(train.len()))?;
 
         let feed = Feed::new(breeder, train, self.engine.cluster(), self.home().0)?;
@@ -155,18 +164,18 @@ struct Run<B: Backend> {
 
 impl<B: Backend> Run<B> {
     fn epochs(&mut self, trainer: &mut Trainer<B>, data: &Data<'_, B>, on_progress: OnProgress<'_, B>) -> Result<()> {
-        let (config, samples) = (self.position.config, self.position.samples);
-        let runs_own_code = trainer.network_config().uses_autodiff() || trainer.rule.is_some();
+        let (config, steps_in_epoch) = (self.position.config, self.position.steps_in_epoch());
+        let runs_own_code = trainer.network_config().uses_autodiff() || !matches!(trainer.rule, Rule::BuiltIn);
         let threads = Threads::new::<B>(trainer.home().1, runs_own_code);
         for epoch in self.position.report.epochs.len()..config.epochs {
             let mut started = Instant::now();
-            let done = self.position.report.steps.saturating_sub(epoch * samples.div_ceil(config.batch_size));
+            let done = self.position.report.steps.saturating_sub(epoch * steps_in_epoch);
             let mut batches = (data.batches)(epoch, done)?;
             while batches.len() > 0 {
                 // After an error from here to the check, the weights are at no position that could be resumed.
                 trainer.position = None;
                 let scale = trainer.engine.settings().rate_scale;
-                let (steps_taken, place) = (trainer.steps_taken(), samples.div_ceil(config.batch_size) - batches.len());
+                let (steps_taken, place) = (trainer.steps_taken(), steps_in_epoch - batches.len());
                 let running = threads.run(|| self.until_check(trainer, &mut batches));
                 trainer.engine.set_rate_scale(scale);
                 let running = running.map_err(|error| {
@@ -223,7 +232,12 @@ impl<B: Backend> Run<B> {
         if report.epochs.len() == self.position.config.epochs {
             let results: Vec<Metrics> =
                 report.epochs.iter().map(|epoch| epoch.held_out.unwrap_or(epoch.train)).collect();
-            report.warning = Warning::against(&results, data.constant, || divergence::advice(&trainer.engine, false));
+            report.warning = Warning::against(&results, data.constant, || {
+                if Warning::is_overfitting(&report.epochs, data.constant) {
+                    return "it does far better on the training set, so it overfits: stop earlier, raise the decay, or give it more samples or more telling features".into();
+                }
+                divergence::advice(&trainer.engine, false)
+            });
         }
         Ok(())
     }

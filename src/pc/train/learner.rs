@@ -54,29 +54,22 @@ impl<B: Backend> LearnerModel<B> {
 pub struct LocalRules<B: AutodiffBackend>(Trainer<B::InnerBackend>);
 
 impl<I: Backend> Trainer<I> {
-    /// This trainer as Burn's `Learner`, for `SupervisedTraining::launch`. It needs the feature `train`.
+    /// This trainer as Burn's `Learner`, for `SupervisedTraining::launch` with these two loaders. It needs the feature `train`.
     ///
-    /// The scheduler's value is a *factor* on the trainer's rates, so start it from 1. Steps give a
-    /// `ClassificationOutput`, whose loss also serves regression. Burn's loop has no way to return an
-    /// error, so divergence, gradient accumulation or a second device panics with the cause. So does a bad batch,
-    /// which [`try_into_learner`](Self::try_into_learner) refuses beforehand.
+    /// The scheduler's value is a *factor* on the trainer's rates, so start it from 1. Steps give a `ClassificationOutput`,
+    /// whose loss also serves regression.
+    ///
+    /// Burn's loop has no way to return an error. So this call first passes over both loaders, which uses up one order of a
+    /// loader that shuffles. It refuses an empty loader, a batch that does not fit or is not finite, a network that is all
+    /// frozen, and a factor in the scheduler's first epoch that is negative or not finite. Divergence, gradient accumulation
+    /// or a second device still panics with its cause.
     pub fn into_learner<B: AutodiffBackend<InnerBackend = I>, S: LrScheduler + 'static>(
-        self,
-        scheduler: S,
-    ) -> KppcLearner<B, S> {
-        Learner::new(LearnerModel { network: KppcNetwork::from_inner(self.network()) }, LocalRules(self), scheduler)
-    }
-
-    /// [`into_learner`](Self::into_learner), after one pass over the two loaders that will be launched with it.
-    ///
-    /// It refuses an empty loader, a batch that does not fit or is not finite, a network that is all frozen, and a factor of
-    /// the scheduler's first epoch that is negative or not finite. The pass uses up one order of a loader that shuffles.
-    pub fn try_into_learner<B: AutodiffBackend<InnerBackend = I>, S: LrScheduler + 'static>(
         mut self,
         scheduler: S,
         train: &Loader<B>,
         validation: &Loader<I>,
     ) -> Result<KppcLearner<B, S>> {
+        self.check_rule()?;
         admission::something_learns(&self.engine)?;
         let inner = |batch: Minibatch<B, 2>| Minibatch { inputs: batch.inputs.inner(), targets: batch.targets.inner() };
         let steps = check_batches(&mut self.engine, "training", &mut train.iter().map(|batch| batch.map(inner)))?;
@@ -84,7 +77,8 @@ impl<I: Backend> Trainer<I> {
         let mut trial = scheduler.clone();
         (1..=steps)
             .try_for_each(|step| check_rate(format_args!("the scheduler's factor in step {step}"), trial.step()))?;
-        Ok(self.into_learner(scheduler))
+        let model = LearnerModel { network: KppcNetwork::from_inner(self.network()) };
+        Ok(Learner::new(model, LocalRules(self), scheduler))
     }
 }
 
@@ -98,7 +92,13 @@ fn check_batches<B: Backend>(
 ) -> Result<usize> {
     let mut count = 0;
     for batch in batches {
-        let checked = batch.and_then(|batch| step::admit(engine, batch.inputs, batch.targets)).and_then(|batch| {
+        let admitted = batch.and_then(|batch| {
+            if set == "training" {
+                admission::batch_size(engine, batch.size())?;
+            }
+            step::admit(engine, batch.inputs, batch.targets)
+        });
+        let checked = admitted.and_then(|batch| {
             // A step does not look at the values on a GPU.
             let Some([input, target]) = batch else { return Ok(()) };
             admission::finite("the input", &input).and_then(|()| admission::finite("the target", &target))?;

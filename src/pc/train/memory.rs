@@ -8,7 +8,7 @@ use crate::{
     Result,
     compute::{self, Frame, Slot, plan::Plan},
     nn::{
-        config::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig},
+        config::{DirectFeedback, KppcLayerConfig, KppcNetworkConfig, UnitConfig},
         model::bytes,
     },
     pc::{
@@ -78,7 +78,7 @@ struct Activity {
 
 fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool) -> Activity {
     let sides = config.sizes().into_iter().chain([batch]).map(|side| side as u128);
-    let inner = config.layers.iter().flat_map(KppcLayerConfig::units).flat_map(KppcLayerConfig::map_widths);
+    let inner = config.layers.iter().flat_map(KppcLayerConfig::units).flat_map(UnitConfig::map_widths);
     let counts = config.layers.iter().flat_map(|layer| [layer.parameter_count(), layer.scratch_count()]);
     let counts = counts.chain(inner.map(|width| width as u128));
     if sides.chain(counts).any(|count| count > ABSURD) {
@@ -127,7 +127,7 @@ impl KppcNetworkConfig {
         let (memory, Activity { overhead, largest, .. }) = count::<B>(self, batch_size);
         let scratch = bytes::<B>(self.layers.iter().map(KppcLayerConfig::scratch_count).sum());
         let needed = (memory.total() - bytes::<B>(overhead)).saturating_add(scratch);
-        check_size(format_args!("{what} (see `memory_limit`)"), needed, self.memory_limit)?;
+        check_size(format_args!("{what} (see `memory_limit`)"), needed, self.allowed_memory())?;
         let limit = compute::select::<B>(compute::home::<B>(device).1).largest_buffer(device);
         check_size(format_args!("for {what}, a single buffer on {device:?}"), bytes::<B>(largest), limit)
     }

@@ -11,6 +11,7 @@ mod head;
 #[cfg(feature = "train")]
 mod learner;
 mod memory;
+mod phases;
 mod readings;
 mod report;
 mod saving;
@@ -18,6 +19,7 @@ mod settings;
 mod sizing;
 mod step;
 mod trainer;
+mod values;
 
 pub use check::Mismatch;
 pub use diagnostics::Diagnosis;

@@ -18,13 +18,19 @@ const NEAR_CHANCE: f64 = 0.1;
 /// It is far below its best epoch if it has lost more than this share of that way.
 const FAR_BELOW: f64 = 0.08;
 
+/// It overfits if it has come further on the training set than on the held-out one, by more than this share.
+const OVERFITTING: f64 = 0.2;
+
+/// Fewer samples than this give batch norm no usable statistics.
+const FEW_SAMPLES: usize = 16;
+
 config! {
     /// Settings of [`Trainer::fit`](super::Trainer::fit).
     #[derive(Copy, Debug, PartialEq)]
     pub struct FitConfig {} defaults {
         /// Passes over the training set.
         pub epochs: usize = 20,
-        /// Rows in a batch. The last of an epoch may have fewer.
+        /// Rows in a batch. The last of an epoch may have fewer. Under batch norm it is left out if it has only a few.
         pub batch_size: usize = 64,
         /// Decides the order of the samples and their augmentation, which are new in every epoch.
         pub seed: u64 = 0,
@@ -112,13 +118,15 @@ impl Warning {
         Ok(Self::against(results, survey(network, dataset)?, || "check the data and the rates".into()))
     }
 
+    /// Whether the last epoch did far better on the training set than on the held-out one.
+    pub(super) fn is_overfitting(epochs: &[Epoch], constant: Metrics) -> bool {
+        let gap = |epoch: &Epoch| Some(skill(&epoch.train, &constant) - skill(&epoch.held_out?, &constant));
+        epochs.last().and_then(gap).is_some_and(|gap| gap > OVERFITTING)
+    }
+
     /// Judges the results of each epoch against those of the best constant prediction.
     pub(super) fn against(results: &[Metrics], constant: Metrics, advice: impl FnOnce() -> String) -> Option<Self> {
-        // The share of the way from the constant's result to a perfect one.
-        let skill = |metrics: &Metrics| match metrics.accuracy.zip(constant.accuracy) {
-            Some((own, chance)) => (own - chance) / (1.0 - chance),
-            None => 1.0 - metrics.loss / constant.loss,
-        };
+        let skill = |metrics: &Metrics| skill(metrics, &constant);
         let show = |metrics: &Metrics| {
             metrics
                 .accuracy
@@ -137,6 +145,14 @@ impl Warning {
     }
 }
 
+/// The share of the way from the best constant prediction's result to a perfect one.
+fn skill(metrics: &Metrics, constant: &Metrics) -> f64 {
+    match metrics.accuracy.zip(constant.accuracy) {
+        Some((accuracy, chance)) => (accuracy - chance) / (1.0 - chance),
+        None => 1.0 - metrics.loss / constant.loss,
+    }
+}
+
 impl std::fmt::Display for Warning {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}; {}", self.symptom, self.advice)
@@ -148,5 +164,31 @@ impl std::fmt::Display for Warning {
 pub(super) struct Position {
     pub config: FitConfig,
     pub samples: usize,
+    /// Whether each epoch leaves out its short last batch.
+    #[serde(default)]
+    pub drops_last: bool,
     pub report: Report,
+}
+
+impl Position {
+    /// The start of a fit.
+    ///
+    /// Batch norm's statistics of a handful of samples are mostly noise, which the step and the running statistics would
+    /// both take in. So a network that `measures_batches` leaves out such a last batch, which has other samples in every epoch.
+    pub fn new(config: FitConfig, samples: usize, measures_batches: bool) -> Self {
+        let last = samples % config.batch_size;
+        let is_too_short = last == 1 || 2 * last < config.batch_size && last < FEW_SAMPLES;
+        let drops_last = measures_batches && samples > config.batch_size && is_too_short;
+        let mut position = Self { config, samples, drops_last, report: Report::new(0) };
+        position.report.total_steps = position.steps_in_epoch().saturating_mul(config.epochs);
+        position
+    }
+
+    pub fn steps_in_epoch(&self) -> usize {
+        if self.drops_last {
+            self.samples / self.config.batch_size
+        } else {
+            self.samples.div_ceil(self.config.batch_size)
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Trainer, engine::Counts, report::Position, settings::Settings};
+use super::{Trainer, engine::Counts, report::Position, settings::Settings, trainer::Rule};
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored},
@@ -24,6 +24,9 @@ struct Run {
     #[serde(flatten)]
     counts: Counts,
     fit: Option<Position>,
+    /// Whether the run learns by a rule of the user's own.
+    #[serde(default)]
+    own_rule: bool,
 }
 
 impl<B: Backend> Trainer<B> {
@@ -44,7 +47,10 @@ impl<B: Backend> Trainer<B> {
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
         let (mut loaded, data) = load(path.as_ref(), Some(self), self.home().0)?;
         loaded.set_cluster(self.engine.cluster().clone());
-        *self = Self { rule: self.rule.take(), ..loaded };
+        if let Rule::Own(_) = self.rule {
+            loaded.rule = self.rule.clone();
+        }
+        *self = loaded;
         Ok(data)
     }
 }
@@ -67,7 +73,14 @@ pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInf
             model.frozen.extend((!identity.learns).then(|| entry.name.clone()));
             model.updates.insert(entry.name, parameter.updates);
         }
-        Ok(Run { model, settings: engine.settings().clone(), counts: engine.counts, fit: trainer.position.clone() })
+        let own_rule = !matches!(trainer.rule, Rule::BuiltIn);
+        Ok(Run {
+            model,
+            own_rule,
+            settings: engine.settings().clone(),
+            counts: engine.counts,
+            fit: trainer.position.clone(),
+        })
     })
 }
 
@@ -84,7 +97,11 @@ pub(super) fn load<B: Backend>(
         let mut trainer = Trainer::new(network)?;
         trainer.set_settings(run.settings)?;
         trainer.engine.set_parameters(parameters);
-        (trainer.engine.counts, trainer.position) = (run.counts, run.fit);
+        trainer.engine.counts = run.counts;
+        trainer.position = run.fit;
+        if run.own_rule {
+            trainer.rule = Rule::Missing;
+        }
         Ok((trainer, data))
     })
 }

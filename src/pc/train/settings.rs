@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, OptimizerConfig, Result,
+    Error, OptimizerConfig, OptimizerKind, Result,
     compute::plan::Setting,
     nn::{
         config::{KppcNetworkConfig, Part},
@@ -18,12 +18,23 @@ pub(super) struct Settings {
     pub learning: Vec<LearningConfig>,
     pub inference: InferenceConfig,
     pub rate_scale: f64,
+    /// The decay that `suit` has added to every layer under AdamW.
+    #[serde(default)]
+    pub extra_decay: f64,
 }
 
 impl Settings {
     pub fn recommended(network: &KppcNetworkConfig) -> Self {
         let learning = (0..network.layers.len()).map(|layer| LearningConfig::recommended(network, layer)).collect();
-        Self { learning, inference: InferenceConfig::new(), rate_scale: 1.0 }
+        Self { learning, inference: InferenceConfig::new(), rate_scale: 1.0, extra_decay: 0.0 }
+    }
+
+    /// Puts this extra decay in the place of the last.
+    pub fn set_extra_decay(&mut self, extra: f64) {
+        let change = extra - std::mem::replace(&mut self.extra_decay, extra);
+        for layer in self.learning.iter_mut().filter(|layer| layer.weights.kind == OptimizerKind::AdamW) {
+            layer.weights.decay = (layer.weights.decay + change).max(0.0);
+        }
     }
 
     pub fn check(&self, network: &KppcNetworkConfig) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Defaults for a data set's size.
 
 use super::FitConfig;
-use crate::{OptimizerKind, pc::LearningConfig};
 
 /// The recommended rates were chosen on data sets of at least so many samples.
 const LARGE: f64 = 2000.0;
@@ -17,10 +16,7 @@ pub(super) fn fit(samples: usize) -> FitConfig {
     usual.with_batch_size(batch).with_epochs(epochs.max(usual.epochs))
 }
 
-/// So that those steps do not learn it by heart, it also gets more decay.
-pub(super) fn regularize(layer: &mut LearningConfig, samples: usize) {
-    let lack = (LARGE / samples.max(1) as f64 - 1.0).clamp(0.0, 4.0);
-    if layer.weights.kind == OptimizerKind::AdamW {
-        layer.weights.decay += 0.5 * lack;
-    }
+/// The decay that a small data set gets on top, so that those steps do not learn it by heart.
+pub(super) fn extra_decay(samples: usize) -> f64 {
+    0.5 * (LARGE / samples.max(1) as f64 - 1.0).clamp(0.0, 4.0)
 }

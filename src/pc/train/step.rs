@@ -47,7 +47,7 @@ pub(super) fn admit<B: Backend>(
 ) -> Result<Option<[Matrices<B>; 2]>> {
     let ([rows, _], config) = (input.dims(), engine.config());
     if rows == 0 && engine.cluster().size() > 1 {
-        check_shape("the input", &[0, config.layers[0].d_input], &input.dims())?;
+        check_shape("the input", &[0, config.layers[0].d_input()], &input.dims())?;
         return check_shape("the target", &[0, config.d_target()], &target.dims()).map(|()| None);
     }
     let input = admission::state(engine, 0, rows, input)?;
@@ -58,7 +58,7 @@ pub(super) fn admit<B: Backend>(
 
 /// A row of zeros, for a rank that must take the step without a batch.
 pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
-    [engine.config().layers[0].d_input, engine.config().d_target()]
+    [engine.config().layers[0].d_input(), engine.config().d_target()]
         .map(|width| Tensor::zeros([1, 1, width], engine.home()))
 }
 

@@ -1,0 +1,213 @@
+//! The present batch, and the phases that move its states and the weights.
+
+use burn::prelude::*;
+
+use super::{
+    LayerGradient, Trainer, admission,
+    engine::{Engine, ShardStatus},
+    readings, step,
+};
+use crate::{
+    Result,
+    compute::{self, Matrices},
+    nn::config::Span,
+    pc::{config::WeightUpdates, rules::Phase},
+    support::error::{check_index, check_shape},
+};
+
+/// The phases of a step, for rules and schedules of your own.
+///
+/// A network of L layers has the states 0 (the input) to L (the target). Layer `l` predicts state `l + 1` from state `l`.
+/// Each phase takes a [`Span`]: one layer or state, a range, or `..` for the whole network. Phases read the errors *as last
+/// computed*, so call [`compute_errors`](Self::compute_errors) wherever your schedule wants fresh ones. It does no work for
+/// those that are fresh already.
+///
+/// ```
+/// use backburn::pc::{KppcNetworkConfig, Trainer};
+/// use burn::Tensor;
+/// # type B = backburn::DefaultBackend;
+///
+/// let device = Default::default();
+/// let mut trainer = Trainer::<B>::new(KppcNetworkConfig::from_sizes(&[2, 8, 2]).init(&device)?)?;
+/// trainer.clamp_input(Tensor::from_data([[0.5, -1.0]], &device))?;
+/// trainer.clamp_target(Tensor::from_data([[0.0, 1.0]], &device))?;
+/// trainer.initialize(..)?;
+/// trainer.compute_errors(..)?;
+/// let before = trainer.energy(..)?;
+/// trainer.update_states(..)?;
+/// trainer.compute_errors(..)?;
+/// assert!(trainer.energy(..)? < before);
+/// trainer.update_weights(..)?;
+/// # Ok::<(), backburn::Error>(())
+/// ```
+impl<B: Backend> Trainer<B> {
+    /// Holds a state at `value`, `[batch, width]`, until it is unclamped or reset.
+    ///
+    /// The batch size must be that of the other clamped states. If it is new, the free states are
+    /// forgotten.
+    pub fn clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
+        let value = self.admit_state(state, value)?;
+        if state == self.depth() {
+            admission::target(&self.engine, &value)?;
+        }
+        if state == 0 && self.engine.batch.status != ShardStatus::Real {
+            self.reset(..)?;
+        }
+        self.give_state(state, value, Some(Phase::Clamp(state)))
+    }
+
+    /// Holds a state at `value` where `mask` is true. The other elements are free, and start from
+    /// `value` too unless [`initialize`](Self::initialize) sets them. Clamped elements still have errors.
+    pub fn clamp_where(&mut self, state: usize, value: Tensor<B, 2>, mask: Tensor<B, 2, Bool>) -> Result<()> {
+        check_shape("the mask", &value.dims(), &mask.dims())?;
+        let value = self.admit_state(state, value)?;
+        let free = value.ones_like().mask_fill(mask.to_device(&value.device()).unsqueeze(), 0.0);
+        self.give_state(state, value, None)?;
+        self.engine.write(self.engine.net().states[state].free, compute::untracked(free));
+        self.engine.run(&[Phase::GivenMask(state)])
+    }
+
+    /// Clamps state 0.
+    pub fn clamp_input(&mut self, input: Tensor<B, 2>) -> Result<()> {
+        self.clamp(0, input)
+    }
+
+    /// Clamps the last state.
+    pub fn clamp_target(&mut self, target: Tensor<B, 2>) -> Result<()> {
+        self.clamp(self.depth(), target)
+    }
+
+    /// Frees states to settle from the values that they have.
+    pub fn unclamp(&mut self, states: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::Unclamp(self.states(states.into())?)])
+    }
+
+    /// Whether the whole of a state is clamped.
+    pub fn is_clamped(&self, state: usize) -> Result<bool> {
+        check_index("state", state, self.depth() + 1)?;
+        Ok(self.engine.net().is_clamped(self.engine.facts(), state))
+    }
+
+    /// Unclamps states, and forgets their values and the errors that depend on them.
+    pub fn reset(&mut self, states: impl Into<Span>) -> Result<()> {
+        let states = self.states(states.into())?;
+        step::reset(&mut self.engine, states)
+    }
+
+    /// From the bottom up, sets whatever is free of the states that these layers predict to its
+    /// prediction. The error of a wholly free hidden state is then exactly zero. It also undoes
+    /// a nudge, and clears the multipliers.
+    pub fn initialize(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::Initialize(self.layers(layers.into())?)])?;
+        (self.engine.batch.owes_multipliers, self.engine.batch.is_counted) = (false, false);
+        Ok(())
+    }
+
+    /// From the top down, sets whatever is free of these layers' input states to what their
+    /// [`reverse`](crate::pc::KppcLayerConfig::reverse) predicts. With a label clamped, state 0 is then its image.
+    pub fn initialize_from_above(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::InitializeFromAbove(self.layers(layers.into())?)])
+    }
+
+    /// Computes these layers' predictions, and leaves states and errors alone. A prediction is kept
+    /// until the layer's weights or its input state change.
+    pub fn predict(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::Predict(self.layers(layers.into())?)])
+    }
+
+    /// Brings the errors of these layers' predictions, and of their reverses, up to date: `z − μ` for a hidden state, and
+    /// `y − μ` or `y − softmax(μ)` for the output.
+    pub fn compute_errors(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::Errors(self.layers(layers.into())?)])
+    }
+
+    /// Moves the output's clamp as the configured [`Nudging`](crate::pc::Nudging) says, and refreshes the errors. From
+    /// then on the gradients are divided by β. It acts once, until the output is clamped or
+    /// [initialised](Self::initialize) again.
+    pub fn nudge(&mut self) -> Result<()> {
+        if self.engine.settings().inference.nudging.is_none() {
+            return Ok(());
+        }
+        self.compute_errors(..)?;
+        step::prepare_nudge(&mut self.engine);
+        self.engine.run(&[Phase::Nudge, Phase::Errors(0..self.depth())])
+    }
+
+    /// Brings the output error to these layers by the network's [`DirectFeedback`](crate::pc::DirectFeedback) rule.
+    /// The gated and plain rules move their weights and gains, from the output error as last computed. The primed rule moves
+    /// the states that they predict. The last layer and the biases stay.
+    pub fn direct_feedback(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::Direct(self.layers(layers.into())?)])
+    }
+
+    /// Moves the free ones of these states at once, from the errors as last computed:
+    /// `z += inference_rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus the errors of the layers that skip from it.
+    ///
+    /// A free input has no error of its own, and a free output none above it. Precisions, reverse layers, momentum, noise
+    /// and a spike all act here; the [order](crate::pc::InferenceConfig::order) acts only in [`settle`](Self::settle).
+    pub fn update_states(&mut self, states: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::UpdateStates(self.states(states.into())?)])
+    }
+
+    /// Runs the [configured](Self::set_inference) settling steps, changes no weight, and ends with
+    /// fresh errors. Returns the number of steps, which a tolerance may have cut short.
+    pub fn settle(&mut self) -> Result<usize> {
+        let config = self.engine.settings().inference.with_updates(WeightUpdates::AfterSettling);
+        step::settle(&mut self.engine, config, Vec::new(), None, None)
+    }
+
+    /// `λ += α e` for the hidden ones of these layers, from the errors as last computed. λ is zero
+    /// in each new batch. Without a [`LagrangianConfig`](crate::pc::LagrangianConfig) it does nothing.
+    pub fn update_multipliers(&mut self, layers: impl Into<Span>) -> Result<()> {
+        let layers = self.layers(layers.into())?;
+        if self.engine.settings().inference.lagrangian.is_some() {
+            self.engine.run(&[Phase::Multipliers(layers)])?;
+            self.engine.batch.owes_multipliers = false;
+        }
+        Ok(())
+    }
+
+    /// Updates W, b and Ψ of these layers, from the errors as last computed. The first update after
+    /// [`initialize`](Self::initialize) also moves the running statistics, by those that it measured.
+    ///
+    /// The gradients are `−aᵀ e / B` for W and `−mean e` for b. That for Ψ is `−e_outputᵀ a / B` under the gated rule,
+    /// `−e_outputᵀ z / B` under the plain one, and `−δᵀ a / B` under the primed one, for the state that the layer predicts.
+    pub fn update_weights(&mut self, layers: impl Into<Span>) -> Result<()> {
+        self.engine.run(&[Phase::UpdateWeights(self.layers(layers.into())?)]).map(|()| self.count_batch())
+    }
+
+    /// Steps one layer down gradients of your own, by its optimisers. Across ranks, give each the mean over its shard.
+    pub fn apply_gradient(&mut self, layer: usize, gradient: LayerGradient<B>) -> Result<()> {
+        check_index("layer", layer, self.depth())?;
+        gradient.apply(&mut self.engine, layer).map(|()| self.count_batch())
+    }
+
+    fn count_batch(&mut self) {
+        let was_counted = std::mem::replace(&mut self.engine.batch.is_counted, true);
+        self.engine.counts.steps_taken += u64::from(!was_counted);
+    }
+
+    fn admit_state(&mut self, state: usize, value: Tensor<B, 2>) -> Result<Matrices<B>> {
+        check_index("state", state, self.depth() + 1)?;
+        let mut others = self.engine.net().states.iter().enumerate().filter(|&(other, _)| other != state);
+        let rows = if others.any(|(_, other)| self.engine.facts().has(other.free)) {
+            self.engine.batch.rows
+        } else {
+            value.dims()[0]
+        };
+        let value = admission::state(&self.engine, state, rows, value)?;
+        self.engine.check_memory(rows).map(|()| value)
+    }
+
+    #[inline(never)]
+    pub(super) fn give_state(&mut self, state: usize, value: Matrices<B>, then: Option<Phase>) -> Result<()> {
+        if readings::rows(&self.engine).unwrap_or(0) != value.dims()[1] {
+            self.reset(..)?;
+        }
+        (self.engine.batch.rows, self.engine.batch.is_counted) =
+            (value.dims()[1], self.engine.batch.is_counted && then.is_none());
+        self.engine.batch.first_row = self.engine.cluster().rank() * value.dims()[1];
+        self.engine.write(self.engine.net().states[state].z, value);
+        self.engine.run(&[Phase::GivenState(state)].into_iter().chain(then).collect::<Vec<_>>())
+    }
+}

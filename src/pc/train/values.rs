@@ -1,0 +1,96 @@
+//! Reading and replacing the values of the present batch.
+
+use burn::prelude::*;
+
+use super::{LayerGradient, Trainer, admission, gradient, readings, step};
+use crate::{
+    Result,
+    compute::{Slot, host::lower},
+    nn::{config::Span, model::StateDict},
+    pc::rules::Phase,
+    support::error::check_index,
+};
+
+/// The values of the present batch. What is read never changes.
+impl<B: Backend> Trainer<B> {
+    /// The number of rows in the present batch, or 0 if there is none.
+    pub fn batch_size(&self) -> usize {
+        readings::rows(&self.engine).unwrap_or(0)
+    }
+
+    /// A state's value, `[batch, width]`.
+    pub fn state(&self, state: usize) -> Result<Tensor<B, 2>> {
+        check_index("state", state, self.depth() + 1)?;
+        readings::state(&self.engine, state).map(lower)
+    }
+
+    /// Gives a state a value in the present batch, and leaves it as clamped or as free as it was.
+    pub fn set_state(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
+        check_index("state", state, self.depth() + 1)?;
+        let rows = readings::rows(&self.engine).unwrap_or(value.dims()[0]);
+        let value = admission::state(&self.engine, state, rows, value)?;
+        self.engine.check_memory(rows).and_then(|()| self.give_state(state, value, None))
+    }
+
+    /// `a = f(z)` of a state: what the layer above it multiplies.
+    pub fn activation(&self, state: usize) -> Result<Tensor<B, 2>> {
+        self.require_state(state).map(|()| self.read(self.engine.net().states[state].a))
+    }
+
+    /// `f′(z)` of a state.
+    pub fn slope(&self, state: usize) -> Result<Tensor<B, 2>> {
+        self.require_state(state)?;
+        Ok(lower(readings::slope(&self.engine, state)))
+    }
+
+    /// The error of a layer's prediction, as last computed, `[batch, d_output]`.
+    pub fn error(&self, layer: usize) -> Result<Tensor<B, 2>> {
+        check_index("layer", layer, self.depth())?;
+        self.engine.net().require_errors(self.engine.facts(), [layer])?;
+        Ok(self.read(self.engine.net().layers[layer].error))
+    }
+
+    /// Replaces an error that has been computed. Trainer use yours until [`compute_errors`](Self::compute_errors) is called again.
+    pub fn set_error(&mut self, layer: usize, error: Tensor<B, 2>) -> Result<()> {
+        check_index("layer", layer, self.depth())?;
+        self.engine.net().require_errors(self.engine.facts(), [layer])?;
+        let dims = [self.batch_size(), self.engine.config().layers[layer].d_output()];
+        let error = admission::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
+        self.engine.write(self.engine.net().layers[layer].error, error);
+        self.engine.run(&[Phase::GivenError(layer)])
+    }
+
+    /// A layer's prediction from its present weights and input state, `[batch, d_output]`.
+    pub fn prediction(&self, layer: usize) -> Result<Tensor<B, 2>> {
+        check_index("layer", layer, self.depth())?;
+        let mut copy = self.engine.clone();
+        copy.run(&[Phase::Preview(layer)])?;
+        Ok(lower(copy.get(copy.net().layers[layer].preview)))
+    }
+
+    /// The batch-mean energy in these layers' errors, as last computed. It reads from the device.
+    /// In a cluster, all ranks must ask together.
+    pub fn energy(&self, layers: impl Into<Span>) -> Result<f64> {
+        step::energy(&self.engine, self.layers(layers.into())?)
+    }
+
+    /// The gradients that [`update_weights`](Self::update_weights) would take for one layer from this rank's batch.
+    pub fn layer_gradient(&mut self, layer: usize) -> Result<LayerGradient<B>> {
+        check_index("layer", layer, self.depth()).and_then(|()| LayerGradient::take(&mut self.engine, layer))
+    }
+
+    /// The gradients that [`update_weights`](Self::update_weights) would take from this batch, under
+    /// the names of the [state dictionary](crate::pc::KppcNetwork::state_dict).
+    pub fn gradients(&self) -> Result<StateDict> {
+        gradient::all(self.engine.clone())
+    }
+
+    fn require_state(&self, state: usize) -> Result<()> {
+        check_index("state", state, self.depth() + 1)?;
+        self.engine.net().require_states(self.engine.facts(), [state])
+    }
+
+    fn read(&self, slot: Slot) -> Tensor<B, 2> {
+        lower(self.engine.get(slot))
+    }
+}
