@@ -1,19 +1,34 @@
-//! Compiles the trainer for the default backend here, once, instead of in every program that uses it.
+//! Compiles the tasks and the trainer for the default backend here, once, instead of in every program that uses it.
 //!
 //! A generic function is compiled in the crate that uses it, with all of Burn that it calls. But if it is marked
 //! `#[inline(never)]` and this crate has used it with the same types, rustc links to that copy.
 
 use std::path::Path;
 
+use super::{Classifier, ClassifierConfig};
 use crate::{
     DefaultBackend as B, Result,
     batch::{DenseBreeder, Examples},
+    data::Loader,
     pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
 };
 
-/// A static is compiled even if nothing uses it, and the linker then drops it.
+/// A static is compiled even if nothing uses it, and the linker then drops it. A regressor runs the same code.
 #[allow(dead_code)]
-static USUAL_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |config, examples, path| {
+static TASK_CALLS: fn(&ClassifierConfig, &Loader, &Path) -> Result<()> = |config, loader, path| {
+    let (device, data) = (crate::default_device()?, loader.load(path)?);
+    config.cross_validate::<B>(loader, path, 2, &device, |_| Ok(()))?;
+    config.trainer::<B>(&data, &device)?;
+    config.fit::<B>(&data, &device)?.save(path)?;
+    let model = Classifier::<B>::load(path, &device)?;
+    model.score(&data.test)?;
+    model.classes(data.test.samples())?;
+    model.features(data.test.samples())?;
+    model.predict(path).map(drop)
+};
+
+#[allow(dead_code)]
+static TRAINER_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |config, examples, path| {
     let device = crate::default_device()?;
     let mut trainer = Trainer::<B>::new(config.init(&device)?)?;
     trainer.fit(examples, Some(examples), &FitConfig::new(), |_| Ok(()))?;

@@ -1,0 +1,103 @@
+//! The kinds of network that a task can build around its data.
+
+use crate::{
+    Activation, Error, Result,
+    batch::Examples,
+    pc::{Convolution, KppcLayerConfig, KppcNetworkConfig},
+};
+
+/// The width of the hidden dense layer of [`Architecture::Convolutional`].
+const HEAD_WIDTH: usize = 128;
+
+/// The layers of a task's network. The data gives the widths of the input and of the output.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Architecture {
+    /// Dense layers, with hidden states of these widths.
+    Dense(Vec<usize>),
+    /// Dense layers of one width, without skips.
+    Deep {
+        /// The number of hidden states.
+        depth: usize,
+        /// The width of each.
+        width: usize,
+    },
+    /// Dense layers of one width with skips, as [`KppcNetworkConfig::residual`] builds them.
+    Residual {
+        /// The number of hidden states.
+        depth: usize,
+        /// The width of each.
+        width: usize,
+    },
+    /// For images: two convolutions with pooling, and two dense layers.
+    Convolutional {
+        /// The channels of the first convolution. The second has twice as many.
+        width: usize,
+    },
+    /// For images: [`KppcNetworkConfig::vgg`].
+    Vgg {
+        /// 5 or 9.
+        depth: usize,
+        /// The channels of the first convolution.
+        width: usize,
+    },
+    /// For images: [`KppcNetworkConfig::resnet`].
+    ResNet {
+        /// 18 or 34.
+        depth: usize,
+        /// The channels of the first convolution.
+        width: usize,
+    },
+    /// A network of your own, whose two ends must fit the data. It keeps its direct feedback, its loss and its seed
+    /// unless the task sets them.
+    Custom(KppcNetworkConfig),
+}
+
+impl From<KppcNetworkConfig> for Architecture {
+    fn from(network: KppcNetworkConfig) -> Self {
+        Self::Custom(network)
+    }
+}
+
+impl Architecture {
+    /// The network for this training set.
+    pub(super) fn network(&self, train: &Examples) -> Result<KppcNetworkConfig> {
+        let (d_input, d_target) = (train.d_input(), train.d_target());
+        let image = || image_shape(train.samples().shape());
+        match *self {
+            Self::Dense(ref hidden) => Ok(KppcNetworkConfig::from_sizes(&[&[d_input], &hidden[..], &[d_target]].concat())),
+            Self::Deep { depth, width } => {
+                // `residual` refuses a depth that does not fit into memory, before it lists the layers.
+                let sizes = KppcNetworkConfig::residual(d_input, width, depth, d_target)?.sizes();
+                Ok(KppcNetworkConfig::from_sizes(&sizes))
+            }
+            Self::Residual { depth, width } => KppcNetworkConfig::residual(d_input, width, depth, d_target),
+            Self::Convolutional { width } => Ok(convolutional(image()?, width, d_target)),
+            Self::Vgg { depth, width } => KppcNetworkConfig::vgg(depth, image()?, width, d_target),
+            Self::ResNet { depth, width } => KppcNetworkConfig::resnet(depth, image()?, width, d_target),
+            Self::Custom(ref network) => Ok(network.clone()),
+        }
+    }
+}
+
+fn convolutional(image: [usize; 3], width: usize, d_target: usize) -> KppcNetworkConfig {
+    let first = Convolution::new(image, width, 3).with_padding(1).with_max_pool(2);
+    let second = Convolution::new(first.output(), width.saturating_mul(2), 3).with_padding(1).with_max_pool(2);
+    let [_, features] = second.widths();
+    let layers = vec![
+        KppcLayerConfig::convolution(first),
+        KppcLayerConfig::convolution(second),
+        KppcLayerConfig::new(features, HEAD_WIDTH),
+        KppcLayerConfig::new(HEAD_WIDTH, d_target),
+    ];
+    KppcNetworkConfig::new(layers).with_activation(Activation::Gelu)
+}
+
+/// The shape of a sample as `[channels, height, width]`, or an error if such samples are not images.
+pub fn image_shape(shape: &[usize]) -> Result<[usize; 3]> {
+    match *shape {
+        [height, width] => Ok([1, height, width]),
+        [channels, height, width] => Ok([channels, height, width]),
+        _ => Err(Error::other(format!("the samples have the shape {shape:?}, and so are no images"))),
+    }
+}

@@ -1,0 +1,59 @@
+//! What a task chooses for itself where nothing is set. Each choice follows from the standardised data.
+
+use burn::prelude::Backend;
+
+use super::Architecture;
+use crate::{
+    OptimizerConfig, OptimizerKind, Result,
+    batch::Augmentation,
+    data::Split,
+    pc::{FitConfig, KppcNetworkConfig, Trainer},
+};
+
+/// From so many images up, a convolutional network needs only a few epochs.
+const MANY_IMAGES: usize = 2000;
+const EPOCHS_ON_MANY_IMAGES: usize = 5;
+/// The pixels by which a crop may be off centre.
+const CROP_PADDING: usize = 4;
+
+pub(super) fn architecture(_data: &Split) -> Architecture {
+    Architecture::Dense(vec![128, 128])
+}
+
+/// The epochs that a fit waits for a lower held-out loss. Without a number, it takes all its epochs.
+pub(super) fn patience(_data: &Split) -> Option<usize> {
+    None
+}
+
+/// Suits a new trainer's rates to the data, and gives the settings of its fit. The user's overrides come afterwards.
+pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, data: &Split) -> Result<FitConfig> {
+    let samples = data.train.samples().count();
+    let mut fit = trainer.suit(samples)?;
+    if convolves(trainer.network_config()) {
+        fit.augmentation = augmentation(data);
+        if samples >= MANY_IMAGES {
+            fit.epochs = EPOCHS_ON_MANY_IMAGES;
+        }
+    }
+    Ok(fit)
+}
+
+/// The optimiser of `Method::Backprop`.
+pub(super) fn backprop_optimizer(architecture: &Architecture) -> OptimizerConfig {
+    let rate = if matches!(architecture, Architecture::Dense(_)) { 3e-3 } else { 2e-3 };
+    OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1)
+}
+
+pub(super) fn convolves(network: &KppcNetworkConfig) -> bool {
+    network.layers.iter().flat_map(|layer| layer.units()).any(|unit| unit.convolves().is_some())
+}
+
+/// Colour images are cropped. Grey ones are often centred digits or letters, and a target may depend on positions.
+/// A mirrored image may be of another class, so only data that is known to allow it is flipped.
+fn augmentation(data: &Split) -> Augmentation {
+    let is_colour = matches!(data.train.samples().shape(), [3 | 4, _, _]);
+    if !is_colour || data.train.class_names().is_empty() {
+        return Augmentation::new();
+    }
+    Augmentation::new().with_flip(data.may_mirror).with_padding(CROP_PADDING)
+}

@@ -1,0 +1,128 @@
+//! What a user has set for a task. Whatever is `None` follows from the data, or from a resumed run.
+
+use std::path::{Path, PathBuf};
+
+use super::{Architecture, Rates};
+use crate::{
+    Activation, Error, Result,
+    batch::{Augmentation, Examples},
+    cluster::Cluster,
+    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, Method, Output},
+    support::error::check_positive,
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    /// Whether the task is classification, and not regression.
+    pub classifies: bool,
+    pub architecture: Option<Architecture>,
+    pub activation: Option<Activation>,
+    pub output: Option<Output>,
+    pub balances: bool,
+    pub method: Option<Method>,
+    pub direct: Option<DirectFeedback>,
+    pub steps: Option<usize>,
+    pub rates: Rates,
+    pub epochs: Option<usize>,
+    pub batch_size: Option<usize>,
+    pub augmentation: Option<Augmentation>,
+    pub seed: Option<u64>,
+    pub patience: Option<usize>,
+    pub validates: bool,
+    pub checkpoint: Option<PathBuf>,
+    pub resumes: bool,
+    pub cluster: Cluster,
+}
+
+impl Settings {
+    pub fn new(classifies: bool) -> Self {
+        Self {
+            classifies,
+            architecture: None,
+            activation: None,
+            output: (!classifies).then_some(Output::Squared),
+            balances: false,
+            method: None,
+            direct: None,
+            steps: None,
+            rates: Rates::new(),
+            epochs: None,
+            batch_size: None,
+            augmentation: None,
+            seed: None,
+            patience: None,
+            validates: false,
+            checkpoint: None,
+            resumes: false,
+            cluster: Cluster::alone(),
+        }
+    }
+
+    /// Refuses settings that contradict one another.
+    pub fn check(&self) -> Result<()> {
+        check_positive("the number of epochs", self.epochs.unwrap_or(1))?;
+        check_positive("the patience", self.patience.unwrap_or(1))?;
+        if let Some((method, direct)) = self.method.zip(self.direct)
+            && method.direct() != direct
+        {
+            let requirement = format!("`{}` under the method `{method}`. Set only one of the two", method.direct());
+            return Err(Error::invalid("the direct feedback", format!("`{direct}`"), requirement));
+        }
+        if self.resumes && self.checkpoint.is_none() {
+            return Err(Error::other("There is no checkpoint to resume from. Name its file with `with_checkpoint`."));
+        }
+        if self.uses_backprop() && (self.checkpoint.is_some() || self.cluster.size() > 1) {
+            return Err(Error::other(
+                "`backprop` runs in one process and writes no checkpoints. The method `sweep` has the same gradient, and can do both.",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn uses_backprop(&self) -> bool {
+        self.method == Some(Method::Backprop)
+    }
+
+    /// The checkpoint that the fit goes on from, if it is to resume and the file exists yet.
+    pub fn resumed(&self) -> Option<&Path> {
+        self.checkpoint.as_deref().filter(|path| self.resumes && path.exists())
+    }
+
+    /// The name of the set that a fit is scored on.
+    pub fn scored_set(&self) -> &'static str {
+        if self.validates { "validation" } else { "test" }
+    }
+
+    /// A network with all that is set in place of what it has.
+    pub fn override_network(&self, mut network: KppcNetworkConfig, train: &Examples) -> KppcNetworkConfig {
+        if let Some(activation) = self.activation {
+            network = network.with_activation(activation);
+        }
+        if self.balances {
+            let counts = class_counts(train);
+            let weight = |&count: &usize| train.labels().len() as f64 / (counts.len() * count.max(1)) as f64;
+            network.class_weights = counts.iter().map(weight).collect();
+        }
+        network.direct = self.direct.unwrap_or(network.direct);
+        network.output = self.output.unwrap_or(network.output);
+        network.seed = self.seed.unwrap_or(network.seed);
+        network
+    }
+
+    /// A fit with all that is set in place of what it has.
+    pub fn override_fit(&self, fit: FitConfig) -> FitConfig {
+        fit.with_epochs(self.epochs.unwrap_or(fit.epochs))
+            .with_batch_size(self.batch_size.unwrap_or(fit.batch_size))
+            .with_augmentation(self.augmentation.unwrap_or(fit.augmentation))
+            .with_seed(self.seed.unwrap_or(fit.seed))
+    }
+}
+
+/// The number of samples in each class.
+pub(super) fn class_counts(examples: &Examples) -> Vec<usize> {
+    let mut counts = vec![0; examples.class_names().len()];
+    for &label in examples.labels() {
+        counts[label] += 1;
+    }
+    counts
+}
