@@ -2,53 +2,33 @@
 
 mod common;
 
-use backburn::{batch::Examples, pc::Output};
-use common::{Outcome, dense::DenseFlags};
+use backburn::{
+    pc::Output,
+    tasks::{Architecture, ClassifierConfig},
+};
+use common::{Outcome, training::TrainingFlags};
 
-/// Trains a predictive-coding classifier by local rules, and prints its test accuracy.
+/// Trains a dense classifier by local rules, and prints its test accuracy.
 #[derive(clap::Parser)]
 #[command(allow_negative_numbers = true)]
 struct Flags {
-    /// The output loss
-    #[arg(long, value_name = "cross_entropy|squared|sigmoid", default_value = "cross_entropy")]
-    output: Output,
+    /// The widths of the hidden layers [default: as suits the data]
+    #[arg(long, value_name = "N,N,…", value_delimiter = ',')]
+    hidden: Option<Vec<usize>>,
+    /// The output loss [default: cross_entropy]
+    #[arg(long, value_name = "cross_entropy|squared|sigmoid")]
+    output: Option<Output>,
     /// Weigh the loss so that every class counts the same, however few samples it has
     #[arg(long)]
     balance: bool,
     #[command(flatten)]
-    dense: DenseFlags,
+    training: TrainingFlags,
 }
 
-fn class_counts(train: &Examples) -> Vec<usize> {
-    let mut counts = vec![0; train.d_target()];
-    train.labels().iter().for_each(|&label| counts[label] += 1);
-    counts
-}
-
-fn run(flags: &Flags) -> Outcome {
-    let run = &flags.dense.run;
-    flags
-        .dense
-        .train(
-            run.data.loader(run.seed),
-            || Ok(backburn::data::digits()),
-            |network, data| {
-                let (counts, samples) = (class_counts(&data.train), data.train.labels().len());
-                let classes = data
-                    .train
-                    .class_names()
-                    .iter()
-                    .zip(&counts)
-                    .take(30)
-                    .map(|(name, count)| format!("{name:?} {count}"));
-                common::note(format_args!("classes: {}", classes.collect::<Vec<_>>().join(", ")));
-                let weight = |&count: &usize| samples as f64 / (counts.len() * count.max(1)) as f64;
-                network
-                    .with_output(flags.output)
-                    .with_class_weights(counts.iter().filter(|_| flags.balance).map(weight).collect())
-            },
-        )
-        .map(drop)
+fn run(Flags { hidden, output, balance, training }: &Flags) -> Outcome {
+    let config: ClassifierConfig = training.config().with_architecture(hidden.clone().map(Architecture::Dense));
+    let model = training.run(config.with_output(*output).with_balance(*balance), backburn::data::digits())?;
+    training.plot_history(model.as_ref())
 }
 
 fn main() -> std::process::ExitCode {

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use backburn::data::{Label, Loader, Split};
+use backburn::{
+    Result,
+    data::{Label, Loader, Split},
+};
 
 /// A larger table is kept in f32, in which the examples compute anyway.
 const EXACT_VALUES: usize = 1 << 20;
@@ -29,7 +32,7 @@ impl FileFlags {
 #[command(next_help_heading = "Data")]
 pub struct DataFlags {
     /// A table (CSV, TSV), an NPY or NPZ file, or a folder of IDX files, of CIFAR's binary files, or with a
-    /// subfolder of PNG or JPEG files for each class [default: the embedded digits]
+    /// subfolder of image files for each class [default: the embedded digits]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// The test set, if PATH has none [default: a fifth of every class]
@@ -48,6 +51,9 @@ pub struct DataFlags {
     /// Columns of numbers to learn from, even if they look like ids
     #[arg(long, value_name = "COLUMN,…", requires = "data", value_delimiter = ',', allow_hyphen_values = true)]
     numeric: Vec<String>,
+    /// Resize and crop image files to this size [default: their own if they agree and are small]
+    #[arg(long, value_name = "N|WIDTHxHEIGHT", requires = "data", value_parser = parse_size)]
+    size: Option<[usize; 2]>,
     #[command(flatten)]
     file: FileFlags,
 }
@@ -56,6 +62,7 @@ impl DataFlags {
     pub fn loader(&self, seed: u64) -> Loader {
         let loader = self.test.iter().fold(self.file.loader().with_seed(seed), Loader::with_test);
         let loader = loader.with_ignored(&self.ignore).with_categorical(&self.categorical).with_numeric(&self.numeric);
+        let loader = self.size.into_iter().fold(loader, Loader::with_size);
         self.label.iter().map(|column| Label::Column(column.clone())).fold(loader, Loader::with_label)
     }
 
@@ -64,13 +71,23 @@ impl DataFlags {
         self.data.iter().chain(&self.test).map(PathBuf::as_path).collect()
     }
 
-    /// It also prints what the columns were taken for.
-    pub fn load(&self, seed: u64) -> backburn::Result<Split> {
-        let data = self.data.as_ref().map_or_else(|| Ok(backburn::data::digits()), |path| self.loader(seed).load(path));
-        data.inspect(announce)
+    /// The data of --data, or else the embedded digits.
+    pub fn load(&self, seed: u64) -> Result<Split> {
+        Ok(self.load_by(&self.loader(seed))?.unwrap_or_else(backburn::data::digits))
+    }
+
+    /// Reads --data, if it is given, and prints what its columns were taken for.
+    pub fn load_by(&self, loader: &Loader) -> Result<Option<Split>> {
+        self.data.as_ref().map(|path| loader.load(path).inspect(announce)).transpose()
     }
 }
 
 pub fn announce(data: &Split) {
     data.schema.iter().map(ToString::to_string).chain(data.notes.clone()).for_each(super::note);
+}
+
+/// `[height, width]`
+fn parse_size(text: &str) -> Result<[usize; 2], std::num::ParseIntError> {
+    let (width, height) = text.split_once('x').unwrap_or((text, text));
+    Ok([height.parse()?, width.parse()?])
 }

@@ -1,19 +1,14 @@
 //! What the examples share. Each uses a part of it.
 #![allow(dead_code)]
 
-pub mod backprop;
 pub mod classifier;
 pub mod data_flags;
-pub mod dense;
 pub mod files;
-pub mod networks;
 pub mod plot;
 pub mod progress;
 pub mod rates;
-pub mod results;
-pub mod saving;
-pub mod scores;
 pub mod sheet;
+pub mod training;
 
 use std::{
     fmt::Display,

@@ -35,9 +35,12 @@ pub(super) fn warning(
     let left_out = left_out_columns(data);
 
     if are_all_alike(data.train.samples()) {
-        warning.advice = "all training samples are the same, so no setting can help: check that the files hold the right values".into();
+        warning.advice =
+            "all training samples are the same, so no setting can help: check that the files hold the right values"
+                .into();
     } else if learns_training_set && was_better_earlier {
-        warning.advice = "it learns the training set by heart, so stop at the best epoch with a patience (`--patience 5`)".into();
+        warning.advice =
+            "it learns the training set by heart, so stop at the best epoch with a patience (`--patience 5`)".into();
     } else if !left_out.is_empty() && (learns_training_set || trains_by_defaults) {
         warning.advice = format!(
             "the columns that it learns from say little about the label. If one that was left out does ({}), keep it as numeric or categorical (`--numeric`, `--categorical`)",

@@ -65,7 +65,9 @@ impl Architecture {
         let (d_input, d_target) = (train.d_input(), train.d_target());
         let image = || image_shape(train.samples().shape());
         match *self {
-            Self::Dense(ref hidden) => Ok(KppcNetworkConfig::from_sizes(&[&[d_input], &hidden[..], &[d_target]].concat())),
+            Self::Dense(ref hidden) => {
+                Ok(KppcNetworkConfig::from_sizes(&[&[d_input], &hidden[..], &[d_target]].concat()))
+            }
             Self::Deep { depth, width } => {
                 // `residual` refuses a depth that does not fit into memory, before it lists the layers.
                 let sizes = KppcNetworkConfig::residual(d_input, width, depth, d_target)?.sizes();

@@ -23,6 +23,8 @@ mod architecture;
 mod backprop;
 mod config;
 mod defaults;
+#[cfg(feature = "plot")]
+mod diagnostics;
 mod fit;
 mod history;
 mod local;

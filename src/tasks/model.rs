@@ -114,6 +114,16 @@ impl<B: Backend, T: Task> Model<B, T> {
         &self.fitted.info
     }
 
+    /// Charts of each layer on held-out samples: how the error spreads with and without direct feedback, the energy, and
+    /// the angle of the update to backprop's. The model must come from a fit by a local method.
+    #[cfg(feature = "plot")]
+    pub fn diagnostic_panels(&self) -> Result<Vec<super::plot::Panel>> {
+        match (&self.fitted.trainer, &self.fitted.held_out) {
+            (Some(trainer), Some((_, examples))) => super::diagnostics::panels(trainer, examples),
+            _ => Err(Error::other("Only a model that a local method has just trained can be diagnosed.")),
+        }
+    }
+
     /// The trainer as the fit left it, for diagnostics. A loaded model has none, nor has one that backprop trained.
     pub fn trainer(&self) -> Option<&Trainer<B>> {
         self.fitted.trainer.as_ref()

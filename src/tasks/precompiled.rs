@@ -24,6 +24,8 @@ static TASK_CALLS: fn(&ClassifierConfig, &Loader, &Path) -> Result<()> = |config
     model.score(&data.test)?;
     model.classes(data.test.samples())?;
     model.features(data.test.samples())?;
+    #[cfg(feature = "plot")]
+    model.diagnostic_panels()?;
     model.predict(path).map(drop)
 };
 

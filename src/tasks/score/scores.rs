@@ -191,9 +191,7 @@ fn classification_json(set: &str, confusion: &Confusion) -> Value {
 
 fn regression_json(set: &str, targets: &[(String, Residuals)], r2: Option<f64>) -> Value {
     let mean_square = targets.iter().map(|(_, residuals)| residuals.rmse.powi(2)).sum::<f64>() / targets.len() as f64;
-    let target = |(name, Residuals { r2, rmse, mae, .. }): &(String, Residuals)| {
-        json!({"name": name, "r2": r2, "rmse": rmse, "mae": mae})
-    };
+    let target = |(name, Residuals { r2, rmse, mae, .. }): &(String, Residuals)| json!({"name": name, "r2": r2, "rmse": rmse, "mae": mae});
     let targets: Vec<Value> = targets.iter().map(target).collect();
     json!({format!("{set}_r2"): r2, format!("{set}_rmse"): mean_square.sqrt(), "targets": targets})
 }
