@@ -6,17 +6,18 @@ use crate::{Error, Result, batch::Samples, support::error::check_shape};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Coverage {
-    /// The centers that have a high-quality sample: one within 3σ.
+    /// The number of centres that have a high-quality sample, which is one within 3σ.
     pub modes: usize,
     /// The share of samples that are of high quality.
     pub high_quality: f64,
-    /// The divergence of the high-quality samples' mode shares from the true ones. `None` without any.
+    /// The divergence of the high-quality samples' mode shares from the true ones. It is `None` if no sample is of high quality.
     pub reverse_kl: Option<f64>,
-    /// Their deviation about their own mode's mean, along one axis and over σ. Point masses give 0.
+    /// The deviation of the high-quality samples about the mean of their mode, along one axis and divided by σ. Point masses give 0.
     pub spread: Option<f64>,
 }
 
-fn rows(samples: &Samples) -> Vec<f64> {
+/// All samples, laid end to end.
+pub(super) fn rows(samples: &Samples) -> Vec<f64> {
     samples.iter().flat_map(|sample| sample.to_vec()).collect()
 }
 
@@ -39,16 +40,20 @@ pub fn weighted_coverage(samples: &Samples, centers: &Samples, weights: &[f64], 
     if !(sigma > 0.0 && sigma.is_finite()) {
         return Err(Error::invalid("sigma", sigma, "finite and above 0"));
     }
-    let (width, points, centre_values) = (samples.width(), rows(samples), rows(centers));
+    let width = samples.width();
+    let (points, centre_values) = (rows(samples), rows(centers));
     let mut modes: Vec<Vec<&[f64]>> = vec![Vec::new(); centers.count()];
     for point in points.chunks(width) {
         let distances = centre_values.chunks(width).map(|center| squared_distance(point, center)).enumerate();
         let nearest = distances
             .min_by(|left, right| left.1.total_cmp(&right.1))
             .filter(|nearest| nearest.1 <= 9.0 * sigma * sigma);
-        nearest.into_iter().for_each(|(mode, _)| modes[mode].push(point));
+        if let Some((mode, _)) = nearest {
+            modes[mode].push(point);
+        }
     }
-    let (good, total) = (modes.iter().map(Vec::len).sum::<usize>(), weights.iter().sum::<f64>());
+    let good: usize = modes.iter().map(Vec::len).sum();
+    let total: f64 = weights.iter().sum();
     let shares = modes.iter().map(|members| members.len() as f64 / good as f64).zip(weights);
     let divergence =
         shares.filter(|(share, _)| *share > 0.0).map(|(share, weight)| share * (share * total / weight).ln());
@@ -79,23 +84,24 @@ pub fn mmd(samples: &Samples, reference: &Samples) -> Result<f64> {
     if samples.count().min(reference.count()) < 2 {
         return Err(Error::invalid("the number of samples", 1, "at least 2 on both sides"));
     }
-    let (own, other) = (rows(samples), rows(reference));
-    let similarity = Similarity::for_reference(&other, samples.width());
-    match similarity.within(&own) + similarity.within(&other) - 2.0 * similarity.between(&own, &other) {
+    let (left, right) = (rows(samples), rows(reference));
+    let similarity = Similarity::for_reference(&right, samples.width());
+    match similarity.within(&left) + similarity.within(&right) - 2.0 * similarity.between(&left, &right) {
         square if square.is_nan() => {
-            Err(Error::invalid("a squared distance", f64::INFINITY, "finite: scale the samples down"))
+            Err(Error::other("The squared distance between two samples overflows. Scale the samples down."))
         }
         square => Ok(square.max(0.0).sqrt()),
     }
 }
 
-/// A Gaussian kernel's means over pairs of rows.
+/// A Gaussian kernel, which is averaged over pairs of rows.
 pub(super) struct Similarity {
     width: usize,
     scale: f64,
 }
 
 impl Similarity {
+    /// The kernel whose scale is the median squared distance among the first 500 rows of `reference`.
     pub fn for_reference(reference: &[f64], width: usize) -> Self {
         let mut distances: Vec<f64> =
             pairs(&reference[..reference.len().min(500 * width)], width).filter(|&distance| distance > 0.0).collect();
@@ -103,11 +109,12 @@ impl Similarity {
         Self { width, scale: distances.get(distances.len() / 2).copied().unwrap_or(1.0) }
     }
 
-    /// Over pairs of different rows.
+    /// The kernel's mean over all pairs of different rows.
     pub fn within(&self, rows: &[f64]) -> f64 {
         self.mean(pairs(rows, self.width))
     }
 
+    /// The kernel's mean over all pairs of a left and a right row.
     pub fn between(&self, left: &[f64], right: &[f64]) -> f64 {
         self.mean(
             left.chunks(self.width)
@@ -122,6 +129,7 @@ impl Similarity {
     }
 }
 
+/// The squared distance of each pair of different rows.
 fn pairs(rows: &[f64], width: usize) -> impl Iterator<Item = f64> {
     rows.chunks(width)
         .enumerate()

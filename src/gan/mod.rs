@@ -1,6 +1,7 @@
 //! Populations of generators, and two ways of training them.
 //!
 //! In a [`Coevolution`], the members share the data out among themselves. An [`Evolution`] is the Evolutionary GAN (E-GAN).
+//! [`Synthesizer`](crate::tasks::Synthesizer) runs either of them on a data set, with networks and settings that suit it.
 //!
 //! ```
 //! use backburn::{
@@ -25,16 +26,20 @@
 mod coevolution;
 mod egan;
 mod fitting;
+mod frechet;
 mod metrics;
 mod networks;
 mod population;
 mod sampling;
 mod terms;
 
+pub(crate) use coevolution::COEVOLUTION_KINDS;
 pub use coevolution::{AdversarialLoss, Coevolution, CoevolutionConfig, CoevolutionProgress, Replacement, Round};
+pub(crate) use egan::EVOLUTION_KINDS;
 pub use egan::{
     Candidate, Child, Diversity, Evolution, EvolutionConfig, Generation, Lineage, Mutation, Progress, Score, Selection,
 };
+pub use frechet::frechet_distance;
 pub use metrics::{Coverage, coverage, mmd, weighted_coverage};
 pub use networks::{
     ConditionalDiscriminator, ConditionalGenerator, DcganConfig, DcganDiscriminator, DcganGenerator, Discriminator,

@@ -14,38 +14,45 @@ use crate::{
     support::error::{check_positive, check_size},
 };
 
-/// For rows that each take so many values.
+/// Checks that a batch of `rows` rows of `width` values is not empty and fits into memory.
 pub(super) fn check_count(rows: usize, width: usize) -> Result<()> {
     check_positive("the number of rows", rows)?;
     let bytes = (rows as u64).saturating_mul(width as u64).saturating_mul(8);
     check_size(format_args!("a batch of {rows} samples"), bytes, crate::memory_limit())
 }
 
-/// Flat samples, each from a member that is drawn by `weights`. `generate` gives a member's samples for these rows.
+/// Draws `count` flat samples, each from a member that is chosen by `weights`. `generate` is given a member and the
+/// rows that fell to it, and returns that member's samples for them.
 pub(super) fn sample<B: Backend>(
     count: usize,
     seed: u64,
     weights: &[f64],
     generate: impl Fn(usize, &[usize], &mut Rng) -> Matrices<B>,
 ) -> Result<Tensor<B, 2>> {
-    let mut generator = random::generator(seed, Purpose::Samples, 0);
+    let mut rng = random::generator(seed, Purpose::Samples, 0);
     let choice = WeightedIndex::new(weights).expect("the weights are positive and finite");
     let mut rows = vec![Vec::new(); weights.len()];
-    (0..count).for_each(|row| rows[generator.sample(&choice)].push(row));
+    for row in 0..count {
+        rows[rng.sample(&choice)].push(row);
+    }
     let drawn = rows.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-    let grouped = lower(Tensor::cat(drawn.map(|(member, rows)| generate(member, rows, &mut generator)).collect(), 1));
+    let grouped = lower(Tensor::cat(drawn.map(|(member, rows)| generate(member, rows, &mut rng)).collect(), 1));
 
-    // Back into the order of drawing, so that any first few rows are a fair sample too.
+    // The samples go back into the order of drawing, so that any first few rows are a fair sample too.
     let mut places = vec![0; count];
-    rows.into_iter().flatten().enumerate().for_each(|(place, row)| places[row] = place);
+    for (place, row) in rows.into_iter().flatten().enumerate() {
+        places[row] = place;
+    }
     let samples = select(grouped, 0, places.into_iter());
     if compute::to_f64s(samples.clone()).iter().all(|value| value.is_finite()) {
         return Ok(samples);
     }
-    Err(Error::invalid("a generated sample", "NaN or infinite", "finite: the generator has diverged"))
+    Err(Error::other(
+        "A generated sample is NaN or infinite, so the generator has diverged. Train it again at a lower rate.",
+    ))
 }
 
-/// For the weights that a file holds.
+/// Checks mixture weights that were read from a file.
 pub(super) fn check_weights(weights: &[f64]) -> Result<()> {
     match weights.iter().position(|&weight| !(weight > 0.0 && weight <= 1.0)) {
         Some(member) => {

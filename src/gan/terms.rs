@@ -1,6 +1,6 @@
-//! Losses of one logit.
+//! The losses of a single logit `d`, from which both schemes build their adversarial losses.
 
-/// From one logit to its loss and that loss's slope.
+/// A function from a logit to its loss and the slope of that loss.
 pub(super) type Term = fn(f64) -> (f64, f64);
 
 /// The cross-entropy of calling a sample real, `−log σ(d)`, and its slope.
@@ -8,7 +8,7 @@ pub(super) fn as_real(d: f64) -> (f64, f64) {
     (softplus(-d), -sigmoid(-d))
 }
 
-/// The cross-entropy of calling it generated, `−log(1 − σ(d))`, and its slope.
+/// The cross-entropy of calling a sample generated, `−log(1 − σ(d))`, and its slope.
 pub(super) fn as_fake(d: f64) -> (f64, f64) {
     (softplus(d), sigmoid(d))
 }

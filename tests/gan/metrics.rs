@@ -1,6 +1,6 @@
 use backburn::{
     batch::{Fill, Samples},
-    gan::{coverage, mmd},
+    gan::{coverage, frechet_distance, mmd},
 };
 
 use crate::{
@@ -50,4 +50,28 @@ fn uneven_modes_are_measured_against_their_weights() {
     let found = [[2.0, 6.0], [6.0, 2.0]].map(|weights| divergence(&weights).unwrap().reverse_kl.unwrap());
     assert_close(&found, &[0.0, 0.5 * 3f64.ln()], 1e-12, "the divergences");
     crate::common::assert_refused(divergence(&[1.0, 0.0]), &["weight is 0"]);
+}
+
+#[test]
+fn the_frechet_distance_is_that_of_the_closed_form() {
+    // Covariances of diag(2/3, 8/3) and diag(6, 2/3), and means 5 apart. The plane is turned into three dimensions, which
+    // changes no distance and makes both covariances singular.
+    let turned = |points: [[f64; 2]; 4]| {
+        let turn = |[x, y]: [f64; 2]| [x + 2.0 * y, 2.0 * x + y, 2.0 * x - 2.0 * y].map(|value| value / 3.0);
+        Samples::from_rows(&points.map(turn)).unwrap()
+    };
+    let left = turned([[1.0, 0.0], [-1.0, 0.0], [0.0, 2.0], [0.0, -2.0]]);
+    let right = turned([[6.0, 4.0], [0.0, 4.0], [3.0, 5.0], [3.0, 3.0]]);
+    let found = [frechet_distance(&left, &right).unwrap(), frechet_distance(&left, &left).unwrap()];
+    assert_close(&found, &[25.0 + (4.0 + 1.0) * 2.0 / 3.0, 0.0], 1e-9, "the distances");
+}
+
+#[test]
+fn the_frechet_distance_holds_for_covariances_that_do_not_commute() {
+    // The covariances are 2/3 · [[1, 0], [0, 4]] and 2/3 · [[2, 1], [1, 1]]. For 2 × 2 matrices,
+    // tr √M = √(tr M + 2 √det M), and their product has the trace (2/3)² · 6 and the determinant (2/3)⁴ · 4.
+    let left = Samples::from_rows(&[[1.0, 0.0], [-1.0, 0.0], [0.0, 2.0], [0.0, -2.0]]).unwrap();
+    let right = Samples::from_rows(&[[1.0, 1.0], [-1.0, -1.0], [1.0, 0.0], [-1.0, 0.0]]).unwrap();
+    let expected = 2.0 / 3.0 * (5.0 + 3.0 - 2.0 * (6.0f64 + 2.0 * 2.0).sqrt());
+    assert_close(&[frechet_distance(&left, &right).unwrap()], &[expected], 1e-12, "the distance");
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::tensor::backend::AutodiffBackend;
 
-use super::Replacement;
+use super::mixture::Replacement;
 use crate::gan::networks::{Individual, Layout, Rows};
 
 /// One member, or a stack of equal ones that run as batched products.
@@ -16,9 +16,9 @@ pub(super) struct Group<B: AutodiffBackend> {
 
 #[derive(Clone)]
 pub(super) struct Members<B: AutodiffBackend> {
-    /// One stack of all, or one group for each.
+    /// Either one stack of all members, or one group for each member.
     pub groups: Vec<Group<B>>,
-    /// The first members, from whose architectures a checkpoint's members are built again.
+    /// The members as they were at the start. A checkpoint's members are built again from their architectures.
     pub founders: Arc<[Individual<B>]>,
 }
 
@@ -30,14 +30,16 @@ impl<B: AutodiffBackend> Group<B> {
 
 impl<B: AutodiffBackend> Members<B> {
     pub fn new(founders: Vec<Individual<B>>) -> Self {
-        let each = founders.iter().map(|founder| Group { current: founder.clone(), average: founder.clone() });
-        Self::from_each(each.collect(), founders.into())
+        let groups = founders.iter().map(|founder| Group { current: founder.clone(), average: founder.clone() });
+        Self::from_groups(groups.collect(), founders.into())
     }
 
-    pub fn from_each(mut groups: Vec<Group<B>>, founders: Arc<[Individual<B>]>) -> Self {
+    /// Takes one group for each member, and stacks them if all founders are `Mlp`s of one shape.
+    pub fn from_groups(mut groups: Vec<Group<B>>, founders: Arc<[Individual<B>]>) -> Self {
         let first = Layout::of(&founders[0]);
         if founders[0].architecture.mlp.is_some() && founders.iter().all(|founder| Layout::of(founder) == first) {
-            let (current, average): (Vec<_>, Vec<_>) = groups.iter().map(|own| (&own.current, &own.average)).unzip();
+            let (current, average): (Vec<_>, Vec<_>) =
+                groups.iter().map(|group| (&group.current, &group.average)).unzip();
             groups = vec![Group { current: Individual::stack(&current), average: Individual::stack(&average) }];
         }
         Self { groups, founders }
@@ -47,7 +49,7 @@ impl<B: AutodiffBackend> Members<B> {
         self.founders.len()
     }
 
-    /// The members in each group.
+    /// The number of members in each group.
     pub fn group_size(&self) -> usize {
         self.size() / self.groups.len()
     }
@@ -56,13 +58,15 @@ impl<B: AutodiffBackend> Members<B> {
         self.groups[index / self.group_size()].pick(&[index % self.group_size()])
     }
 
-    /// An offspring starts as a copy of its parent, with the optimiser's state and the average.
+    /// Replaces members by copies of their parents, with the parents' optimiser states and averages.
     pub fn replace(&mut self, replacements: &[Replacement]) {
         let mut sources: Vec<usize> = (0..self.size()).collect();
-        replacements.iter().for_each(|replacement| sources[replacement.member] = replacement.parent);
+        for replacement in replacements {
+            sources[replacement.member] = replacement.parent;
+        }
         self.groups = match &self.groups[..] {
             [stack] => vec![stack.pick(&sources)],
-            each => sources.into_iter().map(|source| each[source].clone()).collect(),
+            groups => sources.into_iter().map(|source| groups[source].clone()).collect(),
         };
     }
 

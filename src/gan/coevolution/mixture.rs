@@ -1,4 +1,4 @@
-//! The members' weights, and which members give way to offspring of which.
+//! The members' shares of the mixture, and the selection that sets them and replaces idle members.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,29 +8,29 @@ use crate::{
     support::error::{check_rate, check_shape},
 };
 
-/// No weight falls below this part of the even one, so that a member can come back.
+/// No weight falls below this part of an even share, so that a member can come back.
 const SMALLEST_SHARE: f64 = 0.05;
-/// A member gives way only to the offspring of one with so many times its load.
+/// A member is replaced only by the offspring of one whose load is more than this many times its own.
 const LOAD_RATIO: f64 = 3.0;
-/// One in so many members is replaced at a time, at most.
+/// A selection replaces at most one in this many members.
 const TURNOVER: usize = 16;
 
 /// A member that has given way to an offspring of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Replacement {
-    /// The place of the member that was poor or redundant.
+    /// The index of the member that was poor or redundant.
     pub member: usize,
-    /// The overloaded one.
+    /// The index of the overloaded member whose offspring took its place.
     pub parent: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Mixture {
     pub weights: Vec<f64>,
-    /// How many real samples each member has been named for since the last selection.
+    /// Each member's load: the number of real samples that the discriminators have ascribed to it since the last selection.
     loads: Vec<f64>,
-    /// Whether it came in at the last selection.
+    /// Whether each member came in at the last selection.
     pub is_newborn: Vec<bool>,
 }
 
@@ -39,30 +39,33 @@ impl Mixture {
         Self { weights: vec![1.0 / size as f64; size], loads: vec![0.0; size], is_newborn: vec![false; size] }
     }
 
-    /// For one that a file holds.
+    /// Checks a mixture that was read from a file.
     pub fn check(&self, size: usize) -> Result<()> {
         check_shape("the mixture", &[size; 3], &[self.weights.len(), self.loads.len(), self.is_newborn.len()])?;
         self.loads.iter().try_for_each(|&load| check_rate("a member's load", load))?;
         sampling::check_weights(&self.weights)
     }
 
-    /// Takes [posteriors](super::loss::Logits::posteriors) of real samples.
+    /// Adds the [posteriors](super::loss::Logits::posteriors) of real samples to the loads.
     pub fn observe(&mut self, posteriors: &[f32]) {
         for row in posteriors.chunks(1 + self.loads.len()) {
-            self.loads.iter_mut().zip(&row[1..]).for_each(|(load, &posterior)| *load += f64::from(posterior));
+            for (load, &posterior) in self.loads.iter_mut().zip(&row[1..]) {
+                *load += f64::from(posterior);
+            }
         }
     }
 
-    /// The loads become the weights, which is a step of expectation-maximisation. If it `replaces`, the members with the
-    /// lowest give way to offspring of those with the highest, and parent and offspring share the parent's.
-    pub fn select(&mut self, replaces: bool) -> Vec<Replacement> {
-        let (size, total) = (self.weights.len(), self.loads.iter().sum::<f64>());
+    /// The loads become the weights, which is a step of expectation-maximisation. If `may_replace` is set, the members
+    /// with the lowest loads give way to offspring of those with the highest, and each parent shares its load with its offspring.
+    pub fn select(&mut self, may_replace: bool) -> Vec<Replacement> {
+        let size = self.weights.len();
+        let total: f64 = self.loads.iter().sum();
         let mut loads = std::mem::replace(&mut self.loads, vec![0.0; size]);
         let mut order: Vec<usize> = (0..size).collect();
         order.sort_by(|&left, &right| loads[left].total_cmp(&loads[right]));
         let replacements: Vec<Replacement> = (order.iter().filter(|&&member| !self.is_newborn[member]))
             .zip(order.iter().rev())
-            .take(if replaces { size.div_ceil(TURNOVER) } else { 0 })
+            .take(if may_replace { size.div_ceil(TURNOVER) } else { 0 })
             .take_while(|&(&member, &parent)| loads[parent] > LOAD_RATIO * loads[member])
             .map(|(&member, &parent)| Replacement { member, parent })
             .collect();
@@ -70,9 +73,12 @@ impl Mixture {
         self.is_newborn.fill(false);
         for &Replacement { member, parent } in &replacements {
             loads[parent] /= 2.0;
-            (loads[member], self.is_newborn[member]) = (loads[parent], true);
+            loads[member] = loads[parent];
+            self.is_newborn[member] = true;
         }
-        loads.iter_mut().for_each(|load| *load = load.max(SMALLEST_SHARE * total / size as f64));
+        for load in &mut loads {
+            *load = load.max(SMALLEST_SHARE * total / size as f64);
+        }
         let total: f64 = loads.iter().sum();
         self.weights = loads.into_iter().map(|load| load / total).collect();
         replacements

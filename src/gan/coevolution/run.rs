@@ -1,17 +1,22 @@
-//! A coevolution as users see it.
+//! The public face of a coevolution: it checks what callers give, and runs generations over a data set.
 
 use std::{path::Path, sync::Arc};
 
-use burn::{data::dataset::Dataset, module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
+use burn::{
+    data::dataset::Dataset,
+    module::AutodiffModule,
+    prelude::*,
+    tensor::{DType, backend::AutodiffBackend},
+};
 
 use super::{
-    CoevolutionConfig, Round,
-    contest::{Real, conditioned},
-    judges::Judge,
+    config::CoevolutionConfig,
+    discriminators::DiscriminatorState,
     members::Members,
     mixture::Mixture,
+    passes::{RealBatch, with_conditions},
     saving::{self, Setup},
-    state::State,
+    state::{Round, State},
 };
 use crate::{
     Error, Result,
@@ -19,23 +24,22 @@ use crate::{
     checkpoint::{DataInfo, Stored},
     compute::{self, host, random},
     gan::{
-        ConditionalDiscriminator, Discriminator, Population,
-        fitting::{self, Position, Reals},
-        networks::{Architecture, Individual, Inner, roles, select},
-        population::check_rank,
+        fitting::{self, Position, RealBatches},
+        networks::{Architecture, ConditionalDiscriminator, Discriminator, Individual, Inner, roles, select},
+        population::{Population, check_rank},
         sampling,
     },
     nn::parameters::unflatten,
     support::error::{check_index, check_positive, check_shape, size_of_shape},
 };
 
-/// The generations between the copies that a run goes back to if it diverges.
+/// A run keeps a copy of its state every so many generations, and goes back to that copy if it diverges.
 const FALLBACK_INTERVAL: u64 = 32;
 
 /// A mixture of generators that share the data out among themselves, against one or more discriminators.
 ///
 /// A discriminator also learns which member made a sample, and each member is rewarded for being told apart. Selection
-/// weighs the members by the real samples that they are named for, and replaces idle ones by offspring of overloaded ones.
+/// weighs the members by the real samples that it ascribes to them, and replaces idle ones by offspring of overloaded ones.
 ///
 /// Samples go in and out on the inner backend, in their own shape or as flat rows.
 #[derive(Clone)]
@@ -49,13 +53,13 @@ pub struct Coevolution<B: AutodiffBackend> {
 /// What the callback of a [`Coevolution`]'s fit sees, after each generation.
 #[non_exhaustive]
 pub struct CoevolutionProgress<'a, B: AutodiffBackend> {
-    /// The run.
+    /// The coevolution after this generation.
     pub coevolution: &'a Coevolution<B>,
     /// What happened in this generation.
     pub round: &'a Round,
-    /// The generations of this fit so far.
+    /// The number of generations that this fit has run so far.
     pub done: usize,
-    /// The generations of the whole fit.
+    /// The number of generations in the whole fit.
     pub total: usize,
     stopped: bool,
 }
@@ -67,6 +71,7 @@ impl<B: AutodiffBackend> CoevolutionProgress<'_, B> {
     }
 }
 
+/// A module that has been taken apart into its architecture and its values.
 type Parts<B> = (Arc<Architecture>, Vec<Tensor<B, 1>>);
 
 impl CoevolutionConfig {
@@ -105,39 +110,45 @@ impl CoevolutionConfig {
         discriminators: Vec<Parts<B>>,
         is_conditional: bool,
     ) -> Result<Coevolution<B>> {
-        let (shape, d_condition) =
-            population.member(0).map(|first| (first.sample_shape().to_vec(), first.d_condition()))?;
+        let first = population.member(0)?;
+        let shape = first.sample_shape().to_vec();
+        let d_condition = first.d_condition();
         check_rank::<D>(&shape)?;
-        if is_conditional != (d_condition > 0) {
-            let requirement =
-                if is_conditional { "at least 1 for `init_conditional`" } else { "0: see `init_conditional`" };
-            return Err(Error::invalid("the members' `d_condition`", d_condition, requirement));
+        if is_conditional && d_condition == 0 {
+            return Err(Error::other(
+                "`init_conditional` was given members that take no condition. Make them with `Member::conditional`, or call `init`.",
+            ));
         }
-        let judges = discriminators
+        if !is_conditional && d_condition > 0 {
+            return Err(Error::other(format!(
+                "`init` was given members that take a condition of {d_condition} values. Call `init_conditional` instead."
+            )));
+        }
+        let discriminators = discriminators
             .into_iter()
-            .map(|(architecture, values)| Individual::new(architecture, shape.clone(), values));
-        let judges = judges.collect();
-        Coevolution::new(Setup { config: self.clone(), shape, d_condition, judges }, population.founders()?)
+            .map(|(architecture, values)| Individual::new(architecture, shape.clone(), values))
+            .collect();
+        Coevolution::new(Setup { config: self.clone(), shape, d_condition, discriminators }, population.founders()?)
     }
 }
 
 /// Training.
 impl<B: AutodiffBackend> Coevolution<B> {
     fn new(setup: Setup<B>, founders: Vec<Individual<B>>) -> Result<Self> {
-        let (size, width) = (founders.len(), size_of_shape(&setup.shape));
+        let size = founders.len();
         setup.config.check()?;
         check_positive("the size of the population", size)?;
-        check_positive("the number of discriminators", setup.judges.len())?;
-        let d_input = width.saturating_add(setup.d_condition);
+        check_positive("the number of discriminators", setup.discriminators.len())?;
+        let d_input = size_of_shape(&setup.shape).saturating_add(setup.d_condition);
         let d_noise = founders.iter().map(|founder| founder.input_shape[0]).max().unwrap_or(0);
         sampling::check_count(
             setup.config.rows_each(size).saturating_mul(size),
             d_input.saturating_add(d_noise + size),
         )?;
 
-        let mut judges: Vec<Judge<B>> = Vec::new();
+        let mut discriminators = Vec::new();
         let mut columns = None;
-        for (index, network) in setup.judges.iter().enumerate() {
+        for (index, network) in setup.discriminators.iter().enumerate() {
             let what = format!("the input of discriminator {index}, which is a sample and any condition,");
             check_shape(what, &[d_input], &[network.architecture.input_width().unwrap_or(d_input)])?;
             let [_, rows, found] = network.trial(d_input);
@@ -145,17 +156,20 @@ impl<B: AutodiffBackend> Coevolution<B> {
             let what =
                 format!("the output of discriminator {index} for 2 rows, with a logit for each of {size} members,");
             check_shape(what, &[2, expected], &[rows, found])?;
-            judges.push(Judge { network: network.clone(), rate: 1.0, loss: 0.0 });
-            judges[index].network.founder = index;
+            let mut network = network.clone();
+            network.founder = index;
+            discriminators.push(DiscriminatorState { network, rate: 1.0, loss: 0.0 });
         }
-        let (members, mixture) = (Members::new(founders), Mixture::even(size));
-        Ok(Self { setup, state: State { members, judges, mixture, generations: 0, position: None }, fallback: None })
+        let members = Members::new(founders);
+        let state = State { members, discriminators, mixture: Mixture::even(size), generations: 0, position: None };
+        Ok(Self { setup, state, fallback: None })
     }
 
     /// Runs `generations` generations on fresh, shuffled batches. Conditional members take each item's target as the
     /// condition, which for a class is one-hot.
     ///
-    /// After an error the run is as a whole generation left it. If it has diverged, that is a recent one that had not.
+    /// After an error the run is as a whole generation left it. After divergence, it is back at a recent generation whose
+    /// logits were finite.
     pub fn fit<I: Item>(
         &mut self,
         dataset: &(impl Dataset<I> + ?Sized),
@@ -177,25 +191,25 @@ impl<B: AutodiffBackend> Coevolution<B> {
 
     fn fit_from<I: Item>(
         &mut self,
-        mut at: Position,
+        mut position: Position,
         dataset: &(impl Dataset<I> + ?Sized),
         on_progress: &mut dyn FnMut(&mut CoevolutionProgress<'_, B>) -> Result<()>,
     ) -> Result<()> {
         let CoevolutionConfig { batch_size, seed, .. } = self.setup.config;
         fitting::check_samples(dataset, self.width())?;
-        let reals = Reals::new(dataset, batch_size.min(dataset.len()), seed, &self.device())?;
-        let mut next = reals.from(at, 1)?;
-        while at.done < at.total {
-            let batch = next()?;
+        let batches = RealBatches::new(dataset, batch_size.min(dataset.len()), seed, &self.device())?;
+        let mut next_batch = batches.starting_at(position, 1)?;
+        while position.done < position.total {
+            let batch = next_batch()?;
             let conditions = (self.setup.d_condition > 0).then_some(batch.targets);
-            let round = self.generation(batch.inputs, conditions, at.done, at.total)?;
-            at.done += 1;
-            self.state.position = Some(at);
+            let round = self.generation(batch.inputs, conditions, position.done, position.total)?;
+            position.done += 1;
+            self.state.position = Some(position);
             let mut progress = CoevolutionProgress {
                 coevolution: self,
                 round: &round,
-                done: at.done,
-                total: at.total,
+                done: position.done,
+                total: position.total,
                 stopped: false,
             };
             on_progress(&mut progress)?;
@@ -215,25 +229,31 @@ impl<B: AutodiffBackend> Coevolution<B> {
         step: usize,
         total: usize,
     ) -> Result<Round> {
-        let (rows, dtype) = (real.dims()[0], self.state.judges[0].network.dtype());
+        let rows = real.dims()[0];
         check_index("step", step, total)?;
         check_positive("the number of real samples", rows)?;
         check_shape("a real sample", &self.shape_as::<D>()?, &real.dims()[1..])?;
-        let conditions = self.admit_conditions(conditions, rows)?;
-        let real = Real { samples: host::reshape(real.cast(dtype), [1, rows, self.width()]), conditions };
+        let conditions = self.checked_conditions(conditions, rows)?;
+        let real = RealBatch { samples: host::reshape(real.cast(self.dtype()), [1, rows, self.width()]), conditions };
 
         let number = self.generations();
-        let before = (number.is_multiple_of(FALLBACK_INTERVAL) || self.fallback.is_none()).then(|| self.state.clone());
+        let renews_fallback = number.is_multiple_of(FALLBACK_INTERVAL) || self.fallback.is_none();
+        let before = if renews_fallback { Some(self.state.clone()) } else { None };
         if let Some(round) = self.state.generation(&self.setup.config, &real, step, total) {
             self.fallback = before.or(self.fallback.take());
             return Ok(round);
         }
-        before.into_iter().for_each(|before| self.state = before);
-        let given = compute::to_f64s(conditioned(real.samples, real.conditions));
+        // The first generation has placed the members before it failed.
+        if let Some(before) = before {
+            self.state = before;
+        }
+        let given = compute::to_f64s(with_conditions(real.samples, real.conditions));
         if let Some(value) = given.into_iter().find(|value| !value.is_finite()) {
             return Err(Error::invalid("a value of the real samples or their conditions", value, "finite"));
         }
-        self.fallback.iter().for_each(|fallback| self.state = fallback.clone());
+        if let Some(fallback) = &self.fallback {
+            self.state = fallback.clone();
+        }
         Err(Error::Diverged {
             step: number + 1,
             symptom: format!("a logit is not finite, and the run is back at generation {}", self.generations()),
@@ -266,11 +286,12 @@ impl<B: AutodiffBackend> Coevolution<B> {
         seed: u64,
     ) -> Result<Tensor<Inner<B>, D>> {
         sampling::check_count(count, self.width() + self.state.members.founders[0].input_shape[0])?;
-        let (shape, conditions) = (self.shape_as::<D>()?, self.admit_conditions(conditions, count)?);
-        let samples = sampling::sample(count, seed, self.mixture_weights(), |member, rows, generator| {
+        let shape = self.shape_as::<D>()?;
+        let conditions = self.checked_conditions(conditions, count)?;
+        let samples = sampling::sample(count, seed, self.mixture_weights(), |member, rows, rng| {
             let network = self.state.members.member(member).average;
-            let noise = random::normal([1, rows.len(), network.input_shape[0]], 1.0, generator, &self.device());
-            network.infer(conditioned(noise, conditions.clone().map(|all| select(all, 1, rows.iter().copied()))))
+            let noise = random::normal([1, rows.len(), network.input_shape[0]], 1.0, rng, &self.device());
+            network.infer(with_conditions(noise, conditions.clone().map(|all| select(all, 1, rows.iter().copied()))))
         })?;
         Ok(unflatten(samples, &shape))
     }
@@ -288,8 +309,8 @@ impl<B: AutodiffBackend> Coevolution<B> {
 
     /// A copy of a discriminator, which has the type `M` that was given.
     pub fn discriminator<M: Module<B> + 'static>(&self, index: usize) -> Result<M> {
-        check_index("discriminator", index, self.state.judges.len())?;
-        self.state.judges[index].network.module()
+        check_index("discriminator", index, self.state.discriminators.len())?;
+        self.state.discriminators[index].network.module()
     }
 
     /// The settings.
@@ -312,7 +333,11 @@ impl<B: AutodiffBackend> Coevolution<B> {
     }
 
     fn device(&self) -> B::Device {
-        self.state.judges[0].network.device()
+        self.state.discriminators[0].network.device()
+    }
+
+    fn dtype(&self) -> DType {
+        self.state.discriminators[0].network.dtype()
     }
 
     /// The shape of a sample in a batch of rank `D`.
@@ -324,15 +349,14 @@ impl<B: AutodiffBackend> Coevolution<B> {
         }
     }
 
-    fn admit_conditions(
+    fn checked_conditions(
         &self,
         conditions: Option<Tensor<Inner<B>, 2>>,
         rows: usize,
     ) -> Result<Option<Tensor<Inner<B>, 3>>> {
         let found = conditions.as_ref().map_or([rows, 0], Tensor::dims);
         check_shape("the batch of conditions", &[rows, self.setup.d_condition], &found)?;
-        let dtype = self.state.judges[0].network.dtype();
-        Ok(conditions.filter(|_| found[1] > 0).map(|conditions| host::lift(conditions.cast(dtype))))
+        Ok(conditions.filter(|_| found[1] > 0).map(|conditions| host::lift(conditions.cast(self.dtype()))))
     }
 }
 
@@ -353,21 +377,29 @@ impl<B: AutodiffBackend> Coevolution<B> {
     /// Takes over a saved run, or the generators of an export. This run must have been built as the saved one was, from
     /// the same kinds of networks in the same order. After an error it is as it was.
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
-        let (state, data) =
-            Stored::load(path.as_ref(), &saving::KINDS, |stored| saving::read(stored, &self.setup, &self.state))?;
-        (self.state, self.fallback) = (state, None);
+        Stored::load(path.as_ref(), &saving::KINDS, |stored| self.restore_stored(stored))
+    }
+
+    /// [`restore`](Self::restore) from a file that has been read already.
+    pub(crate) fn restore_stored(&mut self, stored: Stored) -> Result<DataInfo> {
+        let (state, data) = saving::read(stored, &self.setup, &self.state)?;
+        self.state = state;
+        self.fallback = None;
         Ok(data)
     }
 
-    /// The run or the export of a coevolution of [`Mlp`](crate::gan::Mlp)s or [DCGANs](crate::gan::DcganConfig). Any other
+    /// Opens the run or the export of a coevolution of [`Mlp`](crate::gan::Mlp)s or [DCGANs](crate::gan::DcganConfig). Any other
     /// needs [`restore`](Self::restore), since no file holds code.
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
-        Stored::load(path.as_ref(), &saving::KINDS, |stored| {
-            let (setup, founders) = saving::build(&stored, device)?;
-            let fresh = Self::new(setup, founders)?;
-            let (state, data) = saving::read(stored, &fresh.setup, &fresh.state)?;
-            Ok((Self { state, ..fresh }, data))
-        })
+        Stored::load(path.as_ref(), &saving::KINDS, |stored| Self::from_stored(stored, device))
+    }
+
+    /// [`load`](Self::load) from a file that has been read already.
+    pub(crate) fn from_stored(stored: Stored, device: &B::Device) -> Result<(Self, DataInfo)> {
+        let (setup, founders) = saving::build(&stored, device)?;
+        let mut run = Self::new(setup, founders)?;
+        let data = run.restore_stored(stored)?;
+        Ok((run, data))
     }
 }
 

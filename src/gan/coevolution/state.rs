@@ -1,19 +1,18 @@
-//! All that changes in a coevolution, and one generation of it.
+//! All that changes in a coevolution, and how one generation changes it.
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    CoevolutionConfig, Replacement,
-    contest::{Contest, Lesson, Real},
-    judges::{self, Judge},
-    loss::{Logits, Slopes},
+    config::CoevolutionConfig,
+    discriminators::{self, DiscriminatorState},
+    loss::{LogitGradients, Logits},
     members::{Group, Members},
-    mixture::Mixture,
+    mixture::{Mixture, Replacement},
+    passes::{Passes, RealBatch, Updates},
 };
 use crate::{
-    compute::Threads,
     compute::{
-        host,
+        Threads, host,
         random::{self, Purpose, Rng},
     },
     gan::{
@@ -23,9 +22,9 @@ use crate::{
     },
 };
 
-/// A member that is placed at the start keeps this share of its spread.
+/// Placement at the start shrinks the spread of a member's samples by this factor.
 const FIRST_SPREAD: f64 = 0.1;
-/// Early averages look back over about one in so many of the generations so far.
+/// Early in a run, the average of the weights looks back over about a tenth of the generations so far.
 const EARLY_AVERAGING: f64 = 10.0;
 
 /// What happened in one generation of a [`Coevolution`](super::Coevolution).
@@ -34,16 +33,16 @@ const EARLY_AVERAGING: f64 = 10.0;
 pub struct Round {
     /// The discriminators' mean adversarial loss, before their step.
     pub discriminator_loss: f64,
-    /// That of the mixture.
+    /// The adversarial loss of the mixture of generators, before their step.
     pub generator_loss: f64,
-    /// What selection did after the step.
+    /// The members that selection replaced after the step.
     pub replacements: Vec<Replacement>,
 }
 
 #[derive(Clone)]
 pub(super) struct State<B: AutodiffBackend> {
     pub members: Members<B>,
-    pub judges: Vec<Judge<B>>,
+    pub discriminators: Vec<DiscriminatorState<B>>,
     pub mixture: Mixture,
     pub generations: u64,
     /// How far the last fit has come.
@@ -51,127 +50,160 @@ pub(super) struct State<B: AutodiffBackend> {
 }
 
 impl<B: AutodiffBackend> State<B> {
-    /// The kernels that decide whether passes run side by side. Only those of `Mlp`s do: Burn's autodiff belongs to the
-    /// whole process, and a convolution takes all threads by itself.
+    /// Only the passes of `Mlp`s run side by side. Burn's autodiff belongs to the whole process, and a convolution takes
+    /// all threads by itself.
     fn threads(&self) -> Threads {
-        let mut networks = self.members.founders.iter().chain(self.judges.iter().map(|judge| &judge.network));
-        let by_hand = networks.all(|network| network.architecture.mlp.is_some());
-        Threads::new::<Inner<B>>(self.judges[0].network.dtype(), !by_hand)
+        let discriminators = self.discriminators.iter().map(|discriminator| &discriminator.network);
+        let mut networks = self.members.founders.iter().chain(discriminators);
+        let are_all_mlps = networks.all(|network| network.architecture.mlp.is_some());
+        Threads::new::<Inner<B>>(self.discriminators[0].network.dtype(), !are_all_mlps)
     }
 
-    /// Generation `step` of a run of `total`. It gives `None` if a logit is not finite, and then only the first placement has happened.
+    /// Runs generation `step` of a run of `total`. If a logit is not finite it returns `None`, and has changed nothing
+    /// but the placement of the members in the very first generation.
     pub fn generation(
         &mut self,
         config: &CoevolutionConfig,
-        real: &Real<B>,
+        real: &RealBatch<B>,
         step: usize,
         total: usize,
     ) -> Option<Round> {
         self.threads().run(|| self.advance(config, real, step, total))
     }
 
-    fn advance(&mut self, config: &CoevolutionConfig, real: &Real<B>, step: usize, total: usize) -> Option<Round> {
-        let mut generator = random::generator(config.seed, Purpose::Evolution, self.generations);
-        let (size, progress) = (self.members.size(), step as f64 / total as f64);
-        let places = config.placement && real.conditions.is_none();
-        if places && self.generations == 0 {
+    fn advance(&mut self, config: &CoevolutionConfig, real: &RealBatch<B>, step: usize, total: usize) -> Option<Round> {
+        let mut rng = random::generator(config.seed, Purpose::Evolution, self.generations);
+        let size = self.members.size();
+        let progress = step as f64 / total as f64;
+        let has_placement = config.placement && real.conditions.is_none();
+        if has_placement && self.generations == 0 {
             let rows = (0..size).map(|member| member % real.samples.dims()[1]);
             self.members.move_outputs(FIRST_SPREAD, select(real.samples.clone(), 1, rows).swap_dims(0, 1));
         }
 
-        let blur = fitting::instance_noise([config.instance_noise, config.last_instance_noise], step, total);
-        let networks = (&self.members, &self.judges[..]);
-        let contest = Contest::new(networks, real, (config.rows_each(size), blur), &mut generator, self.threads());
-        if !contest.is_finite() {
+        let instance_noise = fitting::instance_noise(config.instance_noise, config.last_instance_noise, step, total);
+        let passes = Passes::forward(
+            &self.members,
+            &self.discriminators,
+            real,
+            config.rows_each(size),
+            instance_noise,
+            &mut rng,
+            self.threads(),
+        );
+        if !passes.logits_are_finite() {
             return None;
         }
-        // In the first half of an interval the judges learn who is where, so newborns hold still and no load is measured.
+
+        // In the first half of a selection interval the discriminators learn where each member is. Until then, new
+        // offspring hold still and no load is measured.
         let interval = config.selection_interval as u64;
-        let (phase, names) = (self.generations.checked_rem(interval), contest.logits().all(|own| own.columns > 1));
-        let measures = names && phase.is_some_and(|phase| phase >= interval / 2);
+        let phase = self.generations.checked_rem(interval);
+        let has_member_logits = passes.logits().all(|logits| logits.columns > 1);
+        let measures_loads = has_member_logits && phase.is_some_and(|phase| phase >= interval / 2);
         let specialization = config.specialization * (1.0 - progress);
-        let mut slopes: Vec<Slopes> =
-            contest.logits().map(|logits| logits.slopes(config.loss, &self.mixture.weights, specialization)).collect();
-        self.pair(&mut slopes, !measures, &mut generator);
-        for logits in contest.logits().filter(|_| measures) {
-            self.mixture.observe(&logits.posteriors(logits.real));
+        let mut gradients: Vec<LogitGradients> = passes
+            .logits()
+            .map(|logits| logits.gradients(config.loss, &self.mixture.weights, specialization))
+            .collect();
+        self.keep_partners_gradients(&mut gradients, !measures_loads, &mut rng);
+        if measures_loads {
+            for logits in passes.logits() {
+                self.mixture.observe(&logits.posteriors(logits.real));
+            }
         }
 
-        let (selects, replaces) = (phase.is_some_and(|phase| phase + 1 == interval), progress < config.replacing_share);
-        let replacements = if selects && names { self.mixture.select(replaces) } else { Vec::new() };
-        let offsets = (contest.logits().next().filter(|_| places && !replacements.is_empty()))
-            .map(|logits| offsets::<B>(&replacements, &logits, &real.samples, &contest.fake));
-        let losses: Vec<f64> = slopes.iter().map(|own| own.discriminator_loss).collect();
-        let generator_loss = slopes.iter().map(|own| own.generator_loss).sum::<f64>() / losses.len() as f64;
-        let lessons = contest.lessons(slopes);
-        self.learn(config, config.schedule.factor(step, total), lessons);
+        let ends_interval = phase.is_some_and(|phase| phase + 1 == interval);
+        let may_replace = progress < config.replacing_share;
+        let replacements =
+            if ends_interval && has_member_logits { self.mixture.select(may_replace) } else { Vec::new() };
+        let offsets = match passes.logits().next() {
+            Some(logits) if has_placement && !replacements.is_empty() => {
+                Some(placement_offsets::<B>(&replacements, &logits, &real.samples, &passes.fake))
+            }
+            _ => None,
+        };
+        let losses: Vec<f64> = gradients.iter().map(|gradients| gradients.discriminator_loss).collect();
+        let count = losses.len() as f64;
+        let generator_loss = gradients.iter().map(|gradients| gradients.generator_loss).sum::<f64>() / count;
+        let updates = passes.backward(gradients);
+        self.learn(config, config.schedule.factor(step, total), updates);
 
-        self.judges.iter_mut().zip(&losses).for_each(|(judge, loss)| judge.loss += loss);
-        if selects {
-            judges::select(&mut self.judges, replaces, &mut generator);
+        for (discriminator, loss) in self.discriminators.iter_mut().zip(&losses) {
+            discriminator.loss += loss;
+        }
+        if ends_interval {
+            discriminators::select(&mut self.discriminators, may_replace, &mut rng);
             self.members.replace(&replacements);
-            offsets.into_iter().for_each(|offsets| self.members.move_outputs(1.0, offsets));
+            if let Some(offsets) = offsets {
+                self.members.move_outputs(1.0, offsets);
+            }
         }
         self.generations += 1;
-        Some(Round {
-            discriminator_loss: losses.iter().sum::<f64>() / losses.len() as f64,
-            generator_loss,
-            replacements,
-        })
+        Some(Round { discriminator_loss: losses.iter().sum::<f64>() / count, generator_loss, replacements })
     }
 
-    /// Leaves each member the slopes of one judge, and none to a newborn that `waits`.
-    fn pair(&self, slopes: &mut [Slopes], waits: bool, generator: &mut Rng) {
-        let partners = judges::pair(self.members.size(), slopes.len(), generator);
-        for (judge, Slopes { generators, .. }) in slopes.iter_mut().enumerate() {
-            let each = generators.len() / partners.len();
-            for (member, own) in generators.chunks_mut(each).enumerate() {
-                if partners[member] != judge || waits && self.mixture.is_newborn[member] {
-                    own.fill(0.0);
+    /// Zeroes each member's gradients from all discriminators but its partner in this generation. If `holds_offspring` is
+    /// set, members that came in at the last selection keep none.
+    fn keep_partners_gradients(&self, gradients: &mut [LogitGradients], holds_offspring: bool, rng: &mut Rng) {
+        let partners = discriminators::draw_partners(self.members.size(), gradients.len(), rng);
+        for (discriminator, LogitGradients { generators, .. }) in gradients.iter_mut().enumerate() {
+            let per_member = generators.len() / partners.len();
+            for (member, gradient) in generators.chunks_mut(per_member).enumerate() {
+                if partners[member] != discriminator || (holds_offspring && self.mixture.is_newborn[member]) {
+                    gradient.fill(0.0);
                 }
             }
         }
     }
 
-    fn learn(&mut self, config: &CoevolutionConfig, scale: f64, lessons: (Vec<Lesson<B>>, Vec<Lesson<B>>)) {
+    /// Takes an optimiser step on every network, and moves the members' averages.
+    fn learn(&mut self, config: &CoevolutionConfig, rate_scale: f64, updates: Updates<B>) {
         let share = (1.0 - config.averaging).max(EARLY_AVERAGING / (EARLY_AVERAGING + self.generations as f64));
-        let (threads, groups, judges) = (self.threads(), &mut self.members.groups, &mut self.judges);
-        let of_members = || {
-            for (Group { current, average }, (gradients, statistics)) in groups.iter_mut().zip(lessons.0) {
-                current.descend(&Optimizer::new(config.generator_optimizer), scale, gradients);
-                current.keep_statistics(statistics);
+        let threads = self.threads();
+        let step_members = || {
+            for (Group { current, average }, update) in self.members.groups.iter_mut().zip(updates.members) {
+                current.descend(&Optimizer::new(config.generator_optimizer), rate_scale, update.gradients);
+                current.keep_statistics(update.statistics);
                 average.approach(current, share);
             }
         };
-        let of_judges = || {
-            for (Judge { network, rate, .. }, (gradients, statistics)) in judges.iter_mut().zip(lessons.1) {
-                network.descend(&Optimizer::new(config.discriminator_optimizer), scale * *rate, gradients);
-                network.keep_statistics(statistics);
+        let step_discriminators = || {
+            for (DiscriminatorState { network, rate, .. }, update) in
+                self.discriminators.iter_mut().zip(updates.discriminators)
+            {
+                network.descend(&Optimizer::new(config.discriminator_optimizer), rate_scale * *rate, update.gradients);
+                network.keep_statistics(update.statistics);
             }
         };
-        threads.join(of_members, of_judges);
+        threads.join(step_members, step_discriminators);
     }
 }
 
-/// For each member, how far its output moves: an offspring goes from its parent's mean to the real sample that is most
-/// clearly the parent's and yet unlike anything generated.
-fn offsets<B: AutodiffBackend>(
+/// How far each member's output moves after a selection, as `[members, 1, width]`. An offspring moves from its parent's
+/// mean to the real sample that is most clearly the parent's and yet unlike anything generated. The others stay.
+fn placement_offsets<B: AutodiffBackend>(
     replacements: &[Replacement],
     logits: &Logits<'_>,
     real: &Rows<B>,
     fake: &Rows<B>,
 ) -> Rows<B> {
-    let ([_, rows, width], columns, posteriors) = (fake.dims(), logits.columns, logits.posteriors(logits.real));
+    let [_, rows, width] = fake.dims();
+    let columns = logits.columns;
     let size = columns - 1;
-    let (mut targets, mut parents, mut moves) = (vec![0; size], vec![0; size], vec![0.0f32; size]);
+    let posteriors = logits.posteriors(logits.real);
+    let mut targets = vec![0; size];
+    let mut parents = vec![0; size];
+    let mut is_moved = vec![0.0f32; size];
     for &Replacement { member, parent } in replacements {
         let need = |row: &usize| {
             f64::from(posteriors[row * columns + 1 + parent]) * sigmoid(logits.real[row * columns].into())
         };
-        let target = (0..real.dims()[1]).max_by(|left, right| need(left).total_cmp(&need(right)));
-        (targets[member], parents[member], moves[member]) = (target.unwrap_or(0), parent, 1.0);
+        targets[member] = (0..real.dims()[1]).max_by(|left, right| need(left).total_cmp(&need(right))).unwrap_or(0);
+        parents[member] = parent;
+        is_moved[member] = 1.0;
     }
     let means = host::reshape(fake.clone(), [size, rows / size, width]).mean_dim(1);
-    let ways = select(real.clone(), 1, targets.into_iter()).swap_dims(0, 1) - select(means, 0, parents.into_iter());
-    ways * Tensor::from_data(TensorData::new(moves, [size, 1, 1]), (&real.device(), real.dtype()))
+    let offsets = select(real.clone(), 1, targets.into_iter()).swap_dims(0, 1) - select(means, 0, parents.into_iter());
+    offsets * Tensor::from_data(TensorData::new(is_moved, [size, 1, 1]), (&real.device(), real.dtype()))
 }

@@ -50,37 +50,37 @@ config! {
     /// Configuration of an [`Evolution`](super::Evolution).
     #[derive(Debug, PartialEq)]
     pub struct EvolutionConfig {} defaults {
-        /// Rows in each batch of noise and of real samples.
+        /// The number of rows in each batch of noise and of real samples.
         pub batch_size: usize = 128,
         /// The generators' optimiser.
         pub generator_optimizer: OptimizerConfig = adam(1e-3),
         /// The discriminator's optimiser.
         pub discriminator_optimizer: OptimizerConfig = adam(3e-3),
-        /// The discriminator's steps in each generation of `fit`.
+        /// The number of the discriminator's steps in each generation of `fit`.
         pub discriminator_steps: usize = 1,
-        /// The factor on both rates over a `fit`.
+        /// The factor on both learning rates over a `fit`.
         pub schedule: Schedule = Schedule::new(),
         /// The diversity score.
         pub diversity: Diversity = Diversity::Gradient,
         /// γ, in `fitness = quality + γ · diversity`.
         pub diversity_weight: f64 = 0.05,
-        /// The selection.
+        /// Which children become the next parents.
         pub selection: Selection = Selection::Overall,
         /// Whether each parent has one more child, which imitates the better of it and the next parent.
         pub crossover: bool = false,
         /// Whether the members' shares of the mixture evolve. Otherwise they stay equal.
         pub mixture: bool = false,
-        /// The samples that the discriminator sees at once, side by side along axis 1.
+        /// The number of samples that the discriminator sees at once, side by side along axis 1.
         pub packing: usize = 1,
         /// The deviation of noise on all that the discriminator sees, at the start of a `fit`. It falls
         /// to `last_instance_noise` by half-way, so that modes get their shares before they get their shape.
         pub instance_noise: f64 = 0.0,
-        /// Its deviation from then on. Data that lies on a thin manifold, as images do, needs some.
+        /// The deviation of the instance noise in the second half of a fit. Data that lies on a thin manifold, as images do, needs some.
         pub last_instance_noise: f64 = 0.0,
-        /// With none, noise is `N(0, 1)`. Otherwise it lies around this many fixed random points, which
-        /// lets a continuous generator leave the gaps between modes empty.
+        /// The number of fixed random points that the generators' noise lies around, or 0 for `N(0, 1)`. Such points
+        /// let a continuous generator leave the gaps between modes empty.
         pub noise_centers: usize = 0,
-        /// The deviation of noise around its point.
+        /// The deviation of the noise around its centre.
         pub noise_deviation: f64 = 0.02,
         /// Decides all noise and the order of the real samples. With modules of your own, each generation also
         /// seeds Burn's generator from it, for their dropout.
@@ -106,6 +106,7 @@ impl EvolutionConfig {
         self.schedule.check()
     }
 
+    /// Checks that so many rows can be packed.
     pub(super) fn check_rows(&self, what: &str, rows: usize) -> Result<()> {
         if rows > 0 && rows.is_multiple_of(self.packing) {
             return Ok(());

@@ -4,7 +4,7 @@ use burn::tensor::backend::AutodiffBackend;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{draws::Draws, parents::Parents};
+use super::{noise::NoiseSource, parents::Parents};
 use crate::{
     compute,
     gan::{metrics::Similarity, networks::Rows},
@@ -12,16 +12,17 @@ use crate::{
 
 /// The deviation of a mutation of the weights, as a share of the even weight.
 const WEIGHT_MUTATION: f64 = 0.04;
-/// No member's share falls below this part of the even one, so that it can come back.
+/// No member's share falls below this part of an even share, so that it can come back.
 const SMALLEST_SHARE: f64 = 1e-3;
-/// The samples of each member by which two mixtures are compared.
+/// The number of samples from each member by which two mixtures are compared.
 const PROBE_ROWS: usize = 32;
 
 /// Mutates the weights, and keeps the mutant if its MMD to the real samples is lower.
-pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, draws: &mut Draws<B>, real: Rows<B>) {
-    let (real, size) = (compute::to_f64s(real), parents.size());
+pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, source: &mut NoiseSource<B>, real: Rows<B>) {
+    let size = parents.size();
+    let real = compute::to_f64s(real);
     let real = &real[..real.len().min(PROBE_ROWS * parents.width())];
-    let noise = draws.noise(PROBE_ROWS * size).chunk(size, 1);
+    let noise = source.draw(PROBE_ROWS * size).chunk(size, 1);
     let samples: Vec<Vec<f64>> =
         noise.iter().enumerate().map(|(member, noise)| compute::to_f64s(parents.samples(member, noise))).collect();
 
@@ -42,13 +43,17 @@ pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, draws: &mut D
         (0..size).map(|member| weights[member] * (row(member) - 2.0 * to_real[member])).sum()
     };
 
-    let (weights, mut generator, even) = (parents.weights(), draws.rng(), 1.0 / size as f64);
+    let weights = parents.weights();
+    let even = 1.0 / size as f64;
+    let mut rng = source.rng();
     let mutate = |weight: &f64| {
-        (weight + even * WEIGHT_MUTATION * generator.sample::<f64, _>(StandardNormal)).max(even * SMALLEST_SHARE)
+        (weight + even * WEIGHT_MUTATION * rng.sample::<f64, _>(StandardNormal)).max(even * SMALLEST_SHARE)
     };
     let mutant: Vec<f64> = weights.iter().map(mutate).collect();
     let mutant: Vec<f64> = mutant.iter().map(|weight| weight / mutant.iter().sum::<f64>()).collect();
     if distance(&mutant) < distance(&weights) {
-        parents.members.iter_mut().zip(mutant).for_each(|(parent, weight)| parent.weight = weight);
+        for (parent, weight) in parents.members.iter_mut().zip(mutant) {
+            parent.weight = weight;
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// From logits to the loss and its gradient by them.
+/// A function from logits to their loss, and to the gradient of that loss by them.
 type Loss<B> = dyn Fn(&Rows<B>) -> (f64, Rows<B>) + Send + Sync;
 
 /// A generator's loss as a function of the discriminator's logits `d`.
@@ -23,24 +23,24 @@ type Loss<B> = dyn Fn(&Rows<B>) -> (f64, Rows<B>) + Send + Sync;
 pub struct Mutation<B: AutodiffBackend> {
     name: Arc<str>,
     pub(super) loss: Arc<Loss<B>>,
-    /// Whether it stays clear of Burn's autodiff.
-    pub(super) by_hand: bool,
+    /// Whether the gradient comes from Burn's autodiff, and not from a formula.
+    pub(super) uses_autodiff: bool,
 }
 
 impl<B: AutodiffBackend> Mutation<B> {
     /// `mean log(1 − σ(d))`
     pub fn minimax() -> Self {
-        Self::by_hand("minimax", |d| (-softplus(d), -sigmoid(d)))
+        Self::from_term("minimax", |d| (-softplus(d), -sigmoid(d)))
     }
 
     /// `−mean log σ(d)`
     pub fn heuristic() -> Self {
-        Self::by_hand("heuristic", as_real)
+        Self::from_term("heuristic", as_real)
     }
 
     /// `mean (d − 1)²`
     pub fn least_squares() -> Self {
-        Self::by_hand("least_squares", |d| ((d - 1.0).powi(2), 2.0 * (d - 1.0)))
+        Self::from_term("least_squares", |d| ((d - 1.0).powi(2), 2.0 * (d - 1.0)))
     }
 
     /// Your own loss of the logits, `[rows, 1]`. Burn's autodiff gives its gradient.
@@ -53,15 +53,15 @@ impl<B: AutodiffBackend> Mutation<B> {
                 (value.into_scalar().elem(), gradient)
             })
         };
-        Self { name: name.into(), loss: Arc::new(loss), by_hand: false }
+        Self { name: name.into(), loss: Arc::new(loss), uses_autodiff: true }
     }
 
-    fn by_hand(name: &str, term: Term) -> Self {
-        Self { name: name.into(), loss: Arc::new(move |logits| mean_loss(logits, term)), by_hand: true }
+    fn from_term(name: &str, term: Term) -> Self {
+        Self { name: name.into(), loss: Arc::new(move |logits| mean_loss(logits, term)), uses_autodiff: false }
     }
 
-    /// The name that reports give it.
-    pub fn name(&self) -> &str {
+    /// The name under which reports and checkpoints list the mutation.
+    pub(super) fn name(&self) -> &str {
         &self.name
     }
 }
@@ -72,8 +72,8 @@ impl<B: AutodiffBackend> std::fmt::Debug for Mutation<B> {
     }
 }
 
-/// The mean of a loss with this value and slope for each logit, and its gradient. Selection reads
-/// the logits anyway, and in f64 on the host no logit can make these overflow.
+/// The mean of `term` over the logits, and its gradient by them. It is computed on the host, since selection reads the
+/// logits anyway, and in f64, where no logit can make it overflow.
 pub(super) fn mean_loss<I: Backend>(logits: &Tensor<I, 3>, term: Term) -> (f64, Tensor<I, 3>) {
     let (losses, slopes): (Vec<f64>, Vec<f64>) = compute::to_f64s(logits.clone()).into_iter().map(term).unzip();
     let count = losses.len() as f64;

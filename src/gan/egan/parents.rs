@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
-use super::{Child, Score, Selection, draws::noise_for};
+use super::{
+    config::Selection,
+    noise::noise_for,
+    report::{Child, Score},
+};
 use crate::{
     compute::Threads,
     gan::networks::{Individual, Prepared, Rows},
@@ -13,7 +17,7 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Parents<B: AutodiffBackend> {
     pub members: Vec<Parent<B>>,
-    /// The first members, from whose architectures a checkpoint's members are built again.
+    /// The members as they were at the start. A checkpoint's members are built again from their architectures.
     pub founders: Arc<[Individual<B>]>,
     /// The shape of one sample.
     pub shape: Vec<usize>,
@@ -22,8 +26,9 @@ pub(super) struct Parents<B: AutodiffBackend> {
 #[derive(Clone)]
 pub(super) struct Parent<B: AutodiffBackend> {
     pub individual: Individual<B>,
+    /// The fitness at the last selection, if the member was scored then.
     pub fitness: Option<f64>,
-    /// Its share of the mixture.
+    /// The member's share of the mixture.
     pub weight: f64,
 }
 
@@ -47,6 +52,7 @@ impl<B: AutodiffBackend> Parents<B> {
         self.members.iter().map(|parent| &parent.individual)
     }
 
+    /// The index of the fittest member. Among equals, it is the first.
     pub fn best(&self) -> usize {
         let fitness = |member: usize| self.members[member].fitness.unwrap_or(f64::NEG_INFINITY);
         (0..self.size()).rev().max_by(|&left, &right| fitness(left).total_cmp(&fitness(right))).unwrap_or(0)
@@ -56,25 +62,31 @@ impl<B: AutodiffBackend> Parents<B> {
         self.members.iter().map(|parent| parent.weight).collect()
     }
 
-    /// In inference mode.
+    /// A member's samples, in inference mode.
     pub fn samples(&self, member: usize, noise: &Rows<B>) -> Rows<B> {
         let individual = &self.members[member].individual;
         individual.infer(noise_for(individual, noise))
     }
 
-    /// The members' samples, from equal shares of the noise. Member `first` has the first share, so that
-    /// the odd rows go to all alike.
+    /// The samples of all members, from equal shares of the noise, in training mode. Member `first` has the first share.
+    /// Drawn at random, it spreads the rows that do not divide evenly over all members.
     pub fn pooled(&self, noise: &Rows<B>, first: usize, threads: Threads) -> Rows<B> {
-        let (rows, size) = (noise.dims()[1], self.members.len());
+        let rows = noise.dims()[1];
+        let size = self.size();
         let shares = (0..size)
             .map(|share| (share, share * rows / size..(share + 1) * rows / size))
             .filter(|(_, rows)| !rows.is_empty());
         let mut parts = threads.map(shares, &|(share, rows)| {
             let member = &self.members[(share + first) % size].individual;
             let generate = |noise: &Rows<B>| Prepared::new(member, noise_for(member, noise)).output();
-            let own = |all: Rows<B>| all.narrow(1, rows.start, rows.len());
-            // Batch norm over a member's few rows would give other samples than it learns to make.
-            if member.architecture.mlp.is_some() { generate(&own(noise.clone())) } else { own(generate(noise)) }
+            let share_of = |all: Rows<B>| all.narrow(1, rows.start, rows.len());
+            // A member that may have batch norm runs on the whole batch. Over its few rows, the norm would give other
+            // samples than those that the member learns to make.
+            if member.architecture.mlp.is_some() {
+                generate(&share_of(noise.clone()))
+            } else {
+                share_of(generate(noise))
+            }
         });
         if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(parts, 1) }
     }
@@ -99,7 +111,7 @@ impl<B: AutodiffBackend> Parents<B> {
         };
         let survivors: Vec<Option<usize>> = (0..size).map(survivor).collect();
 
-        let heir = |(member, survivor): (usize, &Option<usize>)| match *survivor {
+        let next_parent = |(member, survivor): (usize, &Option<usize>)| match *survivor {
             Some(child) => Parent {
                 individual: children[child].individual.clone(),
                 fitness: scores.get(child).map(|score| score.fitness),
@@ -107,9 +119,11 @@ impl<B: AutodiffBackend> Parents<B> {
             },
             None => Parent { fitness: None, ..self.members[member].clone() },
         };
-        self.members = survivors.iter().enumerate().map(heir).collect();
+        self.members = survivors.iter().enumerate().map(next_parent).collect();
         let total: f64 = self.members.iter().map(|parent| parent.weight).sum();
-        self.members.iter_mut().for_each(|parent| parent.weight /= total);
+        for parent in &mut self.members {
+            parent.weight /= total;
+        }
         survivors
     }
 }

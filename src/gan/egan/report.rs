@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use burn::tensor::backend::AutodiffBackend;
 
-use crate::gan::{Member, networks::Individual};
+use crate::{
+    compute::graph,
+    gan::{networks::Individual, population::Member},
+};
 
 /// How a child was made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Lineage {
-    /// The index of its parent.
+    /// The index of the child's parent.
     pub parent: usize,
-    /// The name of its mutation, or `crossover`.
+    /// The name of the mutation that made the child, or `crossover`.
     pub mutation: Arc<str>,
     /// That mutation's loss, before the step.
     pub loss: f64,
@@ -27,16 +30,14 @@ pub struct Child<B: AutodiffBackend> {
 }
 
 impl<B: AutodiffBackend> Child<B> {
-    /// How it was made.
+    /// How the child was made.
     pub fn lineage(&self) -> &Lineage {
         &self.lineage
     }
 
-    /// A copy of its generator.
+    /// A copy of the child's generator.
     pub fn member(&self) -> Member<B> {
-        crate::compute::graph::forward_only::<B, _>(&self.individual.values()[0].device(), || {
-            Member::of(&self.individual, 0, &self.shape)
-        })
+        graph::forward_only::<B, _>(&self.individual.device(), || Member::of(&self.individual, 0, &self.shape))
     }
 }
 
@@ -50,9 +51,9 @@ impl<B: AutodiffBackend> std::fmt::Debug for Child<B> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Score {
-    /// `mean σ(d)` over its samples.
+    /// `mean σ(d)` over the child's samples.
     pub quality: f64,
-    /// Its [`Diversity`](super::Diversity) score.
+    /// The child's [`Diversity`](super::Diversity) score.
     pub diversity: f64,
     /// What selection goes by. A child whose fitness is not finite never survives.
     pub fitness: f64,

@@ -6,37 +6,37 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 use rand::seq::SliceRandom;
 
 use super::{
-    Child, Diversity, Score,
-    critic::{Critic, Judgement},
-    draws::{Draws, noise_for},
+    config::Diversity,
+    discriminator::{DiscriminatorState, Evaluation},
+    noise::{NoiseSource, noise_for},
+    report::{Child, Score},
 };
 use crate::{
-    compute::Threads,
     compute::{
-        self,
+        self, Threads,
         host::{self, lower},
     },
     gan::{
         networks::{Inner, Rows, accumulate, norm},
-        terms::{Term, as_fake, as_real, sigmoid},
+        terms::{as_fake, as_real, sigmoid},
     },
     nn::parameters::unflatten,
 };
 
-/// The shuffles that the distance score averages over.
+/// The number of shuffles that the distance score averages over.
 const SHUFFLES: usize = 4;
-/// A saturated discriminator has no gradient, which must not count as infinite diversity.
+/// The least norm of a gradient. A saturated discriminator has no gradient, which must not count as infinite diversity.
 const SMALLEST_NORM: f64 = 1e-20;
 
 /// What a fitness function of your own sees of a child.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Candidate<B: Backend, const D: usize> {
-    /// Its samples.
+    /// The child's samples.
     pub samples: Tensor<B, D>,
     /// The real samples that all children are scored against.
     pub real: Tensor<B, D>,
-    /// The discriminator's logits for its samples.
+    /// The discriminator's logits for the child's samples.
     pub logits: Tensor<B, 2>,
     /// The built-in scores.
     pub score: Score,
@@ -47,80 +47,98 @@ type Fitness<B, const D: usize> = dyn Fn(&Candidate<Inner<B>, D>) -> f64 + Send 
 #[derive(Clone)]
 pub(super) struct Scoring<B: AutodiffBackend, const D: usize> {
     pub diversity: Diversity,
-    /// γ
+    /// γ, the weight of the diversity score.
     pub weight: f64,
     pub fitness: Option<Arc<Fitness<B, D>>>,
 }
 
+/// A child's samples, with all that is measured on them.
+struct Measured<B: AutodiffBackend> {
+    samples: Rows<B>,
+    logits: Rows<B>,
+    diversity: f64,
+}
+
 impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
+    /// Scores all children on the same noise and the same real samples.
     pub fn score(
         &self,
         children: &[Child<B>],
         noise: Rows<B>,
         real: Tensor<Inner<B>, D>,
-        critic: &Critic<B>,
-        draws: &mut Draws<B>,
+        discriminator: &DiscriminatorState<B>,
+        source: &mut NoiseSource<B>,
         threads: Threads,
     ) -> Vec<Score> {
-        let (rows, real_count, shape) = (noise.dims()[1], real.dims()[0], real.dims()[1..].to_vec());
+        let rows = noise.dims()[1];
+        let real_rows = real.dims()[0];
+        let shape = real.dims()[1..].to_vec();
         let width = shape.iter().product();
-        let real_rows = host::reshape(real.clone(), [1, real_count, width]);
-        let (blur, real_blur, mut generator) = (draws.blur(rows, width), draws.blur(real_count, width), draws.rng());
+        let noise_on_fake = source.instance_noise(rows, width);
+        let noise_on_real = source.instance_noise(real_rows, width);
+        let mut rng = source.rng();
 
         let generate = |child: &Child<B>| child.individual.infer(noise_for(&child.individual, &noise));
-        let judged: Vec<(Rows<B>, Rows<B>, f64)> = match self.diversity {
+        let measured: Vec<Measured<B>> = match self.diversity {
             Diversity::Gradient => {
-                // The real batch is one more job beside the children's, and its gradient serves them all.
-                let mut passes = threads.map(children.iter().map(Some).chain([None]), &|child| {
-                    let samples = child.map_or_else(|| real_rows.clone(), generate);
-                    let (blur, term) =
-                        if child.is_some() { (&blur, as_fake as Term) } else { (&real_blur, as_real as _) };
-                    let Judgement { logits, gradients, .. } = critic.judge(critic.present(samples.clone(), blur), term);
-                    (samples, logits, gradients)
+                let flat_real = host::reshape(real.clone(), [1, real_rows, width]);
+                // The real batch is one more job after the children's, and its gradient serves them all.
+                let mut passes = threads.map(children.iter().map(Some).chain([None]), &|child| match child {
+                    Some(child) => {
+                        let samples = generate(child);
+                        (samples.clone(), discriminator.evaluate(discriminator.input(samples, &noise_on_fake), as_fake))
+                    }
+                    None => {
+                        let input = discriminator.input(flat_real.clone(), &noise_on_real);
+                        (flat_real.clone(), discriminator.evaluate(input, as_real))
+                    }
                 });
-                let (on_real, kernels) =
-                    (passes.pop().map(|pass| pass.2).unwrap_or_default(), critic.network.kernels());
-                threads.map(passes.into_iter(), &|(samples, logits, mut gradients)| {
-                    accumulate(kernels, &mut gradients, &on_real);
+                let (_, on_real) = passes.pop().expect("the real batch is the last job");
+                let kernels = discriminator.network.kernels();
+                threads.map(passes.into_iter(), &|(samples, Evaluation { logits, mut gradients, .. })| {
+                    accumulate(kernels, &mut gradients, &on_real.gradients);
                     let norm = norm(kernels, &gradients);
-                    (samples, logits, -(if norm < SMALLEST_NORM { SMALLEST_NORM } else { norm }).ln())
+                    // `max` would hide a NaN, which must make the child invalid.
+                    let diversity = -(if norm < SMALLEST_NORM { SMALLEST_NORM } else { norm }).ln();
+                    Measured { samples, logits, diversity }
                 })
             }
             Diversity::Distance => {
                 let mut order: Vec<usize> = (0..rows).collect();
-                order.shuffle(&mut generator);
+                order.shuffle(&mut rng);
                 let samples = threads.map(children.iter(), &generate);
-                let logits =
-                    critic.logits(samples.iter().map(|samples| critic.present(samples.clone(), &blur)).collect());
-                samples
-                    .into_iter()
-                    .zip(logits)
-                    .map(|(samples, logits)| (samples.clone(), logits, distance(samples, &order)))
-                    .collect()
+                let inputs = samples.iter().map(|samples| discriminator.input(samples.clone(), &noise_on_fake));
+                let logits = discriminator.logits(inputs.collect());
+                let measure = |(samples, logits): (Rows<B>, Rows<B>)| Measured {
+                    diversity: distance(samples.clone(), &order),
+                    samples,
+                    logits,
+                };
+                samples.into_iter().zip(logits).map(measure).collect()
             }
         };
 
-        let score = |(samples, logits, diversity): (Rows<B>, Rows<B>, f64)| {
+        let score = |Measured { samples, logits, diversity }: Measured<B>| {
             let values = compute::to_f64s(logits.clone());
             let quality = values.iter().copied().map(sigmoid).sum::<f64>() / values.len() as f64;
-            let score = Score { quality, diversity, fitness: quality + self.weight * diversity };
-            let Some(fitness) = self.fitness.as_ref().filter(|_| score.fitness.is_finite()) else { return score };
-            let candidate = Candidate {
-                samples: unflatten(lower(samples), &shape),
-                real: real.clone(),
-                logits: lower(logits),
-                score,
-            };
-            Score { fitness: fitness(&candidate), ..score }
+            let mut score = Score { quality, diversity, fitness: quality + self.weight * diversity };
+            if let Some(fitness) = &self.fitness
+                && score.fitness.is_finite()
+            {
+                let samples = unflatten(lower(samples), &shape);
+                score.fitness = fitness(&Candidate { samples, real: real.clone(), logits: lower(logits), score });
+            }
+            score
         };
-        judged.into_iter().map(score).collect()
+        measured.into_iter().map(score).collect()
     }
 }
 
 /// The mean absolute difference between each row and its next few in a random `order`. These
 /// shuffles never pair a row with itself.
 fn distance<I: Backend>(samples: Tensor<I, 3>, order: &[usize]) -> f64 {
-    let ([_, rows, width], values) = (samples.dims(), compute::to_f64s(samples));
+    let [_, rows, width] = samples.dims();
+    let values = compute::to_f64s(samples);
     let row = |at: usize| &values[order[at % rows] * width..][..width];
     let shifts = SHUFFLES.min(rows - 1);
     let pairs = (1..=shifts).flat_map(|shift| (0..rows).flat_map(move |at| row(at).iter().zip(row(at + shift))));

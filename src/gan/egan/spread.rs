@@ -5,7 +5,7 @@
 
 use burn::tensor::backend::AutodiffBackend;
 
-use super::{Child, Score};
+use super::report::{Child, Score};
 use crate::{
     Result,
     checkpoint::{self, Stored},
@@ -13,28 +13,31 @@ use crate::{
     gan::networks::{Individual, Inner, Optimizer},
 };
 
-/// A child's loss, quality, diversity and fitness.
+/// The numbers that are sent for each child: its loss, quality, diversity and fitness.
 const NUMBERS: usize = 4;
+/// The kind of the message that carries a network, and the name of its tensors.
 const KIND: &str = "network";
 
-/// Fills in the other ranks' losses, and returns all scores.
-pub(super) fn pool_scores<B: AutodiffBackend>(
+/// Takes the scores of this rank's children, and returns those of all. It also fills in the losses of the other ranks' children.
+pub(super) fn share_scores<B: AutodiffBackend>(
     cluster: &Cluster,
     children: &mut [Child<B>],
-    own: &[Score],
+    local_scores: &[Score],
 ) -> Vec<Score> {
     let mut numbers = vec![[0.0; NUMBERS]; children.len()];
     let shard = cluster.shard(children.len());
-    let mine = children[shard.clone()].iter().zip(&mut numbers[shard]);
-    for (index, (child, numbers)) in mine.enumerate() {
-        *numbers = match own.get(index) {
+    let local = children[shard.clone()].iter().zip(&mut numbers[shard]);
+    for (index, (child, numbers)) in local.enumerate() {
+        *numbers = match local_scores.get(index) {
             Some(score) => [child.lineage.loss, score.quality, score.diversity, score.fitness],
             None if child.individual.is_finite() => [child.lineage.loss, 0.0, 0.0, 0.0],
             None => [f64::NAN; NUMBERS],
         };
     }
     cluster.sum(numbers.as_flattened_mut());
-    children.iter_mut().zip(&numbers).for_each(|(child, numbers)| child.lineage.loss = numbers[0]);
+    for (child, numbers) in children.iter_mut().zip(&numbers) {
+        child.lineage.loss = numbers[0];
+    }
     let scores = numbers.into_iter().map(|[_, quality, diversity, fitness]| Score { quality, diversity, fitness });
     scores.collect()
 }
