@@ -43,7 +43,7 @@ impl Classifier {
 
     /// Each class's share of the samples.
     pub fn shares(&self, samples: &Samples) -> Result<Vec<f64>> {
-        let mut counts = vec![0.0; self.network.layers()[2].config().d_output];
+        let mut counts = vec![0.0; self.network.layers()[2].config().d_output()];
         self.classes(samples)?.into_iter().for_each(|class| counts[class] += 1.0);
         Ok(counts.into_iter().map(|count| count / samples.count() as f64).collect())
     }
