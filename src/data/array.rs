@@ -1,7 +1,13 @@
 //! An n-dimensional array, as the binary formats hold it.
 
-use super::{Cause, label::label_of};
+use super::{Cause, label::label_of, part::Names, source::check_memory};
 use crate::batch::Samples;
+
+/// The bytes that are kept for each sample beside its values, for its label and its place in a split; and for each
+/// feature, for its mean and deviation.
+const BOOKKEEPING: usize = 16;
+/// An axis of at most this length is taken for channels: grey or colour, with or without alpha.
+const MOST_CHANNELS: usize = 4;
 
 pub(super) struct Array {
     pub values: Values,
@@ -46,6 +52,14 @@ pub(super) fn check_length(shape: &[usize], size: usize, held: usize) -> Result<
 impl Array {
     pub fn decode(shape: Vec<usize>, encoding: Encoding, bytes: Vec<u8>) -> Result<Self, Cause> {
         check_length(&shape, encoding.size, bytes.len())?;
+        let count = bytes.len() / encoding.size;
+        let kept_size = match (encoding.kind, encoding.size) {
+            (Kind::Unsigned, 1) => 1,
+            (_, 1 | 2) | (Kind::Float, 4) => size_of::<f32>(),
+            _ => size_of::<f64>(),
+        };
+        let needed = count * kept_size + BOOKKEEPING * (shape[0] + count / shape[0]);
+        check_memory(&format!("its array of shape {shape:?} takes"), needed as u64)?;
         macro_rules! widen {
             ($variant:ident, $stored:ty, $convert:expr) => {{
                 let read = if encoding.big_endian { <$stored>::from_be_bytes } else { <$stored>::from_le_bytes };
@@ -81,6 +95,39 @@ impl Array {
         Self { values, shape }
     }
 
+    /// The number of values in one sample.
+    pub fn width(&self) -> usize {
+        self.shape[1..].iter().product()
+    }
+
+    /// Turns images of `[height, width, channels]`, as most libraries save them, into `[channels, height, width]`.
+    /// If the samples have a `wanted` shape, they are turned only if that gives it.
+    pub fn put_channels_first(&mut self, wanted: Option<&[usize]>) {
+        let [count, height, width, channels] = self.shape[..] else { return };
+        let is_last = match wanted {
+            Some(wanted) => wanted != &self.shape[1..] && wanted == [channels, height, width],
+            // More than four channels, as of a satellite's bands, show only beside a square's sides.
+            None => height > MOST_CHANNELS && (channels <= MOST_CHANNELS || (height == width && channels < width)),
+        };
+        if !is_last {
+            return;
+        }
+        fn separate_each<T: Copy>(values: &mut [T], size: usize, channels: usize) {
+            for sample in values.chunks_exact_mut(size) {
+                let pixels = sample.to_vec();
+                separate_channels(&pixels, channels, sample);
+            }
+        }
+        let size = self.width();
+        match &mut self.values {
+            Values::U8(values) => separate_each(values, size, channels),
+            Values::F32(values) => separate_each(values, size, channels),
+            Values::F64(values) => separate_each(values, size, channels),
+            Values::Text(_) => return,
+        }
+        self.shape = vec![count, channels, height, width];
+    }
+
     /// One sample for each index of the first axis.
     pub fn into_samples(self) -> Result<Samples, Cause> {
         let shape = if self.shape.len() == 1 { &[1] } else { &self.shape[1..] };
@@ -93,34 +140,54 @@ impl Array {
         .map_err(|error| error.to_string())
     }
 
+    /// The element at this position, unless it is text.
+    fn number(&self, position: usize) -> Option<f64> {
+        match &self.values {
+            Values::U8(values) => Some(values[position].into()),
+            Values::F32(values) => Some(values[position].into()),
+            Values::F64(values) => Some(values[position]),
+            Values::Text(_) => None,
+        }
+    }
+
+    /// The position of the 1 in a row that otherwise holds zeros.
+    fn hot_position(&self, row: usize) -> Option<usize> {
+        let width = self.width();
+        let mut hot = (0..width).filter(|column| self.number(row * width + column) != Some(0.0));
+        hot.next().filter(|column| self.number(row * width + column) == Some(1.0) && hot.next().is_none())
+    }
+
     /// Whether each row has a single 1 among zeros.
     pub fn is_one_hot(&self) -> bool {
-        self.gather(self.shape.clone(), |at| at).into_labels().is_ok()
+        (0..self.shape[0]).all(|row| self.hot_position(row).is_some())
     }
 
     /// Labels from a vector, a single column or one-hot rows.
-    pub fn into_labels(self) -> Result<Vec<String>, Cause> {
-        let width: usize = self.shape[1..].iter().product();
-        let misshapen =
-            || format!("its labels have shape {:?}, but must be one for each sample or one-hot rows", self.shape);
-        let numbers: Vec<f64> = match self.values {
-            Values::Text(labels) if width == 1 => return Ok(labels),
-            Values::Text(_) => return Err(misshapen()),
-            Values::U8(values) => values.into_iter().map(f64::from).collect(),
-            Values::F32(values) => values.into_iter().map(f64::from).collect(),
-            Values::F64(values) => values,
-        };
-        let label = |(index, row): (usize, &[f64])| match row {
-            [label] if label.is_finite() => Ok(label_of(*label)),
-            [label] => Err(format!("label {index} is {label}")),
-            _ => {
-                let one_hot = row.iter().filter(|&&value| value != 0.0).count() == 1;
-                row.iter()
-                    .position(|&value| one_hot && value == 1.0)
-                    .map(|class| class.to_string())
-                    .ok_or_else(misshapen)
+    pub fn labels(&self) -> Result<Names, Cause> {
+        let label = |row: usize| match (&self.values, self.number(row)) {
+            _ if self.width() > 1 => self.hot_position(row).map(|class| class.to_string()).ok_or_else(|| {
+                format!("its labels have shape {:?}, but must be one for each sample or one-hot rows", self.shape)
+            }),
+            (Values::Text(labels), _) => Ok(labels[row].clone()),
+            (_, Some(number)) if number.is_finite() => Ok(label_of(number)),
+            (_, number) => {
+                Err(format!("label {row} is {}; fill it in, or drop its sample", number.unwrap_or(f64::NAN)))
             }
         };
-        numbers.chunks(width).enumerate().map(label).collect()
+        (0..self.shape[0]).map(label).collect()
+    }
+
+    /// Each row's first element, unless that is text.
+    pub fn first_column(&self) -> Vec<Option<f64>> {
+        (0..self.shape[0]).map(|row| self.number(row * self.width())).collect()
+    }
+}
+
+/// Writes `pixels`, each of which has its channels side by side, as one plane for each channel.
+pub(super) fn separate_channels<T: Copy>(pixels: &[T], channels: usize, planes: &mut [T]) {
+    for (channel, plane) in planes.chunks_exact_mut(pixels.len() / channels).enumerate() {
+        for (value, pixel) in plane.iter_mut().zip(pixels.chunks_exact(channels)) {
+            *value = pixel[channel];
+        }
     }
 }

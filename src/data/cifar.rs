@@ -19,10 +19,10 @@ pub(super) struct Cifar {
     train: &'static [&'static str],
     test: &'static str,
     names_file: &'static str,
-    /// For a folder without that file. Classes without a name go by their number.
+    /// The class names for a folder without `names_file`. Classes without a name go by their number.
     names: &'static [&'static str],
     classes: usize,
-    /// The last of these is the class.
+    /// The number of label bytes before each image. The last of them is its class.
     label_bytes: usize,
 }
 
@@ -99,21 +99,29 @@ impl Cifar {
         }
     }
 
-    /// The training and the test part in a folder.
+    /// The training and the test part in a folder. A folder of the test part alone serves only as a test set.
     pub fn parts(&self, folder: &Path, options: &Options) -> Result<Reading> {
-        let test = Some(folder.join(self.test)).filter(|file| file.is_file());
-        let test = match test.map(|file| self.read(&[file], options)).transpose()? {
-            Some(test) if options.test_only => return Ok(Reading::new(test, None)),
-            test => test,
-        };
+        let test = folder.join(self.test);
+        let test = if test.is_file() { Some(self.read(&[test], options)?) } else { None };
         // The first few batches make a smaller data set, but a gap is a loss, which reading them reports.
-        let count = self.train.iter().rposition(|name| folder.join(name).is_file()).unwrap_or(0) + 1;
-        let train: Vec<PathBuf> = self.train[..count].iter().map(|name| folder.join(name)).collect();
-        Ok(Reading { may_mirror: true, ..Reading::new(self.read(&train, options)?, test) })
+        let last = self.train.iter().rposition(|name| folder.join(name).is_file());
+        let (first, second) = match test {
+            Some(test) if options.test_only || (last.is_none() && options.shape.is_some()) => (test, None),
+            test => {
+                let train = Vec::from_iter(self.train[..=last.unwrap_or(0)].iter().map(|name| folder.join(name)));
+                (self.read(&train, options)?, test)
+            }
+        };
+        Ok(Reading { may_mirror: true, ..Reading::new(first, second) })
+    }
+
+    /// One file of images.
+    pub fn file(&self, path: &Path, options: &Options) -> Result<Reading> {
+        Ok(Reading { may_mirror: true, ..Reading::new(self.read(&[path.into()], options)?, None) })
     }
 
     /// The images of these files of one folder, in turn.
-    pub fn read(&self, files: &[PathBuf], options: &Options) -> Result<Part> {
+    fn read(&self, files: &[PathBuf], options: &Options) -> Result<Part> {
         let folder = files[0].parent().unwrap_or(Path::new(""));
         let whole = if let [only] = files { only } else { folder };
         options.label.check_no_column().map_err(in_file(whole))?;
@@ -121,12 +129,15 @@ impl Cifar {
         source::check_limit("it holds", size, options.max_bytes).map_err(in_file(whole))?;
 
         let names = self.class_names(&folder.join(self.names_file), options)?;
-        let (mut pixels, mut labels) = (Vec::with_capacity(size as usize), Vec::new());
+        let mut pixels = Vec::with_capacity(size as usize);
+        let mut labels = Vec::new();
         for file in files {
             let bytes = source::read(file, options.max_bytes.saturating_sub(pixels.len() as u64))?;
             self.check(&bytes).map_err(in_file(file))?;
             labels.extend(self.labels(&bytes).map(|label| names[label].clone()));
-            bytes.chunks_exact(self.record()).for_each(|record| pixels.extend_from_slice(&record[self.label_bytes..]));
+            for record in bytes.chunks_exact(self.record()) {
+                pixels.extend_from_slice(&record[self.label_bytes..]);
+            }
         }
         Ok(Part::with_classes(Samples::new(pixels, &SHAPE)?, (options.label != Label::None).then_some((labels, names))))
     }

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Expected, Label, Options, Role, Split, arrays, cifar, images, options,
+    Expected, Label, Options, Role, Rows, Split, format, options,
     part::Reading,
-    source::{self, Source, in_file},
-    table,
+    source::{Source, in_file},
 };
 use crate::{
     Error, Result,
@@ -20,14 +19,6 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
     options: Options,
-}
-
-/// Rows to predict from.
-pub(crate) struct Rows {
-    pub samples: Samples,
-    /// The columns that only identify the rows, each with its name.
-    pub kept: Vec<(String, Vec<String>)>,
-    pub notes: Vec<String>,
 }
 
 fn strings(columns: impl IntoIterator<Item: ToString>) -> Vec<String> {
@@ -105,7 +96,7 @@ impl Loader {
     }
 
     /// Refuses a file, or a folder of images, that holds, or expands to, more bytes than this. A table's features may
-    /// take four times as many.
+    /// take four times as many. More than a quarter of [`memory_limit`](crate::memory_limit) is refused in any case.
     pub fn with_max_bytes(self, max_bytes: u64) -> Self {
         Self { options: Options { max_bytes, ..self.options } }
     }
@@ -122,7 +113,8 @@ impl Loader {
     /// there is no test set, a fifth of every class is held out.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Split> {
         let path = path.as_ref();
-        let Reading { first, mut second, is_divided, schema, mut notes, may_mirror, .. } = self.read(path, None)?;
+        let Reading { first, mut second, is_divided, schema, mut notes, may_mirror, .. } =
+            format::read(path, &self.options, None)?;
         let class_names = first.class_names(&self.options).map_err(in_file(path))?;
         let feature_names = schema.as_ref().map_or(Vec::new(), |schema| schema.feature_names());
         let (has_labels, is_folded) = (first.labels.is_some(), self.options.is_folded());
@@ -139,7 +131,9 @@ impl Loader {
                 has_labels,
                 is_single,
             };
-            let reading = self.for_test(train.samples().shape()).read(file, Some(&expected))?;
+            let shape = Some(train.samples().shape().to_vec());
+            let options = Options { shape, test_only: true, ..self.options.clone() };
+            let reading = format::read(file, &options, Some(&expected))?;
             notes.extend(reading.notes.into_iter().map(|note| format!("in the test set, {note}")));
             second = Some(reading.second.unwrap_or(reading.first));
         }
@@ -163,98 +157,15 @@ impl Loader {
     }
 
     /// Reads a text in UTF-8 or marked UTF-16, gzipped or not. Every line then ends in `\n`.
+    ///
+    /// A text of more than an eighth of [`memory_limit`](crate::memory_limit) is refused, so that there is room for a
+    /// token of four bytes for each character.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
-        let (path, mut source) = (path.as_ref(), Source::open(path.as_ref(), self.options.max_bytes)?);
-        let bytes = source.text().and_then(|text| source::read_within(text, u64::MAX)).map_err(in_file(path))?;
-        match bytes.split(|&byte| byte == b'\n').position(|line| line.contains(&0) || str::from_utf8(line).is_err()) {
-            Some(line) => Err(Error::file(path, source::no_text(line + 1) + "; save it in UTF-8")),
-            None => String::from_utf8(bytes).map_err(in_file(path)),
-        }
+        Source::open(path.as_ref(), self.options.max_bytes)?.into_string().map_err(in_file(path.as_ref()))
     }
 
-    /// Reads rows of plain numbers to predict from, which have `width` features and perhaps a label. A table with a
-    /// header gives the columns `feature_names`, if there are any. Of a data set with a test part, that
-    /// part is read. [`predict`](crate::pc::predict) goes by a saved [`Schema`](super::Schema) instead.
-    pub fn samples(&self, path: impl AsRef<Path>, width: usize, feature_names: &[String]) -> Result<Samples> {
-        let expected =
-            Expected { width, feature_names, schema: None, classes: &[], has_labels: false, is_single: false };
-        self.rows(path.as_ref(), &expected).map(|rows| rows.samples)
-    }
-
-    /// The PNG and JPEG files that [`samples`](Self::samples) reads from `path`, in its order. For data in any other
-    /// format there are none.
-    pub fn image_files(&self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let path = path.as_ref();
-        if path.is_dir() && (arrays::are_in(path)? || cifar::find(path)?.is_some()) {
-            return Ok(Vec::new());
-        }
-        Ok(images::list(path, &Label::None, true)?.pop().map_or(Vec::new(), |listing| listing.files))
-    }
-
+    /// Reads everything at `path` to predict from.
     pub(crate) fn rows(&self, path: &Path, expected: &Expected<'_>) -> Result<Rows> {
-        let Reading { first, second, kept, notes, .. } = self.for_test(&[expected.width]).read(path, Some(expected))?;
-        let (samples, width) = (second.unwrap_or(first).samples, expected.width);
-        match (samples.shape(), samples.width()) {
-            (_, own) if own == width => Ok(Rows { samples, kept, notes }),
-            ([_], own) => Err(Error::file(path, format!("its rows have {own} values, but the model takes {width}"))),
-            (shape, own) => Err(Error::file(
-                path,
-                format!("its samples of shape {shape:?} have {own} values, but the model takes {width}"),
-            )),
-        }
-    }
-
-    /// The loader for a test set, whose samples must have this shape.
-    fn for_test(&self, shape: &[usize]) -> Self {
-        Self { options: Options { shape: Some(shape.to_vec()), test_only: true, ..self.options.clone() } }
-    }
-
-    fn read(&self, path: &Path, expected: Option<&Expected<'_>>) -> Result<Reading> {
-        let has_labels = expected.map_or(self.options.label.is_required(), |expected| {
-            expected.has_labels && self.options.label.is_required()
-        });
-        // Only a table needs to know where the labels are that are not wanted.
-        let own = Options {
-            label: if expected.is_some_and(|own| !own.has_labels) { Label::None } else { self.options.label.clone() },
-            ..self.options.clone()
-        };
-        let reading = if path.is_dir() {
-            match (cifar::find(path)?, arrays::folder(path, &self.options, expected)?) {
-                (_, Some(reading)) => reading,
-                (Some((kind, folder)), None) => kind.parts(&folder, &own)?,
-                (None, None) => images::read(path, &own)?.ok_or_else(|| Error::file(path, NOTHING_KNOWN))?,
-            }
-        } else if let Some(image) = images::read(path, &own)? {
-            image
-        } else if let Some(kind) = cifar::recognize(path, self.options.max_bytes)? {
-            Reading::new(kind.read(&[path.into()], &own)?, None)
-        } else {
-            let source = Source::open(path, self.options.max_bytes)?;
-            if !arrays::recognizes(&source.head) {
-                let read = match expected {
-                    Some(expected) => table::apply(source, &self.options, expected),
-                    None => table::learn(source, &self.options),
-                };
-                return read.map_err(in_file(path));
-            }
-            arrays::file(path, source.into_bytes().map_err(in_file(path))?, &self.options, expected)?
-        };
-        let mut columns =
-            [&self.options.ignored, &self.options.categorical, &self.options.numeric].into_iter().flatten();
-        if let Some(column) = columns.next().filter(|_| expected.is_none()) {
-            return Err(Error::file(
-                path,
-                format!("it is no table of text, so its column {column:?} cannot be given a type or a role"),
-            ));
-        }
-        if has_labels && [&reading.first].into_iter().chain(&reading.second).any(|part| part.labels.is_none()) {
-            return Err(Error::file(
-                path,
-                "it has samples without labels; these belong in `…labels…` or `y_…` beside `…images…` or `x_…`",
-            ));
-        }
-        Ok(reading)
+        Rows::read(path, &self.options, expected)
     }
 }
-
-const NOTHING_KNOWN: &str = "it holds no file named like `train-images-idx3-ubyte`, `x_train.npy` or `data_batch_1.bin`, and no PNG or JPEG file";

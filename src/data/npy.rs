@@ -22,7 +22,7 @@ pub(super) fn recognizes_archive(bytes: &[u8]) -> bool {
 }
 
 /// `npyz` trusts a header: it allocates the length that it claims, multiplies its sides unchecked,
-/// and takes exponential time over nested brackets. Returns where the header's text lies.
+/// and takes exponential time over nested brackets. So this checks it first, and returns where its text lies.
 fn check_header(bytes: &[u8]) -> Result<std::ops::Range<usize>, Cause> {
     let (length, rest) = match bytes.get(6..) {
         Some([1, _, a, b, rest @ ..]) => (usize::from(u16::from_le_bytes([*a, *b])), rest),
@@ -72,6 +72,10 @@ pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Array, Cause> {
         Array::decode(shape, Encoding { kind, size, big_endian: element.endianness() == Endianness::Big }, bytes)?
     } else {
         check_length(&shape, size, body.len())?;
+        let count = body.len() / size;
+        // An allocator gives even the shortest string 32 bytes.
+        let needed = body.len() + count * (size_of::<String>() + 32);
+        source::check_memory(&format!("its {count} strings take"), needed as u64)?;
         let text = NpyFile::with_header(header, body).into_vec().map_err(|error| error.to_string())?;
         Array { values: Values::Text(text), shape }
     };
@@ -108,12 +112,16 @@ impl Archive {
         names
     }
 
+    pub fn array_names(&self) -> Vec<String> {
+        self.names().into_iter().filter(|name| name.ends_with(".npy")).collect()
+    }
+
     pub fn array(&mut self, name: &str) -> Result<Array, Cause> {
         let within = |cause: Cause| format!("in `{name}`: {cause}");
         let member = self.zip.by_name(name).map_err(|error| within(error.to_string()))?;
         let size = member.size();
         self.expanded = self.expanded.saturating_add(size);
         source::check_limit("it expands to at least", self.expanded, self.limit)?;
-        source::read_within(member, size).and_then(parse).map_err(within)
+        source::read_within(member, size, size).and_then(parse).map_err(within)
     }
 }

@@ -29,6 +29,12 @@ impl Reading {
     pub fn new(first: Part, second: Option<Part>) -> Self {
         Self { first, second, is_divided: false, schema: None, notes: Vec::new(), kept: Vec::new(), may_mirror: false }
     }
+
+    /// A reading for each of its one or two parts, with that part's name.
+    pub fn into_parts(mut self) -> Vec<(String, Self)> {
+        let test = self.second.take().map(|test| ("test".into(), Self::new(test, None)));
+        [("train".into(), self)].into_iter().chain(test).collect()
+    }
 }
 
 pub(super) struct Part {

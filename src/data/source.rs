@@ -11,7 +11,7 @@ use flate2::bufread::GzDecoder;
 use super::Cause;
 use crate::{Error, Result};
 
-/// So many bytes tell the formats apart.
+/// The number of bytes at the start of a file that tell the formats apart.
 const HEAD: u64 = 512;
 
 trait Seekable: Read + Seek {}
@@ -27,7 +27,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// It is unpacked if its content is gzip, whatever its name says.
+    /// Opens a file, which is unpacked if its content is gzip, whatever its name says.
     pub fn open(path: &Path, limit: u64) -> Result<Self> {
         let fault = |cause: Cause| Error::file(path, cause);
         let file = File::open(path).map_err(|error| Error::in_file(path, "", error))?;
@@ -37,7 +37,7 @@ impl Source {
             return Self::new(file, limit).map_err(fault);
         }
         // A pipe gives its bytes only once.
-        let bytes = read_within(file, limit).map_err(|cause| fault(format!("it cannot be read: {cause}")))?;
+        let bytes = read_within(file, 0, limit).map_err(|cause| fault(format!("it cannot be read: {cause}")))?;
         Self::new(Cursor::new(bytes), limit).map_err(fault)
     }
 
@@ -48,7 +48,7 @@ impl Source {
         check_content(&head).map(|()| Self { head, ..source })
     }
 
-    /// From the start. Its errors are whole causes.
+    /// Reads from the start. The messages of the reader's errors need no preface.
     pub fn reader(&mut self) -> Result<Box<dyn Read + '_>, Cause> {
         self.stored.rewind().map_err(describe)?;
         if !self.is_packed {
@@ -59,25 +59,59 @@ impl Source {
     }
 
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Cause> {
-        // The size in a gzip trailer wraps at 4 GiB and is noise in a truncated file. So where it is too large, a pass
-        // that keeps nothing finds out.
-        let mut claimed = [0; 4];
-        let trailer = self.stored.seek(SeekFrom::End(-4)).and_then(|_| self.stored.read_exact(&mut claimed));
-        if self.is_packed && trailer.is_ok() && u64::from(u32::from_le_bytes(claimed)) > self.limit {
-            io::copy(&mut self.reader()?, &mut io::sink()).map_err(describe)?;
-        }
         let limit = self.limit;
-        read_within(self.reader()?, limit)
+        let length = self.length(memory_share())?;
+        check_limit("it expands to at least", length, limit)?;
+        read_within(self.reader()?, length, limit)
     }
 
-    /// As UTF-8 without a byte-order mark, with every line ending in `\n`. What is no text passes as it is.
+    /// The number of bytes once unpacked, as the file claims it. A number above `most` has been verified as a lower bound.
+    fn length(&mut self, most: u64) -> Result<u64, Cause> {
+        let stored = self.stored.seek(SeekFrom::End(0)).map_err(describe)?;
+        if !self.is_packed {
+            return Ok(stored);
+        }
+        let mut trailer = [0; 4];
+        self.stored.seek(SeekFrom::End(-4)).and_then(|_| self.stored.read_exact(&mut trailer)).map_err(describe)?;
+        let claimed = u64::from(u32::from_le_bytes(trailer));
+        // The size in a gzip trailer wraps at 4 GiB and is noise in a truncated file. So where it is too large, a pass
+        // that keeps nothing finds out.
+        if claimed > most.min(self.limit) {
+            return io::copy(&mut self.reader()?.take(most + 1), &mut io::sink()).map_err(describe);
+        }
+        Ok(claimed)
+    }
+
+    /// The whole text, if that leaves room in memory for a token of four bytes for each of its characters.
+    pub fn into_string(mut self) -> Result<String, Cause> {
+        let (most, memory, limit) = (memory_share() / 2, crate::memory_limit(), self.limit);
+        let check = |length: u64| {
+            if length <= most {
+                return Ok(());
+            }
+            Err(format!(
+                "its text has at least {length} bytes, more than the limit of {most}, an eighth of the {memory} bytes of memory that this process may use; use a shorter text, or allow it more memory"
+            ))
+        };
+        let length = self.length(most)?;
+        check(length)?;
+        let bytes = read_within(self.text()?, length, limit)?;
+        check(bytes.len() as u64)?;
+        let is_binary = |line: &[u8]| line.contains(&0) || str::from_utf8(line).is_err();
+        if let Some(line) = bytes.split(|&byte| byte == b'\n').position(is_binary) {
+            return Err(no_text(line + 1) + "; save it in UTF-8");
+        }
+        String::from_utf8(bytes).map_err(|error| error.to_string())
+    }
+
+    /// Reads the text as UTF-8 without a byte-order mark, with every line ending in `\n`. Other bytes pass as they are.
     pub fn text(&mut self) -> Result<impl Read + '_, Cause> {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         Ok(Lines { text: decoder.utf8_passthru(true).strip_bom(true).build(self.reader()?), after_return: false })
     }
 }
 
-/// All of a file.
+/// All bytes of a file, unpacked.
 pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Source::open(path, limit)?.into_bytes().map_err(|cause| Error::file(path, cause))
 }
@@ -109,11 +143,12 @@ impl<R: BufRead> Unpacked<R> {
 
 impl<R: BufRead> Read for Unpacked<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.next_bytes(out).map_err(describe).and_then(|count| {
-            self.length += count as u64;
-            check_limit("it expands to at least", self.length, self.limit).map(|()| count)
-        });
-        count.map_err(|cause| io::Error::other(format!("its gzip data cannot be unpacked: {cause}")))
+        let count = self
+            .next_bytes(out)
+            .map_err(|error| io::Error::other(format!("its gzip data cannot be unpacked: {}", describe(error))))?;
+        self.length += count as u64;
+        check_limit("it expands to at least", self.length, self.limit).map_err(io::Error::other)?;
+        Ok(count)
     }
 }
 
@@ -126,11 +161,15 @@ struct Lines<R> {
 impl<R: Read> Read for Lines<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (count, mut kept) = (self.text.read(out)?, 0);
+            let count = self.text.read(out)?;
+            let mut kept = 0;
             for at in 0..count {
                 let byte = out[at];
-                out[kept] = if byte == b'\r' { b'\n' } else { byte };
-                kept += usize::from(!(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n'));
+                if !(self.after_return && byte == b'\n') {
+                    out[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+                self.after_return = byte == b'\r';
             }
             if kept > 0 || count == 0 {
                 return Ok(kept);
@@ -159,9 +198,14 @@ fn read_start(source: impl Read, count: u64) -> Result<Vec<u8>, Cause> {
     source.take(count).read_to_end(&mut bytes).map_err(describe).map(|_| bytes)
 }
 
-pub(super) fn read_within(source: impl Read, limit: u64) -> Result<Vec<u8>, Cause> {
-    let bytes = read_start(source, limit.saturating_add(1))?;
-    check_limit("it expands to at least", bytes.len() as u64, limit).map(|()| bytes)
+/// Reads to the end, unless that passes a limit. Room for the `expected` number of bytes is made at once.
+pub(super) fn read_within(source: impl Read, expected: u64, limit: u64) -> Result<Vec<u8>, Cause> {
+    let most = limit.min(memory_share());
+    let mut bytes = Vec::with_capacity(expected.min(most) as usize);
+    source.take(most.saturating_add(1)).read_to_end(&mut bytes).map_err(describe)?;
+    check_limit("it expands to at least", bytes.len() as u64, limit)?;
+    bytes.shrink_to_fit();
+    Ok(bytes)
 }
 
 fn describe(error: io::Error) -> Cause {

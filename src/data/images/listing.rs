@@ -7,102 +7,192 @@ use walkdir::WalkDir;
 
 use crate::{
     Error, Result,
-    data::{Label, naming, part},
+    data::{
+        label::Label,
+        naming::{self, Set},
+        options::Options,
+        part,
+        source::in_file,
+    },
 };
 
-const READ: &[&str] = &["png", "jpg", "jpeg", "jpe", "jfif"];
-/// Leaving these out would silently shrink a data set.
-const OTHER_IMAGES: &[&str] = &["avif", "bmp", "gif", "heic", "heif", "jxl", "pgm", "ppm", "tif", "tiff", "webp"];
+const READABLE: &[&str] = &["png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "gif", "tif", "tiff"];
+/// Images that cannot be read are listed, and so refused: leaving them out would silently shrink a data set.
+const UNREADABLE: &[&str] = &["avif", "heic", "heif", "jxl", "pgm", "ppm"];
 /// What macOS, Synology and Windows leave in folders, besides names that start with a dot.
 const LITTER: &[&str] = &["__macosx", "@eadir", "$recycle.bin"];
 
 /// The images of one part.
-pub(in crate::data) struct Listing {
+pub(super) struct Listing {
     pub files: Vec<PathBuf>,
     /// Each file's label, and all classes.
     pub classes: Option<(Vec<String>, Vec<String>)>,
 }
 
+/// The folders that hold the parts of a data set.
+struct PartFolders {
+    train: PathBuf,
+    /// The candidates for the test set, the best first.
+    tests: Vec<PathBuf>,
+}
+
 /// The training and the test part, as far as there are any. With `test_only`, just the last of them.
-pub(in crate::data) fn list(path: &Path, label: &Label, test_only: bool) -> Result<Vec<Listing>> {
-    if !path.is_dir() && !is_image(path) {
-        return Ok(Vec::new());
-    }
-    let subfolders = subfolders_of(path)?;
-    let named = |names: &'static [&str]| subfolders.iter().filter(|folder| names.contains(&&*lower_name(folder)));
-    let tests: Vec<&PathBuf> = naming::TESTS.into_iter().flat_map(named).collect();
-    // Among `car` and `ship`, a `train` that holds images is a class.
-    let train = match named(naming::TRAIN).next() {
-        Some(train) if subfolders.len() == 1 + tests.len() || holds_only_classes(train)? => train,
-        _ => return Ok(Vec::from_iter(listing(path, label, !test_only)?)),
+pub(super) fn parts(path: &Path, options: &Options) -> Result<Vec<Listing>> {
+    let (label, is_training) = (&options.label, !options.test_only);
+    // The runs in files of formats 1 and 2 took every folder that is not plainly `train` or `test` for a class.
+    let is_strict = options.reduces_pixels;
+    let root = if is_strict { path.to_owned() } else { unwrapped(path)? };
+    let Some(PartFolders { train, tests }) = part_folders(&root, is_strict)? else {
+        return Ok(Vec::from_iter(listing(&root, label, is_training)?));
     };
 
     let mut test = None;
     for folder in tests {
         // A competition's test images have no classes, and cannot be measured on.
-        if test.is_none()
-            && (*label == Label::None || subfolders_of(folder)?.is_empty() == subfolders_of(train)?.is_empty())
-        {
-            test = listing(folder, label, false)?;
+        if *label == Label::None || subfolders(&folder)?.is_empty() == subfolders(&train)?.is_empty() {
+            test = listing(&folder, label, false)?;
+        }
+        if test.is_some() {
+            break;
         }
     }
-    if test_only && test.is_some() {
+    if options.test_only && test.is_some() {
         return Ok(Vec::from_iter(test));
     }
-    match (listing(train, label, !test_only)?, test) {
-        (None, Some(_)) => Err(Error::file(train, "it holds no PNG or JPEG file")),
+    match (listing(&train, label, is_training)?, test) {
+        (None, Some(_)) => Err(Error::file(train, "it holds no image file")),
         (train, test) => Ok(train.into_iter().chain(test).collect()),
     }
 }
 
-fn holds_only_classes(path: &Path) -> Result<bool> {
-    Ok(images(path, 1)?.is_empty() && !subfolders_of(path)?.is_empty())
+/// For each of these files under `path`, the part that it is in, if the folder has parts.
+pub(super) fn part_names(path: &Path, files: &[PathBuf]) -> Result<Option<Vec<String>>> {
+    let root = unwrapped(path)?;
+    let folders = subfolders(&root)?;
+    // Several training folders are no obstacle to predicting.
+    let has_parts = folders.len() > 1 && !matches!(part_folders(&root, false), Ok(None));
+    let part = |file: &PathBuf| {
+        let name = top_folder(&root, file).map(|folder| name_of(&folder)).unwrap_or_default();
+        naming::folder_set(&name).map_or(name, |(set, _)| set.to_string())
+    };
+    Ok(has_parts.then(|| files.iter().map(part).collect()))
 }
 
-/// All images under `path`, if there are any. To learn from them, every class must have some.
-fn listing(path: &Path, label: &Label, learns: bool) -> Result<Option<Listing>> {
-    let files = images(path, usize::MAX)?;
-    let class_of = |file: &PathBuf| Some(path.join(file.parent()?.strip_prefix(path).ok()?.iter().next()?));
-    let loose = files.iter().find(|file| class_of(file).is_none());
-    match loose {
-        _ if files.is_empty() => return Ok(None),
-        Some(file) if label.is_required() => {
-            return Err(Error::file(file, "it has no class; put every image in a subfolder named after its class"));
+/// Tells folders such as `train` or `seg_train` from classes such as `train` or `freight_train`.
+fn part_folders(root: &Path, is_strict: bool) -> Result<Option<PartFolders>> {
+    let folders = subfolders(root)?;
+    // Each folder that names a set, with the other words of its name. Those without any come first.
+    let mut named: Vec<(Set, Vec<String>, &PathBuf)> = Vec::new();
+    for folder in &folders {
+        let name = name_of(folder);
+        if let Some((set, rest)) = naming::folder_set(&name)
+            && (!is_strict || Set::named(&name.to_lowercase()).is_some())
+        {
+            named.push((set, rest, folder));
         }
-        _ if loose.is_some() || *label == Label::None => return Ok(Some(Listing { files, classes: None })),
-        _ => {}
     }
-    let name = |folder: &PathBuf| folder.file_name().unwrap_or_default().to_string_lossy().nfkc().collect::<String>();
-    let labels: Vec<String> = files.iter().filter_map(class_of).map(|folder| name(&folder)).collect();
+    named.sort_by_key(|(set, rest, _)| (*set, rest.len()));
+    let (trains, tests) = named.split_at(named.partition_point(|(set, ..)| *set == Set::Train));
+    let Some((_, rest, train)) = trains.first() else { return Ok(None) };
+
+    let twins = tests.iter().filter(|(_, other, _)| other == rest).count();
+    let holds_classes = holds_only_folders(train)?;
+    let is_part = if rest.is_empty() {
+        holds_classes || folders.len() == 1 + twins
+    } else {
+        twins > 0 || (holds_classes && !tests.is_empty())
+    };
+    if !is_part {
+        return Ok(None);
+    }
+    if let [_, (_, _, other), ..] = trains
+        && !rest.is_empty()
+    {
+        let cause = format!("both {} and {} may be its training set; name one of them", name_of(train), name_of(other));
+        return Err(Error::file(root, cause));
+    }
+    let contents = |folder: &Path| if is_strict { Ok(folder.to_owned()) } else { part_contents(folder) };
+    let tests = tests.iter().map(|(_, _, folder)| contents(folder)).collect::<Result<_>>()?;
+    Ok(Some(PartFolders { train: contents(train)?, tests }))
+}
+
+/// Unpacking an archive often puts a data set's folder inside another, which holds nothing else.
+fn unwrapped(path: &Path) -> Result<PathBuf> {
+    match &subfolders(path)?[..] {
+        [only] if holds_only_folders(path)? && holds_only_folders(only)? && subfolders(only)?.len() > 1 => {
+            Ok(only.clone())
+        }
+        _ => Ok(path.to_owned()),
+    }
+}
+
+/// Steps from `seg_train` into `seg_train/seg_train`, or from `test` into `test/images`.
+fn part_contents(folder: &Path) -> Result<PathBuf> {
+    let is_wrapper = |inner: &Path| name_of(inner) == name_of(folder) || name_of(inner).eq_ignore_ascii_case("images");
+    match &subfolders(folder)?[..] {
+        [only] if is_wrapper(only) && holds_only_folders(folder)? => Ok(only.clone()),
+        _ => Ok(folder.to_owned()),
+    }
+}
+
+fn holds_only_folders(path: &Path) -> Result<bool> {
+    Ok(images(path, 1)?.is_empty() && !subfolders(path)?.is_empty())
+}
+
+/// All images under `path`, if there are any. For training, every class must have some.
+fn listing(path: &Path, label: &Label, is_training: bool) -> Result<Option<Listing>> {
+    let files = images(path, usize::MAX)?;
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let loose = files.iter().find(|file| top_folder(path, file).is_none());
+    if let Some(file) = loose
+        && label.is_required()
+    {
+        return Err(Error::file(file, "it has no class; put every image in a subfolder named after its class"));
+    }
+    if loose.is_some() || *label == Label::None {
+        return Ok(Some(Listing { files, classes: None }));
+    }
+    let labels: Vec<String> =
+        files.iter().filter_map(|file| top_folder(path, file)).map(|folder| name_of(&folder)).collect();
     let classes = part::ordered(&labels);
-    if let Some(empty) = subfolders_of(path)?.iter().find(|folder| learns && !classes.contains(&name(folder))) {
-        return Err(Error::file(empty, "this class has no PNG or JPEG file; fill or remove its folder"));
+    if is_training && let Some(empty) = subfolders(path)?.iter().find(|folder| !classes.contains(&name_of(folder))) {
+        return Err(Error::file(empty, "this class has no image file; fill or remove its folder"));
     }
     Ok(Some(Listing { files, classes: Some((labels, classes)) }))
 }
 
-/// A folder itself and what it holds, down to this depth.
-fn walk(path: &Path, depth: usize) -> Result<Vec<walkdir::DirEntry>> {
-    let is_litter = |name: String| name.starts_with('.') || LITTER.contains(&&*name);
-    let entries = WalkDir::new(path).max_depth(depth).follow_links(true).sort_by_file_name().into_iter();
-    let entries = entries.filter_entry(|entry| entry.depth() == 0 || !is_litter(lower_name(entry.path())));
-    entries.collect::<Result<_, _>>().map_err(|error| Error::in_file(path, "", error))
+/// The subfolder of `root` that a file is in, at any depth.
+fn top_folder(root: &Path, file: &Path) -> Option<PathBuf> {
+    Some(root.join(file.parent()?.strip_prefix(root).ok()?.iter().next()?))
 }
 
-fn subfolders_of(path: &Path) -> Result<Vec<PathBuf>> {
+/// A folder itself and what it holds, down to this depth.
+fn walk(path: &Path, depth: usize) -> Result<Vec<walkdir::DirEntry>> {
+    let is_litter = |name: String| name.starts_with('.') || LITTER.contains(&&*name.to_lowercase());
+    let entries = WalkDir::new(path).max_depth(depth).follow_links(true).sort_by_file_name().into_iter();
+    let entries = entries.filter_entry(|entry| entry.depth() == 0 || !is_litter(name_of(entry.path())));
+    entries.collect::<Result<_, _>>().map_err(in_file(path))
+}
+
+fn subfolders(path: &Path) -> Result<Vec<PathBuf>> {
     let folders = walk(path, 1)?.into_iter().filter(|entry| entry.depth() == 1 && entry.file_type().is_dir());
     Ok(folders.map(|entry| entry.into_path()).collect())
 }
 
-fn images(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+/// The image files under `path`, down to this depth, or `path` itself if it is one.
+pub(super) fn images(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let files = walk(path, depth)?.into_iter().filter(|entry| entry.file_type().is_file());
     Ok(files.map(|entry| entry.into_path()).filter(|file| is_image(file)).collect())
 }
 
-fn is_image(path: &Path) -> bool {
-    path.extension().is_some_and(|own| READ.iter().chain(OTHER_IMAGES).any(|ending| own.eq_ignore_ascii_case(ending)))
+/// Whether the name has an image's extension.
+pub(in crate::data) fn is_image(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    READABLE.iter().chain(UNREADABLE).any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-fn lower_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().nfkc().collect()
 }

@@ -12,14 +12,15 @@ use crate::{
     batch::{DenseBreeder, Examples, Samples, Standardizer},
     checkpoint::DataInfo,
     compute,
-    data::{Expected, Loader, Role},
-    pc::{KppcNetwork, Output},
+    data::{Expected, Loader, Role, Rows},
+    pc::{KppcNetwork, KppcNetworkConfig, Output},
+    support::error::check_shape,
 };
 
-/// A batch has about so many input values.
+/// The number of input values that a batch has, roughly.
 const BATCH_VALUES: usize = 1 << 20;
 
-/// What a model makes of some rows.
+/// What a model predicts for some rows, with one result for each.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Predictions {
@@ -34,7 +35,8 @@ pub struct Predictions {
     pub label_name: String,
     /// The output loss, which says what the values are.
     pub output: Output,
-    /// The columns that identify the rows, each with its name: a table's ignored ones, or the images' `file`.
+    /// The columns that identify the rows, each with its name: a table's ignored ones; `part`, where an archive or a
+    /// folder has several, such as `train` and `test`; and the images' `file`.
     pub ids: Vec<(String, Vec<String>)>,
     /// What was filled in or not known, as lines for people to read.
     pub notes: Vec<String>,
@@ -61,90 +63,94 @@ pub struct Predictions {
 /// ```
 pub fn predict<B: Backend>(model: impl AsRef<Path>, data: impl AsRef<Path>, device: &B::Device) -> Result<Predictions> {
     let (network, info) = KppcNetwork::<B>::load(model.as_ref(), device)?;
-    Predictions::check(&network, &info).map_err(|error| Error::in_file(model.as_ref(), "", error))?;
+    output_names(network.config(), &info).map_err(|error| Error::in_file(model.as_ref(), "", error))?;
     Predictions::read(&network, &info, data, &Loader::new())
 }
 
 impl Predictions {
-    /// [`predict`] for a network at hand, and with a loader's size limit and word on the header.
+    /// [`predict`] for a network in memory. The loader gives the size limit, and what is known of a table's layout.
     pub fn read<B: Backend>(
         network: &KppcNetwork<B>,
         info: &DataInfo,
         data: impl AsRef<Path>,
         loader: &Loader,
     ) -> Result<Self> {
-        let (path, width) = (data.as_ref(), network.config().layers[0].d_input());
-        Self::check(network, info)?;
-        let (feature_names, schema) = (&info.feature_names[..], info.schema.as_ref());
-        let is_single = info.standardizer.as_ref().is_none_or(Standardizer::allows_single);
-        let rows = loader
-            .rows(path, &Expected { width, feature_names, schema, classes: &[], has_labels: false, is_single })?;
-        // Flat rows may hold any layout, but two images of one size need not have the same.
-        let sides = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&side| side > 1));
-        let (found, trained) = (rows.samples.shape(), &info.sample_shape);
-        if sides(found).len() > 1 && sides(trained).len() > 1 && sides(found) != sides(trained) {
-            return Err(Error::file(path, format!("its images have shape {found:?}, but the model's {trained:?}")));
-        }
-        let files = Vec::from_iter(loader.image_files(path)?.iter().map(|file| file.to_string_lossy().into_owned()));
-        let ids = rows.kept.into_iter().chain((!files.is_empty()).then(|| ("file".into(), files))).collect();
-        let samples = info.standardizer.iter().try_fold(rows.samples, Samples::standardized)?;
-        Ok(Self { ids, notes: rows.notes, ..Self::of(network, info, &samples)? })
+        output_names(network.config(), info)?;
+        let Rows { parts, ids, notes } = standardized_rows(network.config(), info, data.as_ref(), loader)?;
+        Ok(Self { ids, notes, ..Self::of_parts(network, info, &parts)? })
     }
 
-    /// The same for samples that are standardised already, as those of a test set are.
+    /// Predicts for samples that are standardised already, as those of a test set are.
     pub fn of<B: Backend>(network: &KppcNetwork<B>, info: &DataInfo, samples: &Samples) -> Result<Self> {
-        let (names, output, examples) =
-            (Self::check(network, info)?, network.config().output, Examples::unlabeled(samples.clone()));
-        crate::support::error::check_shape(
-            "a flattened sample",
-            &[network.config().layers[0].d_input()],
-            &[samples.width()],
-        )?;
-        let mut values: Vec<Vec<f64>> = Vec::new();
-        let breeder = DenseBreeder::new((BATCH_VALUES / samples.width()).clamp(1, 500))?;
-        for batch in breeder.batches::<B, _, _>(&examples, 0, &network.device())? {
-            let logits = network.forward(batch?.inputs);
-            let mut batch = compute::to_f64s(match output {
-                Output::CrossEntropy => softmax(logits, 1),
-                Output::Sigmoid => sigmoid(logits),
-                Output::Squared => logits,
-            });
-            info.target_standardizer.iter().for_each(|standardizer| standardizer.unstandardize(&mut batch));
-            values.extend(batch.chunks(names.len()).map(Vec::from));
+        Self::of_parts(network, info, std::slice::from_ref(samples))
+    }
+
+    fn of_parts<B: Backend>(network: &KppcNetwork<B>, info: &DataInfo, parts: &[Samples]) -> Result<Self> {
+        let config = network.config();
+        let names = output_names(config, info)?;
+        let mut outputs = Vec::new();
+        for samples in parts {
+            check_shape("a flattened sample", &[config.layers[0].d_input()], &[samples.width()])?;
+            let examples = Examples::unlabeled(samples.clone());
+            let breeder = DenseBreeder::new((BATCH_VALUES / samples.width()).clamp(1, 500))?;
+            for batch in breeder.batches::<B, _, _>(&examples, 0, &network.device())? {
+                let logits = network.forward(batch?.inputs);
+                outputs.extend(compute::to_f64s(match config.output {
+                    Output::CrossEntropy => softmax(logits, 1),
+                    Output::Sigmoid => sigmoid(logits),
+                    Output::Squared => logits,
+                }));
+            }
         }
+        Self::from_outputs(outputs, names, config.output, info)
+    }
+
+    /// Names the network's `outputs`, which lie row after row, and takes targets back to their own units.
+    #[inline(never)]
+    fn from_outputs(mut outputs: Vec<f64>, names: &[String], output: Output, info: &DataInfo) -> Result<Self> {
+        if let Some(standardizer) = &info.target_standardizer {
+            standardizer.unstandardize(&mut outputs);
+        }
+        let values: Vec<Vec<f64>> = outputs.chunks(names.len()).map(Vec::from).collect();
         if let Some(row) = values.iter().position(|row| row.iter().any(|value| !value.is_finite())) {
-            let remedy = "finite: that row is far outside the training data";
-            return Err(Error::invalid(
-                format!("the prediction for row {}", row + 1),
-                format!("{:?}", values[row]),
-                remedy,
-            ));
+            let what = format!("the prediction for row {}", row + 1);
+            let requirement = "finite; that row is far outside the training data";
+            return Err(Error::invalid(what, format!("{:?}", values[row]), requirement));
         }
+        // Searching from the end makes the first of equal values win.
         let best = |row: &Vec<f64>| (0..row.len()).rev().max_by(|&left, &right| row[left].total_cmp(&row[right]));
         let labels = values.iter().filter_map(|row| info.class_names.get(best(row)?).cloned()).collect();
-        Ok(Self {
-            names: names.to_vec(),
-            values,
-            labels,
-            label_name: label_name(info),
-            output,
-            ids: Vec::new(),
-            notes: Vec::new(),
-        })
+        let label_name = label_name(info);
+        Ok(Self { names: names.to_vec(), values, labels, label_name, output, ids: Vec::new(), notes: Vec::new() })
     }
+}
 
-    /// The outputs' names.
-    fn check<'a, B: Backend>(network: &KppcNetwork<B>, info: &'a DataInfo) -> Result<&'a [String]> {
-        let names = if info.class_names.is_empty() { &info.target_names } else { &info.class_names };
-        match network.config().d_target() {
-            outputs if outputs == names.len() => Ok(names),
-            outputs => Err(Error::invalid(
-                "the number of class or target names",
-                names.len(),
-                format!("{outputs}, one for each output: save the model with `DataInfo::of`"),
-            )),
-        }
+/// Reads the rows at `path`, and scales them, as the training data was.
+#[inline(never)]
+fn standardized_rows(config: &KppcNetworkConfig, info: &DataInfo, path: &Path, loader: &Loader) -> Result<Rows> {
+    let expected = Expected {
+        width: config.layers[0].d_input(),
+        feature_names: &info.feature_names,
+        schema: info.schema.as_ref(),
+        classes: &[],
+        has_labels: false,
+        is_single: info.standardizer.as_ref().is_none_or(Standardizer::allows_single),
+    };
+    let mut rows = info.loader(loader.clone()).rows(path, &expected)?;
+    if let Some(standardizer) = &info.standardizer {
+        rows.parts = rows.parts.into_iter().map(|part| part.standardized(standardizer)).collect::<Result<_>>()?;
     }
+    Ok(rows)
+}
+
+/// The names of the classes or of the targets, if there is one for each of the network's outputs.
+fn output_names<'a>(config: &KppcNetworkConfig, info: &'a DataInfo) -> Result<&'a [String]> {
+    let names = if info.class_names.is_empty() { &info.target_names } else { &info.class_names };
+    if names.len() != config.d_target() {
+        let requirement = format!("{}, one for each output; save the model with `DataInfo::of`", config.d_target());
+        return Err(Error::invalid("the number of class or target names", names.len(), requirement));
+    }
+    Ok(names)
 }
 
 fn label_name(info: &DataInfo) -> String {
