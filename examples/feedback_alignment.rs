@@ -32,19 +32,15 @@ struct Flags {}
 fn run(_: &Flags) -> common::Outcome {
     let (device, mut digits) = (common::device()?, backburn::data::digits());
     digits.standardize()?;
-    let hidden = [128, 128, 128];
-    let network =
-        KppcNetworkConfig::from_sizes(&[&[64], &hidden[..], &[10]].concat()).with_direct(DirectFeedback::None);
-
+    let network = KppcNetworkConfig::from_sizes(&[64, 128, 128, 128, 10]).with_direct(DirectFeedback::None);
     B::seed(&device, 0);
-    let feedback = hidden.map(|width| Tensor::random([10, width], Distribution::Normal(0.0, 0.1), &device));
+    let feedback = [128, 128, 128].map(|width| Tensor::random([10, width], Distribution::Normal(0.0, 0.1), &device));
     let mut trainer = Trainer::<B>::new(network.init(&device)?)?;
     trainer.set_rule(move |trainer| align(trainer, &feedback));
     trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(10), |_| Ok(()))?;
 
     let accuracy = trainer.network().evaluate(&digits.test)?.accuracy.unwrap_or(0.0);
-    println!("test accuracy by direct feedback alignment: {:.2}%", 100.0 * accuracy);
-    Ok(())
+    Ok(common::print(format!("test accuracy by direct feedback alignment: {:.2}%", 100.0 * accuracy))?)
 }
 
 fn main() -> std::process::ExitCode {

@@ -3,66 +3,48 @@
 mod common;
 
 use backburn::{
-    DefaultBackend as B, Result,
+    DefaultBackend as B,
     batch::DenseBreeder,
-    data::Split,
-    pc::{KppcNetworkConfig, Trainer},
+    pc::{KppcNetworkConfig, Method},
 };
-use burn::{
-    backend::Autodiff,
-    module::AutodiffModule,
-    nn::{Linear, LinearConfig},
-    optim::{AdamConfig, GradientsParams, Optimizer},
-    prelude::*,
-};
-use clap::Parser;
-use common::Outcome;
-
-const FEATURES: usize = 8;
+use burn::{backend::Autodiff, module::AutodiffModule, nn::LinearConfig, optim::*, prelude::*};
 
 /// Trains a predictive-coding head on the embedded digits, once on a frozen encoder and once on one that learns.
-#[derive(Parser)]
+#[derive(clap::Parser)]
 struct Flags {
+    /// The way to train the head, as docs/which-rule.md names them
+    #[arg(long, default_value_t)]
+    method: Method,
     /// Passes over the training set
-    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(long, default_value_t = 10)]
     epochs: usize,
     /// Decides the first weights and the order of the samples
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, default_value_t = 0)]
     seed: u64,
 }
 
-/// The test accuracy after training.
-fn train(flags: &Flags, data: &Split, mut encoder: Linear<Autodiff<B>>, frozen: bool) -> Result<f64> {
-    let device = encoder.weight.device();
-    let head = KppcNetworkConfig::from_sizes(&[FEATURES, 64, 10]).with_seed(flags.seed);
-    let (mut head, mut optimizer) = (Trainer::new(head.init::<B>(&device)?)?, AdamConfig::new().init());
-    let breeder = DenseBreeder::new(64)?.with_shuffle(flags.seed);
-    for epoch in 0..flags.epochs {
-        for batch in breeder.batches::<Autodiff<B>, _, _>(&data.train, epoch, &device)? {
-            let batch = batch?;
-            let features = encoder.forward(batch.inputs);
-            let step = head.step_as_head(features.clone().inner(), batch.targets.inner())?;
-            let gradients = step.backward(features);
-            if !frozen {
-                let gradients = GradientsParams::from_grads(gradients, &encoder);
-                encoder = optimizer.step(3e-3, encoder, gradients);
-            }
-        }
-    }
-    let test = DenseBreeder::new(data.test.samples().count())?.breed::<B, _>(&data.test, &device)?.remove(0);
-    let guesses = head.network().forward(encoder.valid().forward(test.inputs)).argmax(1);
-    Ok(guesses.equal(test.targets.argmax(1)).float().mean().into_scalar().elem())
-}
-
-fn run(flags: &Flags) -> Outcome {
+fn run(flags: &Flags) -> common::Outcome {
     let (device, mut data) = (common::device()?, backburn::data::digits());
     data.standardize()?;
-    B::seed(&device, flags.seed);
-    let encoder = LinearConfig::new(64, FEATURES).init(&device);
-    // Burn draws weights lazily, and clones made before that would each draw their own.
-    encoder.num_params();
-    for (name, frozen) in [("frozen", true), ("learning", false)] {
-        println!("{name} encoder: test accuracy {:.2}%", 100.0 * train(flags, &data, encoder.clone(), frozen)?);
+    let test = DenseBreeder::new(data.test.samples().count())?.breed::<B, _>(&data.test, &device)?.remove(0);
+    for (name, encoder_rate) in [("frozen", 0.0), ("learning", 3e-3)] {
+        B::seed(&device, flags.seed);
+        let mut encoder = LinearConfig::new(64, 8).init::<Autodiff<B>>(&device);
+        let mut optimizer = AdamConfig::new().init();
+        let network = KppcNetworkConfig::from_sizes(&[8, 64, 10]).with_seed(flags.seed);
+        let mut head = flags.method.trainer::<B>(network, &device)?;
+        for epoch in 0..flags.epochs {
+            for batch in DenseBreeder::new(64)?.with_shuffle(flags.seed).batches(&data.train, epoch, &device)? {
+                let batch = batch?;
+                let features = encoder.forward(batch.inputs);
+                let step = head.step_as_head(features.clone().inner(), batch.targets.inner())?;
+                let gradients = GradientsParams::from_grads(step.backward(features), &encoder);
+                encoder = optimizer.step(encoder_rate, encoder, gradients);
+            }
+        }
+        let guesses = head.network().forward(encoder.valid().forward(test.inputs.clone())).argmax(1);
+        let accuracy = guesses.equal(test.targets.clone().argmax(1)).float().mean().into_scalar();
+        common::print(format!("{name} encoder: test accuracy {:.2}%", 100.0 * accuracy))?;
     }
     Ok(())
 }

@@ -4,22 +4,14 @@
 pub mod classifier;
 pub mod data_flags;
 pub mod files;
+pub mod images;
 pub mod plot;
 pub mod progress;
 pub mod rates;
 pub mod sheet;
 pub mod training;
 
-use std::{
-    fmt::Display,
-    io::Write,
-    panic::AssertUnwindSafe,
-    process::ExitCode,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{fmt::Display, io::Write, panic::AssertUnwindSafe, process::ExitCode, sync::OnceLock};
 
 use backburn::{DefaultBackend, cluster::Cluster};
 use burn::prelude::*;
@@ -29,7 +21,7 @@ pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 static CLUSTER: OnceLock<Cluster> = OnceLock::new();
 static DEVICE: OnceLock<Option<usize>> = OnceLock::new();
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: OnceLock<()> = OnceLock::new();
 
 /// Runs an example on its flags and on `--device`, and turns its error into one line and a failing exit code.
 pub fn main<F: clap::Parser>(run: impl FnOnce(&F) -> Outcome) -> ExitCode {
@@ -42,14 +34,13 @@ pub fn main<F: clap::Parser>(run: impl FnOnce(&F) -> Outcome) -> ExitCode {
     let flags = F::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| run(&flags)));
     match (outcome, CLUSTER.get().filter(|cluster| cluster.size() > 1)) {
-        (Ok(Ok(())), cluster) => {
-            cluster.cloned().into_iter().for_each(Cluster::finish);
-            ExitCode::SUCCESS
-        }
+        (Ok(Ok(())), None) => {}
+        (Ok(Ok(())), Some(cluster)) => cluster.clone().finish(),
         (Ok(Err(error)), None) => {
             say(format_args!("error: {error}"));
-            ExitCode::FAILURE
+            return ExitCode::FAILURE;
         }
+        // A rank that fails must end the others, which would wait for it.
         (Ok(Err(error)), Some(cluster)) => {
             say(format_args!("error on {cluster:?}: {error}"));
             cluster.abort(1)
@@ -57,6 +48,7 @@ pub fn main<F: clap::Parser>(run: impl FnOnce(&F) -> Outcome) -> ExitCode {
         (Err(panic), None) => std::panic::resume_unwind(panic),
         (Err(_), Some(cluster)) => cluster.abort(101),
     }
+    ExitCode::SUCCESS
 }
 
 /// The ranks that `mpirun` started, or this process alone.
@@ -93,8 +85,8 @@ fn say(line: impl Display) {
 
 /// The device that `--device` names, or else this rank's, on the backend that the Cargo features choose.
 pub fn chosen_device() -> backburn::Result<Device<DefaultBackend>> {
-    let own = || backburn::device_of(CLUSTER.get().unwrap_or(&Cluster::alone()));
-    DEVICE.get().copied().flatten().map_or_else(own, backburn::device)
+    let of_rank = || backburn::device_of(CLUSTER.get().unwrap_or(&Cluster::alone()));
+    DEVICE.get().copied().flatten().map_or_else(of_rank, backburn::device)
 }
 
 /// The same, which it announces.
@@ -115,9 +107,9 @@ pub fn image_shape(shape: &[usize]) -> Outcome<[usize; 3]> {
 
 /// Lets a fit reach a point at which it can be saved after Ctrl-C.
 pub fn catch_interrupts() -> Outcome {
-    Ok(ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?)
+    Ok(ctrlc::set_handler(|| _ = INTERRUPTED.set(()))?)
 }
 
 pub fn interrupted() -> bool {
-    INTERRUPTED.load(Relaxed)
+    INTERRUPTED.get().is_some()
 }

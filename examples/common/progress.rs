@@ -2,12 +2,12 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+/// The bar disappears when it is dropped.
 pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{bar:30} {pos}/{len} eta {eta} {msg}").expect("the template is valid");
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} eta {eta} {msg}").expect("it is valid");
         Self(if super::leads() { ProgressBar::no_length().with_style(style) } else { ProgressBar::hidden() })
     }
 
@@ -20,11 +20,5 @@ impl Bar {
     /// Prints even where the bar is hidden, as in a log file.
     pub fn line(&self, line: String) {
         self.0.suspend(|| super::note(line));
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
     }
 }

@@ -12,13 +12,14 @@
 
 mod chart;
 mod format;
+mod images;
 mod panel;
 mod sheet;
 
 use std::path::Path;
 
 use format::{Format, PLOT};
-pub use panel::{Line, Panel, extent, image_shape};
+pub use panel::{Line, Panel, extent};
 
 use crate::{Error, Result, checkpoint::output::not_saved};
 

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::{Error, Result};
-
 /// Larger values are not drawn, because the length of their axis could overflow.
 const MAX_MAGNITUDE: f64 = 1e300;
 
@@ -89,15 +87,6 @@ pub fn extent(values: impl IntoIterator<Item = f64>) -> Range<f64> {
     // The ticks of an axis must lie further apart than the rounding error of its values.
     let margin = margin.max(1e-9 * low.abs().max(high.abs())).max(1e-12);
     low - margin..high + margin
-}
-
-/// The shape of a sample as `[channels, height, width]`, or an error if such samples are not images.
-pub fn image_shape(shape: &[usize]) -> Result<[usize; 3]> {
-    match *shape {
-        [height, width] => Ok([1, height, width]),
-        [channels, height, width] => Ok([channels, height, width]),
-        _ => Err(Error::other(format!("the samples have the shape {shape:?}, and so are no images"))),
-    }
 }
 
 fn is_drawable(&(x, y): &(f64, f64)) -> bool {
