@@ -39,7 +39,7 @@ fn gated() {
 fn primed() {
     for (title, hidden) in [("784-512-512-10", &[512; 2][..]), ("8 hidden layers of 128", &[128; 8])] {
         let job = Job::primed(hidden);
-        let mut contenders = vec![job.ours("backburn")];
+        let mut contenders = vec![job.ours("backburn"), job.swept("sweep: backprop on the same kernels")];
         contenders.extend(torch_variants("PyTorch backprop", &job.json(), "torch_backprop"));
         race(&format!("primed, {title}, batch 128, T = 1"), contenders);
     }

@@ -76,7 +76,7 @@ fn learn(direct: DirectFeedback, folder: &Path, epochs: std::ops::Range<usize>, 
     let twice = digits().select(&Vec::from_iter((0..SAMPLES).chain(0..SAMPLES))).unwrap();
     let validation = DataLoaderBuilder::new(DenseBreeder::new(SAMPLES).unwrap()).batch_size(SAMPLES).build(twice);
     let patience = StoppingCondition::NoImprovementSince { n_epochs: 1 };
-    let mut training = SupervisedTraining::new(folder, train, validation)
+    let mut training = SupervisedTraining::new(folder, train.clone(), validation.clone())
         .metrics((AccuracyMetric::new(), LossMetric::new()))
         .early_stopping(MetricEarlyStoppingStrategy::new(
             &LossMetric::<B>::new(),
@@ -91,7 +91,8 @@ fn learn(direct: DirectFeedback, folder: &Path, epochs: std::ops::Range<usize>, 
     if epochs.start > 0 {
         training = training.checkpoint(epochs.start);
     }
-    let learner = trainer(direct).into_learner::<Autodiff<B>, _>(Schedule::new().scheduler(4 * PER_EPOCH).unwrap());
+    let scheduler = Schedule::new().scheduler(4 * PER_EPOCH).unwrap();
+    let learner = trainer(direct).into_learner::<Autodiff<B>, _>(scheduler, &train, &validation).unwrap();
     training.launch(learner).model.network().state_dict()
 }
 
@@ -121,7 +122,7 @@ fn what_would_panic_inside_the_learner_is_refused_before_it() {
         DataLoaderBuilder::new(DenseBreeder::new(50).unwrap()).batch_size(50).build(examples)
     }
     let with = |trainer: Trainer<B>, factor: f64, validation: Examples| {
-        trainer.try_into_learner::<Autodiff<B>, _>(factor, &loader(digits()), &loader(validation)).map(drop)
+        trainer.into_learner::<Autodiff<B>, _>(factor, &loader(digits()), &loader(validation)).map(drop)
     };
     let usual = || trainer(DirectFeedback::Primed);
     with(usual(), 1.0, digits()).unwrap();
@@ -211,6 +212,7 @@ fn gradient_accumulation_is_refused() {
     let (folder, breeder) = (tempfile::tempdir().unwrap(), DenseBreeder::new(50).unwrap());
     let train = DataLoaderBuilder::new(breeder).batch_size(50).build(digits());
     let validation = DataLoaderBuilder::new(breeder).batch_size(50).build(digits());
+    let learner = trainer(DirectFeedback::Gated).into_learner::<Autodiff<B>, _>(1.0, &train, &validation).unwrap();
     let training = SupervisedTraining::new(folder.path(), train, validation).with_application_logger(None);
-    training.grads_accumulation(2).launch(trainer(DirectFeedback::Gated).into_learner::<Autodiff<B>, _>(1.0));
+    training.grads_accumulation(2).launch(learner);
 }

@@ -2,7 +2,7 @@
 
 use backburn::{
     Activation, DefaultBackend as B, OptimizerConfig, OptimizerKind,
-    pc::{Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Output, Trainer},
+    pc::{Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Method, Output, Trainer},
 };
 use burn::{prelude::*, tensor::Distribution};
 
@@ -168,6 +168,14 @@ impl Job {
             trainer.update_weights(..)
         };
         Contender::new(name, move || step().unwrap())
+    }
+
+    /// The same network under [`Method::Sweep`].
+    pub fn swept(&self, name: &str) -> Contender {
+        let mut trainer = Self { direct: Method::Sweep.direct(), ..self.clone() }.trainer();
+        trainer.set_inference(Method::Sweep.inference(trainer.learning().len() - 1)).unwrap();
+        trainer.configure(.., |layer| layer.inference_rate = Method::Sweep.inference_rate()).unwrap();
+        self.stepping(name, trainer, false)
     }
 
     pub fn ours(&self, name: &str) -> Contender {

@@ -51,6 +51,15 @@ pub fn numbers(data: &TensorData) -> Vec<f64> {
     data.iter::<f64>().collect()
 }
 
+/// Each layer of a dense network, as the activation of its input and a `Linear`.
+pub fn linears<B: Backend>(network: &backburn::pc::KppcNetwork<B>) -> Vec<(backburn::Activation, burn::nn::Linear<B>)> {
+    let pair = |(layer, module): (&backburn::pc::KppcLayerConfig, _)| match module {
+        backburn::pc::BurnModule::Linear(linear) => (layer.unit.activation, linear),
+        other => panic!("{other:?} is not dense"),
+    };
+    network.config().layers.iter().zip(network.to_burn().unwrap()).map(pair).collect()
+}
+
 /// The derivative of Burn's own GELU is that of the tanh approximation.
 pub fn exact_gelu<B: Backend, const D: usize>(z: Tensor<B, D>) -> Tensor<B, D> {
     ((z.clone() * std::f64::consts::FRAC_1_SQRT_2).erf() + 1.0) * z * 0.5

@@ -67,7 +67,7 @@ fn mistakes_name_the_layer_and_the_shapes() {
     let init = |layers: Vec<KppcLayerConfig>| KppcNetworkConfig::new(layers).init::<B>(&Default::default());
     assert_refused(init(vec![layer([3, 8, 8]), layer([4, 8, 8])]), &["layer 1", "[4, 8, 8]", "[4, 6, 6]"]);
     assert_refused(init(vec![layer([3, 8, 8]).then(layer([4, 8, 8]))]), &["layer 0", "144", "256"]);
-    let projected = layer([3, 8, 8]).with_shortcut(Shortcut::Projection(layer([3, 9, 9]).into()));
+    let projected = layer([3, 8, 8]).with_shortcut(Shortcut::Projection(layer([3, 9, 9]).unit.into()));
     assert_refused(init(vec![projected.clone()]), &["skip of layer 0", "missing"]);
     assert_refused(init(vec![projected.with_skip(Some(1))]), &["projection of layer 0", "[4, 7, 7]", "[4, 6, 6]"]);
     let stretched = KppcLayerConfig::new(4, 2).with_resize(Some(Resize::new([1, 2, 2], [3, 4])));
@@ -86,7 +86,7 @@ fn trained(config: &KppcNetworkConfig) -> KppcNetwork<B> {
 fn burns_own_modules_give_the_same_predictions_and_come_back_whole() {
     use BurnModule::{BatchNorm, Conv2d, ConvTranspose2d, GroupNorm, Linear};
     let mut config = modern().with_activation(Activation::Relu);
-    config.layers[2].scale = 0.5;
+    config.layers[2].unit.scale = 0.5;
     let (network, input) = (trained(&config), uniform::<B, 2>([4, 96], 9));
     let modules = network.to_burn().unwrap();
     let [Conv2d(stem), BatchNorm(n0), Conv2d(first), BatchNorm(n1), Conv2d(second), BatchNorm(n2), rest @ ..] =

@@ -71,7 +71,7 @@ fn a_wrong_rule_is_named_with_the_size_of_its_fault() {
 #[test]
 fn a_wrong_derivative_is_found_at_its_state() {
     let mut config = standard();
-    config.layers[2].derivative = Some(Activation::Linear);
+    config.layers[2].unit.derivative = Some(Activation::Linear);
     let found = check(&settling(&config));
     assert!(found[0].name == "state 2" && found[0].relative > 0.1 && found[1].relative < 1e-3, "{found:?}");
 }

@@ -106,7 +106,7 @@ fn every_kind_of_damage_is_named() {
         &with("layers.1.bias", TensorView::new(Dtype::F32, vec![5], &[1; 20]).ok()),
         &["`layers.1.bias` is corrupted"],
     );
-    refused(&stating("backburn_version", "3".into()), &["version 3", "upgrade"]);
+    refused(&stating("backburn_version", "4".into()), &["version 4", "upgrade"]);
     refused(&stating("state", metadata["state"].replace("0.02", "0.03")), &["description is corrupted"]);
     refused(&good[..good.len() - 1], &["truncated", "its tensors"]);
     refused(&good[..100], &["truncated within its header"]);
@@ -137,7 +137,7 @@ fn a_save_respects_links_modes_and_pipes_and_needs_no_lock_on_the_folder() {
     let [file, link, pipe] = ["file", "link", "pipe"].map(|name| folder.path().join(name));
     let held = fs::File::open(folder.path()).unwrap();
     held.lock().unwrap();
-    fs::write(&file, "old").and_then(|()| fs::set_permissions(&file, fs::Permissions::from_mode(0o600))).unwrap();
+    fs::write(&file, "").and_then(|()| fs::set_permissions(&file, fs::Permissions::from_mode(0o600))).unwrap();
     std::os::unix::fs::symlink("file", &link).unwrap();
     trainer.save(&link, &DataInfo::default()).unwrap();
     assert!(link.is_symlink() && load(&file).is_ok());

@@ -84,7 +84,7 @@ fn the_energy_falls_at_every_small_step() {
 /// The weights are 1 and 2, so the energy is `½ (z − x)² + ½ (y − 2z)²`.
 fn chain(inference: InferenceConfig) -> Trainer<B> {
     let mut config = standard(&[1, 1, 1], Activation::Linear);
-    config.layers.iter_mut().for_each(|layer| layer.bias = false);
+    config.layers.iter_mut().for_each(|layer| layer.unit.bias = false);
     let mut trainer = bare(&config, inference, 0.1);
     let mut network = trainer.network();
     let weights = [("layers.0.weight".into(), [[1.0]].into()), ("layers.1.weight".into(), [[2.0]].into())];
@@ -185,7 +185,7 @@ fn nudging_has_its_closed_form_and_its_two_signs_cancel() {
 fn small_nudges_approach_backprop_under_a_weak_readout() {
     let off = |scale: f64, size: f64| {
         let mut config = standard(&[3, 4, 4, 2], Activation::Tanh).with_output(Output::CrossEntropy);
-        config.layers[2].scale = scale;
+        config.layers[2].unit.scale = scale;
         let inference = sweep().with_steps(60).with_nudging(Some(Nudging::Negative(size)));
         let (trainer, batch) = (bare(&config, inference, 0.3), batch(&config, 3, 0));
         let expected = Reference::new(&trainer.network()).backprop(&batch);
@@ -198,7 +198,7 @@ fn small_nudges_approach_backprop_under_a_weak_readout() {
 #[test]
 fn mu_pc_keeps_the_size_of_its_states_at_any_depth() {
     let config = KppcNetworkConfig::mu_pc(16, 64, 4, 3).unwrap();
-    let scales: Vec<_> = config.layers.iter().map(|layer| (layer.scale, layer.skip, layer.bias)).collect();
+    let scales: Vec<_> = config.layers.iter().map(|layer| (layer.unit.scale, layer.skip, layer.unit.bias)).collect();
     let hidden = (1.0 / 16.0, Some(1), false);
     assert_eq!(scales, [(0.25, None, false), hidden, hidden, hidden, (1.0 / 64.0, None, false)]);
     for depth in [4, 100] {

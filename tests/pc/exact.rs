@@ -80,8 +80,8 @@ impl Reference {
     pub fn predict(&self, layer: usize, states: &[Tensor<Exact, 2>]) -> Tensor<Exact, 2> {
         let (own, bias) = (&self.config.layers[layer], self.biases[layer].iter().cloned());
         let (input, weight) =
-            (activate(own.activation, states[layer].clone()), self.weights[layer].clone() * own.scale);
-        let prediction = match &own.kind {
+            (activate(own.unit.activation, states[layer].clone()), self.weights[layer].clone() * own.unit.scale);
+        let prediction = match &own.unit.kind {
             LayerKind::Convolution(shape) => {
                 bias.fold(convolve(shape, input, weight), |sum, bias| sum + bias.reshape([1, -1, 1, 1])).flatten(1, 3)
             }

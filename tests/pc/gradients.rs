@@ -60,7 +60,7 @@ fn local_rules_descend_the_energy() {
             .with_direct(DirectFeedback::Plain)
             .with_output(output)
             .with_seed(random.random());
-        config.layers.iter_mut().for_each(|layer| layer.activation = *Activation::ALL.choose(random).unwrap());
+        config.layers.iter_mut().for_each(|layer| layer.unit.activation = *Activation::ALL.choose(random).unwrap());
         check(trainer(&config), random.random_range(1..7), random.random());
     });
 }
@@ -73,7 +73,7 @@ fn convolution_and_pooling_descend_the_energy() {
         shape.window = window(random);
         shape.pooling = *[None, Some(Pooling::Max(pool)), Some(Pooling::Average(pool))].choose(random).unwrap();
         let layer = KppcLayerConfig::convolution(shape).with_activation(Activation::Tanh).with_scale(0.7);
-        let last = KppcLayerConfig::new(layer.d_output, 2).with_activation(Activation::Tanh);
+        let last = KppcLayerConfig::new(layer.d_output(), 2).with_activation(Activation::Tanh);
         check(trainer(&KppcNetworkConfig::new(vec![layer, last])), random.random_range(1..4), true);
     });
 }

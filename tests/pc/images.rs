@@ -42,7 +42,7 @@ fn every_method_of_convolving_has_autodiffs_gradients() {
     for (shape, rows) in shapes {
         let layer = KppcLayerConfig::convolution(shape).with_scale(0.7);
         let layers =
-            vec![KppcLayerConfig::new(3, layer.d_input), layer.clone(), KppcLayerConfig::new(layer.d_output, 2)];
+            vec![KppcLayerConfig::new(3, layer.d_input()), layer.clone(), KppcLayerConfig::new(layer.d_output(), 2)];
         let config = KppcNetworkConfig::new(layers).with_activation(Activation::Tanh).with_output(Output::Squared);
         let (mut trainer, data) = (exact_trainer(&config), batch::<B>(&config, rows, 0));
         let expected = Reference::new(&trainer.network()).backprop(&data);
@@ -181,7 +181,7 @@ fn a_rule_of_ones_own_reaches_every_tensor() {
 fn the_head_gradient_goes_through_projections_and_frozen_norms_as_autodiff_does() {
     type A = burn::backend::Autodiff<B>;
     let mut config = modern();
-    (config.layers[1].rest[0].dropout, config.layers[4].dropout) = (0.0, 0.0);
+    (config.layers[1].rest[0].dropout, config.layers[4].unit.dropout) = (0.0, 0.0);
     let (input, target) = batch::<A>(&config, 3, 0);
     let input = input.require_grad();
     let output = config.init::<A>(&Default::default()).unwrap().forward(input.clone());

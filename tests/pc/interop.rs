@@ -1,6 +1,6 @@
 use backburn::{
     Activation,
-    pc::{DirectFeedback, KppcLayer, KppcNetwork, KppcNetworkConfig, Output},
+    pc::{BurnModule, DirectFeedback, KppcLayer, KppcNetwork, KppcNetworkConfig, Output},
 };
 use burn::{
     backend::Autodiff,
@@ -77,8 +77,9 @@ fn linear_layers_convert_both_ways() {
         .map(|(linear, activation)| KppcLayer::from_linear(linear, activation));
     let network = KppcNetwork::from_layers(layers.collect(), DirectFeedback::Gated, Output::CrossEntropy).unwrap();
     assert_close(&values(network.forward(uniform([2, 4], 0))), &expected, 1e-6, "the output");
-    let back = network.to_linears().unwrap();
-    assert_eq!((by_burn([&back[0].1, &back[1].1]), back[1].0), (expected, Activation::Tanh));
+    let back = network.to_burn().unwrap();
+    let [BurnModule::Linear(first), BurnModule::Linear(second)] = &back[..] else { panic!("{back:?}") };
+    assert_close(&by_burn([first, second]), &expected, 1e-6, "the output of the modules that come back");
 }
 
 /// The encoder has room for two of the six inputs, and at first it mostly passes the wrong ones.

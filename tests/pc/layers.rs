@@ -42,12 +42,12 @@ fn assert_same_values<C: Backend>(found: &Trainer<C>, expected: &Trainer<B>) {
 fn a_convolution_learns_as_the_dense_layer_that_it_equals_under_every_rule() {
     for direct in RULES {
         let mut dense = KppcNetworkConfig::from_sizes(&[18, 4, 5, 3]).with_direct(direct);
-        dense.layers.iter_mut().for_each(|layer| layer.deviation = Some(0.4));
+        dense.layers.iter_mut().for_each(|layer| layer.unit.deviation = Some(0.4));
         let mut config = dense.clone();
         for (layer, shape) in
             [Convolution::new([2, 3, 3], 4, 3), Convolution::new([1, 2, 2], 5, 2)].into_iter().enumerate()
         {
-            config.layers[layer].kind = KppcLayerConfig::convolution(shape).kind;
+            config.layers[layer].unit.kind = KppcLayerConfig::convolution(shape).unit.kind;
         }
         assert_same_values(&stepped::<B>(&config, 2), &stepped(&dense, 2));
     }
@@ -89,9 +89,9 @@ fn a_wrapped_linear_gives_the_hand_written_numbers() {
         let dense = KppcNetworkConfig::from_sizes(&[4, 5, 6, 3]).with_direct(direct);
         let mut config = dense.clone();
         for (layer, (activation, linear)) in
-            config.layers.iter_mut().zip(dense.init::<A>(&Default::default()).unwrap().to_linears().unwrap())
+            config.layers.iter_mut().zip(linears(&dense.init::<A>(&Default::default()).unwrap()))
         {
-            *layer = KppcLayerConfig::module(&linear, &[layer.d_input], Linear::forward::<2>)
+            *layer = KppcLayerConfig::module(&linear, &[layer.d_input()], Linear::forward::<2>)
                 .unwrap()
                 .with_activation(activation);
         }
@@ -193,7 +193,6 @@ fn layers_that_cannot_work_are_refused() {
     let mut sliding = Convolution::new([1, 1000, 1000], 1, 1);
     sliding.pooling = Some(backburn::pc::Pooling::Max(backburn::pc::Window::new([500; 2], [1; 2], [0; 2])));
     assert_refused(init(sliding), &["bytes"]);
-    assert_refused(init(usual).unwrap().to_linear(), &["Convolution"]);
     for (skip, reason) in [(1, "width 4"), (3, "below the input"), (0, "at least 1")] {
         let mut config = KppcNetworkConfig::from_sizes(&[3, 4, 3]).with_direct(DirectFeedback::None);
         config.layers[1].skip = Some(skip);
@@ -205,7 +204,7 @@ fn layers_that_cannot_work_are_refused() {
 fn a_skip_between_images_of_one_size_needs_one_shape() {
     let same = |input: [usize; 3], channels: usize| Convolution::new(input, channels, 3).with_padding(1);
     let init = |layer: KppcLayerConfig| {
-        let last = KppcLayerConfig::new(layer.d_output, 3);
+        let last = KppcLayerConfig::new(layer.d_output(), 3);
         KppcNetworkConfig::new(vec![layer.with_skip(Some(1)), last]).init::<B>(&Default::default())
     };
     assert_refused(

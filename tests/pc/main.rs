@@ -8,6 +8,7 @@ mod building;
 #[cfg(feature = "flex")]
 mod checking;
 mod checkpoint;
+mod defaults;
 #[cfg(feature = "flex")]
 mod depth;
 #[cfg(feature = "flex")]
@@ -28,6 +29,7 @@ mod phases;
 mod plans;
 #[cfg(feature = "flex")]
 mod primed;
+mod records;
 mod settings;
 mod spoiled;
 mod stored;

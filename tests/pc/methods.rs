@@ -6,11 +6,10 @@ use backburn::{
     checkpoint::DataInfo,
     pc::{
         DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetwork, KppcNetworkConfig, LagrangianConfig,
-        Nudging, Order, Output, PrecisionConfig, Trainer, WeightUpdates,
+        Nudging, Order, Output, PrecisionConfig, ReverseConfig, Trainer, WeightUpdates,
     },
 };
 use burn::prelude::*;
-use nalgebra::{Matrix2, Matrix2x3, Matrix3, RowVector2, RowVector3};
 
 use crate::{
     batch,
@@ -89,27 +88,31 @@ fn a_forward_update_leaves_every_state_where_it_settled() {
 #[test]
 fn noisy_settling_samples_the_posterior_and_the_prior_of_a_linear_gaussian_model() {
     const CHAINS: usize = 4000;
-    let (m, w) = (RowVector2::new(0.5, -1.0), Matrix2x3::new(1.0, 0.5, -0.5, 0.8, -0.3, 0.2));
-    let (precisions, y) = ([1.0, 3.0, 2.0], RowVector3::new(1.0, 0.0, -2.0));
-    let pi = Matrix3::from_diagonal(&precisions.into());
-    let covariance = (Matrix2::identity() * 2.0 + w * pi * w.transpose()).try_inverse().unwrap();
-    let posterior =
-        [(m * 2.0 + y * pi * w.transpose()) * covariance].map(|mean| [mean.as_slice(), covariance.as_slice()].concat());
-    let marginal = [(m * w).as_slice(), (w.transpose() * w / 2.0 + pi.try_inverse().unwrap()).as_slice()].concat();
+    let (m, w) = ([0.5, -1.0], [[1.0, 0.5, -0.5], [0.8, -0.3, 0.2]]);
+    let (precisions, y) = ([1.0, 3.0, 2.0], [1.0, 0.0, -2.0]);
+    // The posterior's precision is `2 I + W Π Wᵀ`, and its mean is `2 m + y Π Wᵀ` times its covariance.
+    let weighed = |left: [f64; 3], right: [f64; 3]| (0..3).map(|k| left[k] * precisions[k] * right[k]).sum::<f64>();
+    let [a, b, d] = [2.0 + weighed(w[0], w[0]), weighed(w[0], w[1]), 2.0 + weighed(w[1], w[1])];
+    let covariance = [d, -b, -b, a].map(|entry| entry / (a * d - b * b));
+    let pull = [0, 1].map(|i| 2.0 * m[i] + weighed(y, w[i]));
+    let posterior = [&[0, 1].map(|j| pull[0] * covariance[j] + pull[1] * covariance[2 + j])[..], &covariance].concat();
+    // The marginal's mean is `m W`, and its covariance `Wᵀ W / 2 + Π⁻¹`.
+    let entry = |j: usize, k: usize| (w[0][j] * w[0][k] + w[1][j] * w[1][k]) / 2.0 + f64::from(j == k) / precisions[j];
+    let marginal: Vec<f64> =
+        (0..3).map(|k| m[0] * w[0][k] + m[1] * w[1][k]).chain((0..9).map(|at| entry(at / 3, at % 3))).collect();
 
     let layers = [(1, 2, &[2.0][..]), (2, 3, &precisions)]
         .map(|(from, to, own)| KppcLayerConfig::new(from, to).with_bias(false).with_precision(precision(own)));
     let config = KppcNetworkConfig::new(layers.into()).with_direct(DirectFeedback::None).with_output(Output::Squared);
     let (device, usual) = (Default::default(), InferenceConfig::new().with_noise(1.0).with_steps(600));
     let mut network = config.init::<B>(&device).unwrap();
-    let weights =
-        [TensorData::new(m.as_slice().into(), [1, 2]), TensorData::new(w.transpose().as_slice().into(), [2, 3])];
+    let weights = [TensorData::new(m.as_slice().into(), [1, 2]), TensorData::new(w.concat(), [2, 3])];
     network
         .load_state_dict((0..).zip(weights).map(|(at, own)| (format!("layers.{at}.weight"), own)).collect())
         .unwrap();
 
     for inference in [usual, usual.with_momentum(0.7), usual.with_order(Order::ErrorBased)] {
-        for (state, expected) in [(1, &posterior[0]), (2, &marginal)] {
+        for (state, expected) in [(1, &posterior), (2, &marginal)] {
             let mut trainer = Trainer::new(network.clone()).unwrap();
             trainer
                 .set_inference(inference)
@@ -221,10 +224,14 @@ fn what_does_not_combine_is_refused_with_its_reason() {
         (changed(0, |own| own.with_precision(precision(&[1.0; 4]))), ["precisions of layer 0", "6"]),
         (changed(0, |own| own.with_precision(precision(&[0.0]))), ["precision of layer 0", "positive"]),
         (changed(1, |own| own.with_precision(precision(&[2.0]))), ["last layer", "Squared"]),
-        (changed(0, |own| own.with_reverse(Some(KppcLayerConfig::new(4, 6).into()))), ["reverse of layer 0", "[6, 4]"]),
+        (changed(0, |own| own.with_reverse(reverse(KppcLayerConfig::new(4, 6)))), ["reverse of layer 0", "[6, 4]"]),
     ] {
         assert_refused(config.init::<B>(&Default::default()), &parts);
     }
-    let normed = changed(0, |own| own.with_reverse(Some(modern().layers[0].clone().into())));
+    let normed = changed(0, |own| own.with_reverse(reverse(modern().layers[0].clone())));
     assert_refused(normed.init::<B>(&Default::default()), &["reverse of layer 0", "without a norm"]);
+}
+
+fn reverse(layer: KppcLayerConfig) -> Option<ReverseConfig> {
+    Some(ReverseConfig { unit: layer.unit, precision: None })
 }

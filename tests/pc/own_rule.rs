@@ -2,7 +2,9 @@
 
 use backburn::{
     Activation,
-    pc::{DirectFeedback, InferenceConfig, KppcNetworkConfig, LayerGradient, Order, Trainer, WeightUpdates},
+    checkpoint::DataInfo,
+    data::digits,
+    pc::{DirectFeedback, FitConfig, InferenceConfig, KppcNetworkConfig, LayerGradient, Order, Trainer, WeightUpdates},
 };
 
 use crate::{RULES, batch, common::*, mixed, present, trainer};
@@ -72,4 +74,55 @@ fn what_does_not_fit_is_refused_and_changes_nothing() {
     (gradient.bias, gradient.feedback) = (None, Some(uniform([3, 6], 0)));
     assert_refused(trainer.apply_gradient(0, gradient), &["gradient of Ψ", "no such parameter"]);
     assert!(trainer.network().state_dict() == before);
+}
+
+/// Only the last layer learns, which no built-in rule does.
+fn last_layer_alone(trainer: &mut Trainer<B>) -> backburn::Result<()> {
+    trainer.update_weights(trainer.learning().len() - 1)
+}
+
+#[test]
+fn a_run_that_was_saved_with_a_rule_goes_on_by_that_rule_or_not_at_all() {
+    let (folder, train) = (tempfile::tempdir().unwrap(), digits().test);
+    let (path, config) = (folder.path().join("run"), FitConfig::new().with_epochs(2));
+    let mut whole = trainer::<B>(&KppcNetworkConfig::from_sizes(&[64, 6, 10]).with_activation(Activation::Tanh));
+    whole.set_rule(last_layer_alone);
+    let mut lender = whole.clone();
+    let save_first_epoch = |progress: &mut backburn::pc::Progress<'_, B>| match progress.report.epochs.len() {
+        1 => progress.trainer.save(&path, &DataInfo::default()),
+        _ => Ok(()),
+    };
+    whole.fit(&train, None, &config, save_first_epoch).unwrap();
+
+    let mut loaded = Trainer::<B>::load(&path, &Default::default()).unwrap().0;
+    // Saving it again does not lose the need for the rule.
+    loaded.save(&path, &DataInfo::default()).unwrap();
+    loaded = Trainer::<B>::load(&path, &Default::default()).unwrap().0;
+    let (input, target) = batch::<B>(loaded.network_config(), 4, 0);
+    assert_refused(loaded.resume(&train, None, |_| Ok(())), &["rule of your own", "set_rule"]);
+    assert_refused(loaded.step(input.clone(), target.clone()), &["set_rule"]);
+    assert_refused(loaded.diagnose(input, target), &["set_rule"]);
+
+    loaded.set_rule(last_layer_alone);
+    lender.restore(&path).unwrap();
+    for mut resumed in [loaded, lender] {
+        resumed.resume(&train, None, |_| Ok(())).unwrap();
+        assert!(resumed.network().state_dict() == whole.network().state_dict());
+    }
+}
+
+#[test]
+fn a_diagnosis_is_of_the_rule_that_was_set() {
+    let mut trainer = trainer::<B>(&standard().with_direct(DirectFeedback::Gated));
+    let (input, target) = batch::<B>(&standard(), 5, 0);
+    let built_in = trainer.diagnose(input.clone(), target.clone()).unwrap();
+    assert!(built_in.iter().all(|layer| layer.angle.is_some()) && built_in[0].direct_angle.is_some());
+
+    trainer.set_rule(last_layer_alone);
+    let layers = trainer.diagnose(input, target).unwrap();
+    for hidden in &layers[..2] {
+        assert_eq!((hidden.energy, hidden.angle, hidden.direct_angle), (0.0, None, None));
+    }
+    // Before anything has settled, the last layer's local gradient is backprop's.
+    assert!(layers[2].angle.unwrap() < 0.1, "{layers:?}");
 }

@@ -205,7 +205,7 @@ fn a_substitute_derivative_passes_errors_through_a_dead_unit() {
             .with_activation(Activation::Relu)
             .with_output(Output::Squared)
             .with_direct(DirectFeedback::None);
-        config.layers[1].derivative = derivative;
+        config.layers[1].unit.derivative = derivative;
         let mut network = config.init::<B>(&Default::default()).unwrap();
         let mut state = network.state_dict();
         state.extend([("layers.0.weight".into(), [[-1.0]].into()), ("layers.1.weight".into(), [[2.0]].into())]);

@@ -64,8 +64,8 @@ fn without_settling_each_layer_descends_the_loss_of_its_own_readout() {
             let (mut readout, feedback) =
                 (reference.predict(index, &states), layer.feedback().map(|own| leaf::<2>(own.into_data())));
             if let Some(feedback) = &feedback {
-                readout = activate(config.layers[index + 1].activation, readout);
-                if let LayerKind::Convolution(convolution) = &layer.config().kind {
+                readout = activate(config.layers[index + 1].unit.activation, readout);
+                if let LayerKind::Convolution(convolution) = &layer.config().unit.kind {
                     let [channels, height, width] = convolution.output();
                     readout = adaptive_avg_pool2d(
                         readout.reshape([4, channels, height, width]),

@@ -145,7 +145,7 @@ fn a_marked_chain_replays_the_cases_of_its_rules() {
 #[test]
 fn a_marked_chain_replays_the_error_based_case() {
     let (_, case) = crate::methods::cases().into_iter().find(|own| own.0.ends_with("error-based.json")).unwrap();
-    let network = crate::layers::holding::<A>(&case.network, &case.initial).to_linears().unwrap();
+    let network = crate::common::linears(&crate::layers::holding::<A>(&case.network, &case.initial));
     let (activations, mut chain): (Vec<Activation>, Chain) = network.into_iter().unzip();
     let config = MarkedRuleConfig::new().with_direct(DirectFeedback::None).with_inference(case.inference);
     let rule = config.with_inference_rate(Some(case.inference_rate)).init::<A>().unwrap();

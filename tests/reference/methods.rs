@@ -71,7 +71,7 @@ fn they_do_on_the_portable_kernels_too() {
 fn the_noise_of_the_cases_is_that_of_seed_0() {
     let mut config =
         KppcNetworkConfig::from_sizes(&[1, 6]).with_direct(DirectFeedback::None).with_output(Output::Squared);
-    config.layers[0].deviation = Some(0.0);
+    config.layers[0].unit.deviation = Some(0.0);
     let mut trainer = Trainer::<B>::new(config.init(&Default::default()).unwrap()).unwrap();
     trainer.set_inference(InferenceConfig::new().with_noise(0.5)).unwrap();
     trainer.configure(.., |layer| layer.inference_rate = 1.0).unwrap();

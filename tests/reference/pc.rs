@@ -51,7 +51,7 @@ fn parameters(stated: &Value, direct: DirectFeedback) -> StateDict {
 
 fn trainer<B: Backend>(case: &Case) -> Trainer<B> {
     let mut config = KppcNetworkConfig::from_sizes(&case.sizes).with_direct(case.direct).with_output(case.output);
-    config.layers.iter_mut().zip(&case.activations).for_each(|(layer, &activation)| layer.activation = activation);
+    config.layers.iter_mut().zip(&case.activations).for_each(|(layer, &activation)| layer.unit.activation = activation);
     let mut network = config.init(&Default::default()).unwrap();
     network.load_state_dict(parameters(&case.initial, case.direct)).unwrap();
 
