@@ -1,4 +1,4 @@
-//! Flips and padded crops, and the chance that decides them.
+//! Flips and padded crops, and the random numbers that decide them.
 
 use burn::{prelude::*, tensor::Element};
 use rand::RngExt;
@@ -15,7 +15,7 @@ config! {
     pub struct Augmentation {} defaults {
         /// Whether half of the images are mirrored, left to right.
         pub flip: bool = false,
-        /// Surrounds an image with so many pixels of 0, after standardising, and crops it back to its size
+        /// Surrounds an image with this many pixels of 0, after standardising, and crops it back to its size
         /// at a random place.
         pub padding: usize = 0,
     }
@@ -53,7 +53,7 @@ struct Crop {
 }
 
 impl Augmenter {
-    /// For samples of this shape.
+    /// Checks that samples of this shape can be flipped and cropped as `config` says.
     pub fn new(config: Augmentation, seed: u64, epoch: usize, shape: &[usize]) -> Result<Self> {
         let image = match *shape {
             _ if config == Augmentation::new() => None,
@@ -82,7 +82,7 @@ impl Augmenter {
 
     fn crop(&self, index: usize) -> Crop {
         let mut generator = self.generator(index);
-        // The first number is the hook's.
+        // The first number is the seed of the `Draw` that a hook gets.
         let _: u64 = generator.random();
         let [top, left] = [(); 2].map(|()| generator.random_range(0..=2 * self.config.padding));
         Crop { top, left, flipped: self.config.flip && generator.random() }
@@ -91,8 +91,10 @@ impl Augmenter {
     /// Crops and flips sample `index` in place.
     pub fn apply<E: Element>(&self, index: usize, sample: &mut [E]) {
         let Some([_, height, width]) = self.image else { return };
-        let (Crop { top, left, flipped }, padding, zero) = (self.crop(index), self.config.padding, 0.elem());
-        // All lines move by one distance. What wraps around lands in the border.
+        let Crop { top, left, flipped } = self.crop(index);
+        let padding = self.config.padding;
+        let zero = 0.elem();
+        // One copy shifts all lines of all channels. The values that it wraps into another line are zeroed below.
         let (corner, origin) = (top * width + left, padding * width + padding);
         let (from, to) = (corner.saturating_sub(origin), origin.saturating_sub(corner));
         sample.copy_within(from..sample.len() - to, to);
@@ -107,10 +109,12 @@ impl Augmenter {
         }
     }
 
-    /// What does the same to the samples at `indices` on their device, if there is anything to do.
+    /// Prepares the crops and flips of the samples at `indices` on their device, if there are any.
     pub fn on_device<B: Backend>(&self, indices: &[usize], device: &B::Device) -> Option<Gather<B>> {
-        let ([channels, height, width], padding) = (self.image?, self.config.padding);
-        let (border, corners) = (channels * height * width, 2 * padding + 1);
+        let [channels, height, width] = self.image?;
+        let padding = self.config.padding;
+        let border = channels * height * width;
+        let corners = 2 * padding + 1;
         let source = |padded: usize, side: usize| padded.checked_sub(padding).filter(|&at| at < side);
         let lines = table([corners, channels * height], device, |top, line| {
             source(top + line % height, height).map_or(border, |row| (line / height * height + row) * width)

@@ -14,14 +14,14 @@ use burn::{
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Augmentation, Item, Minibatch, augmentation::Augmenter, minibatch::Mold, prefetch::Prefetch};
+use super::{Augmentation, Item, Minibatch, augmentation::Augmenter, minibatch::BatchFormat, prefetch::Prefetcher};
 use crate::{
     Error, Result,
     compute::random::{self, Purpose},
     support::error::check_positive,
 };
 
-/// Batches that a stream makes ahead of its reader.
+/// The number of batches that a stream makes ahead of its reader.
 const AHEAD: usize = 2;
 
 /// Makes `[size, features]` batches, flattening samples of any shape.
@@ -38,7 +38,7 @@ pub struct Breeder<const D: usize> {
     batch_size: usize,
     seed: Option<u64>,
     drop_last: bool,
-    /// With its seed.
+    /// The augmentation and its seed.
     augmentation: Option<(Augmentation, u64)>,
 }
 
@@ -76,9 +76,10 @@ impl<const D: usize> Breeder<D> {
         dataset: &(impl Dataset<I> + ?Sized),
         device: &B::Device,
     ) -> Result<Vec<Minibatch<B, D>>> {
-        let (mold, order) = (self.mold(dataset, 0)?, self.order(dataset.len(), 0)?);
+        let format = self.format(dataset, 0)?;
+        let order = self.order(dataset.len(), 0)?;
         let batches: Vec<_> =
-            order.par_chunks(self.batch_size).map(|indices| make(dataset, &mold, indices, None, device)).collect();
+            order.par_chunks(self.batch_size).map(|indices| make(dataset, &format, indices, None, device)).collect();
         batches.into_iter().collect()
     }
 
@@ -99,7 +100,7 @@ impl<const D: usize> Breeder<D> {
         epoch: usize,
         device: &B::Device,
     ) -> Result<impl ExactSizeIterator<Item = Result<Minibatch<B, D>>> + Send + use<B, I, S, D>> {
-        Ok(Prefetch::new(self.epoch(dataset, epoch, AHEAD + 1, device)?, AHEAD))
+        Ok(Prefetcher::new(self.epoch(dataset, epoch, AHEAD + 1, device)?, AHEAD))
     }
 
     fn epoch<B: Backend, I: Item, H: Deref<Target: Dataset<I>>>(
@@ -109,18 +110,19 @@ impl<const D: usize> Breeder<D> {
         queued: usize,
         device: &B::Device,
     ) -> Result<Epoch<B, I, H, D>> {
-        let (mold, order) = (self.mold(&*dataset, epoch)?, self.order(dataset.len(), epoch)?);
+        let format = self.format(&*dataset, epoch)?;
+        let order = self.order(dataset.len(), epoch)?;
         let span = |start: usize| start..order.len().min(start.saturating_add(self.batch_size));
         let spans = (0..order.len()).step_by(self.batch_size).map(span).collect();
-        Ok(Epoch::new(dataset, mold, order, spans, queued, device))
+        Ok(Epoch::new(dataset, format, order, spans, queued, device))
     }
 
-    pub(super) fn mold<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized), epoch: usize) -> Result<Mold<D>> {
+    pub(super) fn format<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized), epoch: usize) -> Result<BatchFormat<D>> {
         check_positive("the number of samples", dataset.len())?;
         let first = fetch(dataset, 0)?;
-        let mut mold = Mold::new(&first)?;
-        mold.augmenter = self.augmenter(epoch, first.sample().shape())?;
-        Ok(mold)
+        let mut format = BatchFormat::new(&first)?;
+        format.augmenter = self.augmenter(epoch, first.sample().shape())?;
+        Ok(format)
     }
 
     pub(super) fn augmenter(&self, epoch: usize, shape: &[usize]) -> Result<Option<Augmenter>> {
@@ -131,6 +133,7 @@ impl<const D: usize> Breeder<D> {
         self.batch_size
     }
 
+    /// The indices of the samples in the order in which this epoch takes them.
     pub(crate) fn order(&self, samples: usize, epoch: usize) -> Result<Vec<usize>> {
         if self.batch_count(samples) == 0 {
             let requirement = format!("at most the number of samples, {samples}, if the last batch is dropped");
@@ -150,41 +153,46 @@ impl<B: Backend, I: Item, const D: usize> Batcher<B, I, Result<Minibatch<B, D>>>
     fn batch(&self, items: Vec<I>, device: &B::Device) -> Result<Minibatch<B, D>> {
         check_positive("the number of samples", items.len())?;
         if self.augmentation.is_some() {
-            let requirement = "left out, as a loader tells neither epoch nor index; use `batches` or `stream`";
-            return Err(Error::invalid("the augmentation of a `DataLoader`'s breeder", "set", requirement));
+            return Err(Error::other(
+                "a breeder cannot augment in a `DataLoader`, which tells it neither the epoch nor the index; use its `batches` or `stream` instead",
+            ));
         }
-        Mold::new(&items[0])?.cast(&items, &Vec::from_iter(0..items.len()), None, device)
+        BatchFormat::new(&items[0])?.batch(&items, &Vec::from_iter(0..items.len()), None, device)
     }
 }
 
+/// The item at `index`, which must be below the length of the data set.
 pub(crate) fn fetch<I>(dataset: &(impl Dataset<I> + ?Sized), index: usize) -> Result<I> {
-    let present = format_args!("present: the data set says that it has {} items", dataset.len());
-    dataset.get(index).ok_or_else(|| Error::invalid(format!("item {index}"), "missing", present))
+    dataset.get(index).ok_or_else(|| {
+        Error::other(format!("item {index} is missing, although the data set says that it has {} items", dataset.len()))
+    })
 }
 
+/// The batch of the items at `indices`, in the memory of `spare` if that is free.
 fn make<B: Backend, I: Item, const D: usize>(
     dataset: &(impl Dataset<I> + ?Sized),
-    mold: &Mold<D>,
+    format: &BatchFormat<D>,
     indices: &[usize],
     spare: Option<Minibatch<B, D>>,
     device: &B::Device,
 ) -> Result<Minibatch<B, D>> {
     let item = |&index: &usize| {
         let item = fetch(dataset, index)?;
-        Ok(mold.augmenter.and_then(|augmenter| item.augmented(augmenter.draw(index))).unwrap_or(item))
+        Ok(format.augmenter.and_then(|augmenter| item.augmented(augmenter.draw(index))).unwrap_or(item))
     };
     let items = indices.iter().map(item).collect::<Result<Vec<I>>>()?;
-    mold.cast(&items, indices, spare, device)
+    format.batch(&items, indices, spare, device)
 }
 
 /// Makes one batch of the items in each span of `order`.
 pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
     dataset: H,
-    mold: Mold<D>,
+    format: BatchFormat<D>,
     order: Vec<usize>,
     spans: std::vec::IntoIter<Range<usize>>,
     /// The last few batches. Once the reader has let go of one, its memory serves the next.
     recent: VecDeque<Minibatch<B, D>>,
+    /// How many of the last batches the reader, or the queue before it, may still hold.
     in_use: usize,
     device: B::Device,
     item: PhantomData<fn() -> I>,
@@ -193,7 +201,7 @@ pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
 impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Epoch<B, I, H, D> {
     pub fn new(
         dataset: H,
-        mold: Mold<D>,
+        format: BatchFormat<D>,
         order: Vec<usize>,
         spans: Vec<Range<usize>>,
         queued: usize,
@@ -201,7 +209,7 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Epoch<B,
     ) -> Self {
         Self {
             dataset,
-            mold,
+            format,
             order,
             spans: spans.into_iter(),
             recent: VecDeque::new(),
@@ -223,8 +231,10 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
         let indices = &self.order[self.spans.nth(skipped)?];
         let spare = if self.recent.len() > self.in_use { self.recent.pop_front() } else { None };
-        let batch = make(&*self.dataset, &self.mold, indices, spare, &self.device);
-        self.recent.extend(batch.iter().cloned());
+        let batch = make(&*self.dataset, &self.format, indices, spare, &self.device);
+        if let Ok(batch) = &batch {
+            self.recent.push_back(batch.clone());
+        }
         Some(batch)
     }
 

@@ -12,10 +12,8 @@ use crate::{
 pub(crate) enum Division {
     /// This share of every class, each of which keeps at least one example.
     Share(f64),
-    Fold {
-        index: usize,
-        count: usize,
-    },
+    /// One of `count` folds, each with an equal share of every class.
+    Fold { index: usize, count: usize },
 }
 
 impl Division {
@@ -24,13 +22,17 @@ impl Division {
     pub fn apply(self, examples: usize, labels: &[usize], classes: usize, seed: u64) -> Result<[Vec<usize>; 2]> {
         self.check(examples)?;
         let mut groups = vec![Vec::new(); classes.max(1)];
-        (0..examples).for_each(|index| groups[labels.get(index).copied().unwrap_or(0)].push(index));
+        for index in 0..examples {
+            groups[labels.get(index).copied().unwrap_or(0)].push(index);
+        }
 
         let mut generator = random::generator(seed, Purpose::Split, 0);
         let [mut kept, mut held] = [Vec::new(), Vec::new()];
         for mut members in groups.into_iter().filter(|members| !members.is_empty()) {
             members.shuffle(&mut generator);
-            let (before, size, held_before) = (kept.len() + held.len(), members.len(), held.len());
+            let held_before = held.len();
+            let before = kept.len() + held_before;
+            let size = members.len();
             for (at, member) in members.into_iter().enumerate() {
                 // Going by the running total keeps small classes from all rounding the same way.
                 let is_held = match self {
@@ -39,10 +41,16 @@ impl Division {
                     }
                     Self::Fold { index, count } => (before + at) % count == index,
                 };
-                if is_held { &mut held } else { &mut kept }.push(member);
+                if is_held {
+                    held.push(member);
+                } else {
+                    kept.push(member);
+                }
             }
         }
-        if let (Self::Share(share), true) = (self, held.is_empty()) {
+        if let Self::Share(share) = self
+            && held.is_empty()
+        {
             let what = format!("the number of examples, in {classes} classes,");
             return Err(Error::invalid(what, examples, format!("enough to hold out a share of {share} from each")));
         }

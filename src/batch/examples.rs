@@ -1,11 +1,11 @@
 //! Samples with their targets, as a Burn `Dataset`.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
 use burn::data::dataset::Dataset;
 
 use super::{Division, Draw, Entry, Item, Samples, Standardizer};
-use crate::{Error, Result, support::error::check_index};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 enum Targets {
@@ -14,18 +14,28 @@ enum Targets {
     Classes { labels: Arc<[usize]>, names: Arc<[String]> },
 }
 
-/// The wrapper keeps [`Examples`] unwind safe: a hook can change nothing in them.
-type Hook = Arc<AssertUnwindSafe<Box<dyn Fn(&mut [f64], Draw) + Send + Sync>>>;
+type Hook = Arc<dyn Fn(&mut [f64], Draw) + Send + Sync>;
+
+#[derive(Clone)]
+struct Contents {
+    samples: Samples,
+    targets: Targets,
+    hook: Option<Hook>,
+}
 
 /// An in-memory data set. Clones share its memory.
 #[derive(Clone)]
-pub struct Examples(Arc<(Samples, Targets, Option<Hook>)>);
+pub struct Examples(Arc<Contents>);
 
 impl Examples {
+    fn from_parts(samples: Samples, targets: Targets, hook: Option<Hook>) -> Self {
+        Self(Arc::new(Contents { samples, targets, hook }))
+    }
+
     /// For regression: a vector of targets for each sample.
     pub fn new(samples: Samples, targets: Samples) -> Result<Self> {
         check_counts(samples.count(), targets.count())?;
-        Ok(Self(Arc::new((samples, Targets::Values(targets), None))))
+        Ok(Self::from_parts(samples, Targets::Values(targets), None))
     }
 
     /// For classification: for each sample, an index into the class names.
@@ -36,32 +46,32 @@ impl Examples {
             let requirement = format!("below the number of classes, {}", names.len());
             return Err(Error::invalid(format!("the label of sample {index}"), labels[index], requirement));
         }
-        Ok(Self(Arc::new((samples, Targets::Classes { labels: labels.into(), names }, None))))
+        Ok(Self::from_parts(samples, Targets::Classes { labels: labels.into(), names }, None))
     }
 
-    /// Samples alone.
+    /// Samples without targets.
     pub fn unlabeled(samples: Samples) -> Self {
-        Self(Arc::new((samples, Targets::None, None)))
+        Self::from_parts(samples, Targets::None, None)
     }
 
     /// The samples.
     pub fn samples(&self) -> &Samples {
-        &self.0.0
+        &self.0.samples
     }
 
     /// Each sample's class. Empty unless the examples are [`labeled`](Self::labeled).
     pub fn labels(&self) -> &[usize] {
-        if let Targets::Classes { labels, .. } = &self.0.1 { labels } else { &[] }
+        if let Targets::Classes { labels, .. } = &self.0.targets { labels } else { &[] }
     }
 
     /// The targets, if the examples are for regression.
     pub fn targets(&self) -> Option<&Samples> {
-        if let Targets::Values(targets) = &self.0.1 { Some(targets) } else { None }
+        if let Targets::Values(targets) = &self.0.targets { Some(targets) } else { None }
     }
 
     /// The names of the classes. Empty unless the examples are [`labeled`](Self::labeled).
     pub fn class_names(&self) -> &[String] {
-        if let Targets::Classes { names, .. } = &self.0.1 { names } else { &[] }
+        if let Targets::Classes { names, .. } = &self.0.targets { names } else { &[] }
     }
 
     /// The number of values in a sample.
@@ -71,21 +81,25 @@ impl Examples {
 
     /// The number of classes, or of values in a target.
     pub fn d_target(&self) -> usize {
-        if let Targets::Values(targets) = &self.0.1 { targets.width() } else { self.class_names().len() }
+        if let Targets::Values(targets) = &self.0.targets { targets.width() } else { self.class_names().len() }
     }
 
     /// The same examples, with samples that are standardised as their batch is made.
     pub fn standardized(&self, standardizer: &Standardizer) -> Result<Self> {
-        Ok(Self(Arc::new((self.samples().clone().standardized(standardizer)?, self.0.1.clone(), self.0.2.clone()))))
+        Ok(Self::from_parts(
+            self.samples().clone().standardized(standardizer)?,
+            self.0.targets.clone(),
+            self.0.hook.clone(),
+        ))
     }
 
     pub(crate) fn with_standardized_targets(&self, standardizer: &Standardizer) -> Result<Self> {
         let targets = self.targets().map(|targets| targets.clone().standardized(standardizer)).transpose()?;
-        Ok(Self(Arc::new((
+        Ok(Self::from_parts(
             self.samples().clone(),
-            targets.map_or(self.0.1.clone(), Targets::Values),
-            self.0.2.clone(),
-        ))))
+            targets.map_or(self.0.targets.clone(), Targets::Values),
+            self.0.hook.clone(),
+        ))
     }
 
     /// A checksum of the samples and their targets, as they were given.
@@ -95,7 +109,9 @@ impl Examples {
         for entry in all.flat_map(|samples| (0..).map_while(|index| samples.get_raw(index))) {
             hasher.update(&Vec::from_iter(entry.to_vec().into_iter().flat_map(|value| (value as f32).to_le_bytes())));
         }
-        self.labels().iter().for_each(|&label| hasher.update(&(label as u64).to_le_bytes()));
+        for &label in self.labels() {
+            hasher.update(&(label as u64).to_le_bytes());
+        }
         hasher.finalize()
     }
 
@@ -109,21 +125,20 @@ impl Examples {
     /// });
     /// ```
     pub fn with_hook(&self, hook: impl Fn(&mut [f64], Draw) + Send + Sync + 'static) -> Self {
-        let hook: Hook = Arc::new(AssertUnwindSafe(Box::new(hook)));
-        Self(Arc::new((self.samples().clone(), self.0.1.clone(), Some(hook))))
+        Self::from_parts(self.samples().clone(), self.0.targets.clone(), Some(Arc::new(hook)))
     }
 
     /// A copy of the examples at `indices`, in that order.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
         let samples = self.samples().select(indices)?;
-        let targets = match &self.0.1 {
+        let targets = match &self.0.targets {
             Targets::None => Targets::None,
             Targets::Values(targets) => Targets::Values(targets.select(indices)?),
             Targets::Classes { labels, names } => {
                 Targets::Classes { labels: indices.iter().map(|&index| labels[index]).collect(), names: names.clone() }
             }
         };
-        Ok(Self(Arc::new((samples, targets, self.0.2.clone()))))
+        Ok(Self::from_parts(samples, targets, self.0.hook.clone()))
     }
 
     /// Splits off a random `share` of every class, and returns the rest first. Each class keeps at
@@ -158,17 +173,13 @@ impl std::fmt::Debug for Examples {
 pub struct Example {
     examples: Examples,
     index: usize,
-    /// What the hook has made of its sample.
+    /// The sample as the hook has changed it.
     augmented: Option<Vec<f64>>,
 }
 
 impl Dataset<Example> for Examples {
     fn get(&self, index: usize) -> Option<Example> {
-        check_index("example", index, self.len()).ok().map(|()| Example {
-            examples: self.clone(),
-            index,
-            augmented: None,
-        })
+        (index < self.len()).then(|| Example { examples: self.clone(), index, augmented: None })
     }
 
     fn len(&self) -> usize {
@@ -185,7 +196,7 @@ impl Item for Example {
     }
 
     fn target(&self) -> Entry<'_> {
-        match &self.examples.0.1 {
+        match &self.examples.0.targets {
             Targets::None => Entry::new::<u8>(&[]),
             Targets::Values(targets) => targets.get(self.index).expect("there is a target for every sample"),
             Targets::Classes { labels, names } => Entry::class(labels[self.index], names.len()),
@@ -193,8 +204,9 @@ impl Item for Example {
     }
 
     fn augmented(&self, draw: Draw) -> Option<Self> {
-        let (hook, mut values) = (self.examples.0.2.as_ref()?, self.sample().to_vec());
-        (hook.0)(&mut values, draw);
+        let hook = self.examples.0.hook.as_ref()?;
+        let mut values = self.sample().to_vec();
+        hook(&mut values, draw);
         Some(Self { examples: self.examples.clone(), index: self.index, augmented: Some(values) })
     }
 }

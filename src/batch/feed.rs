@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{Error, Result, cluster::Cluster, compute};
 
-/// The samples that ranks compare.
+/// The number of samples that ranks compare, to see that they hold the same data.
 const COMPARED: usize = 16;
-/// The samples that are read twice before that, to see whether they change.
+/// The number of samples that are read twice, to see whether a data set changes from one reading to the next.
 const PROBES: usize = 256;
 
-/// A shard may have no rows, since every rank must take every step.
+/// This rank's shards of an epoch's batches. A shard may have no rows, since every rank must take every step.
 pub(crate) type Batches<'a, B> = Box<dyn ExactSizeIterator<Item = Result<Minibatch<B, 2>>> + Send + 'a>;
 
 pub(crate) struct Feed<'a, B: Backend, I, S: ?Sized> {
@@ -27,29 +27,31 @@ pub(crate) struct Feed<'a, B: Backend, I, S: ?Sized> {
     device: B::Device,
     /// The shape of a sample.
     shape: Vec<usize>,
-    /// Of a sample and a target.
+    /// The widths of a sample and of a target.
     widths: [usize; 2],
-    /// All samples, as one batch.
+    /// All samples as one batch on the device, if they are kept there.
     resident: Option<Minibatch<B, 2>>,
     item: PhantomData<fn() -> I>,
 }
 
 impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
     pub fn new(breeder: DenseBreeder, dataset: &'a S, cluster: &Cluster, device: &B::Device) -> Result<Self> {
-        let room = compute::select::<B>(compute::home::<B>(device).1).resident_bytes(device);
-        Self::with_room(room, breeder, dataset, cluster.clone(), device.clone())
+        let capacity = compute::select::<B>(compute::home::<B>(device).1).resident_bytes(device);
+        Self::with_capacity(capacity, breeder, dataset, cluster.clone(), device.clone())
     }
 
-    fn with_room(
-        room: u64,
+    /// Keeps the data set on the device if it takes at most `capacity` bytes.
+    fn with_capacity(
+        capacity: u64,
         breeder: DenseBreeder,
         dataset: &'a S,
         cluster: Cluster,
         device: B::Device,
     ) -> Result<Self> {
-        let (first, home) = (fetch(dataset, 0)?, compute::home::<B>(&device));
+        let first = fetch(dataset, 0)?;
+        let (_, dtype) = compute::home::<B>(&device);
         let widths = [first.sample().width(), first.target().width()];
-        let fits = (dataset.len() as u64).saturating_mul(((widths[0] + widths[1]) * home.1.size()) as u64) <= room;
+        let fits = (dataset.len() as u64).saturating_mul(((widths[0] + widths[1]) * dtype.size()) as u64) <= capacity;
         let keep = fits && never_changes::<I, S>(&first);
         let resident = if keep { DenseBreeder::new(dataset.len())?.breed(dataset, &device)?.pop() } else { None };
         let shape = first.sample().shape().to_vec();
@@ -60,17 +62,19 @@ impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
     pub fn batches(&self, epoch: usize, skipped: usize) -> Result<Batches<'_, B>> {
         let order = self.breeder.order(self.dataset.len(), epoch)?;
         let batches = order.chunks(self.breeder.batch_size()).skip(skipped);
-        let (count, mut own, mut spans) = (batches.len(), Vec::new(), Vec::new());
+        let count = batches.len();
+        let mut indices = Vec::new();
+        let mut spans = Vec::new();
         // Only the last batch can be smaller than the others, so no shard with rows follows one without.
         for shard in batches.map(|batch| &batch[self.cluster.shard(batch.len())]).filter(|shard| !shard.is_empty()) {
-            spans.push(own.len()..own.len() + shard.len());
-            own.extend(shard);
+            spans.push(indices.len()..indices.len() + shard.len());
+            indices.extend(shard);
         }
-        let mut shards: Batches<'_, B> = match self.resident.as_ref().filter(|_| !own.is_empty()) {
-            Some(resident) => cut(resident, &own, spans, self.breeder.augmenter(epoch, &self.shape)?),
+        let mut shards: Batches<'_, B> = match self.resident.as_ref().filter(|_| !indices.is_empty()) {
+            Some(resident) => cut(resident, &indices, spans, self.breeder.augmenter(epoch, &self.shape)?),
             None => {
-                let mold = self.breeder.mold(self.dataset, epoch)?;
-                Box::new(Epoch::<B, I, _, 2>::new(self.dataset, mold, own, spans, 0, &self.device))
+                let format = self.breeder.format(self.dataset, epoch)?;
+                Box::new(Epoch::<B, I, _, 2>::new(self.dataset, format, indices, spans, 0, &self.device))
             }
         };
         let empty = move || {
@@ -81,8 +85,8 @@ impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
     }
 }
 
-/// Whether one copy serves every epoch. No reading of a data set can show that, as it may change later or seldom.
-/// So it holds only for the crate's own, without a hook.
+/// Whether one copy of the data set serves every epoch. Reading it cannot prove that, since it may change later or
+/// seldom. So this is true only of [`Examples`] without a hook.
 fn never_changes<I: Item, S: ?Sized>(first: &I) -> bool {
     typeid::of::<S>() == TypeId::of::<Examples>() && first.augmented(Draw { epoch: 0, index: 0, seed: 0 }).is_none()
 }
@@ -104,12 +108,15 @@ fn cut<'a, B: Backend>(
             0 => Tensor::empty([span.len(), 0], &device),
             _ => all.clone().select(0, rows.clone()),
         };
-        let inputs = gather.iter().fold(pick(&all.inputs), |inputs, gather| gather.apply(span.clone(), inputs));
+        let mut inputs = pick(&all.inputs);
+        if let Some(gather) = &gather {
+            inputs = gather.apply(span.clone(), inputs);
+        }
         Ok(Minibatch { inputs, targets: pick(&all.targets) })
     }))
 }
 
-/// A fit can go on only with the data set that it began with.
+/// An error unless a resumed fit has as many samples `now` as it began with.
 pub(crate) fn check_same_length(then: usize, now: usize) -> Result<()> {
     if then == now {
         Ok(())
@@ -118,7 +125,7 @@ pub(crate) fn check_same_length(then: usize, now: usize) -> Result<()> {
     }
 }
 
-/// What ranks compare to see that they hold the same data: nothing, if each reading gives other values.
+/// The samples that ranks compare to see that they hold the same data. There are none if each reading gives other values.
 pub(crate) fn first_samples<I: Item>(dataset: &(impl Dataset<I> + ?Sized)) -> Vec<Vec<f64>> {
     let read = |index: usize| dataset.get(index).map(|item| item.sample().to_vec());
     let repeats = (0..dataset.len()).cycle().take(PROBES).all(|index| read(index) == read(index));
@@ -140,9 +147,9 @@ mod tests {
         Examples::labeled(samples, (0..23).map(|index| index % 3).collect(), 0..3).unwrap()
     }
 
-    fn feed<S: Dataset<Example>>(room: u64, dataset: &S, augmentation: Augmentation) -> Feed<'_, B, Example, S> {
+    fn feed<S: Dataset<Example>>(capacity: u64, dataset: &S, augmentation: Augmentation) -> Feed<'_, B, Example, S> {
         let breeder = DenseBreeder::new(5).unwrap().with_shuffle(1).with_augmentation(augmentation, 2);
-        Feed::with_room(room, breeder, dataset, Cluster::alone(), Default::default()).unwrap()
+        Feed::with_capacity(capacity, breeder, dataset, Cluster::alone(), Default::default()).unwrap()
     }
 
     #[test]
@@ -150,9 +157,9 @@ mod tests {
         let images = images();
         for (flip, padding) in [(false, 0), (true, 0), (true, 3)] {
             let augmentation = Augmentation::new().with_flip(flip).with_padding(padding);
-            let [host, device] = [0, u64::MAX].map(|room| {
-                let feed = feed(room, &images, augmentation);
-                assert_eq!(feed.resident.is_some(), room > 0);
+            let [host, device] = [0, u64::MAX].map(|capacity| {
+                let feed = feed(capacity, &images, augmentation);
+                assert_eq!(feed.resident.is_some(), capacity > 0);
                 let batches = [(0, 0), (3, 2)].map(|(epoch, skipped)| feed.batches(epoch, skipped).unwrap());
                 let tensors = batches.into_iter().flatten().map(Result::unwrap);
                 tensors.map(|batch| [batch.inputs, batch.targets].map(compute::to_f64s)).collect::<Vec<_>>()

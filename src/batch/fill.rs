@@ -93,7 +93,7 @@ impl Fill {
     }
 }
 
-/// The number of values in a tensor of this shape, unless it is over 16 GiB.
+/// The number of values in a tensor of this shape, or an error if it would pass the memory limit.
 pub(super) fn check_allocation<B: Backend>(shape: &[usize]) -> Result<usize> {
     let values = crate::support::error::size_of_shape(shape);
     let bytes = (values as u64).saturating_mul(DType::size(&B::FloatElem::dtype()) as u64);

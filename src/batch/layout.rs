@@ -30,7 +30,8 @@ pub fn join_images<B: Backend>(images: Tensor<B, 4>) -> Tensor<B, 2> {
 
 /// The inverse of [`join_images`], for images of this height and width.
 pub fn split_images<B: Backend>(matrix: Tensor<B, 2>, [height, width]: [usize; 2]) -> Result<Tensor<B, 4>> {
-    let ([channels, columns], area) = (matrix.dims(), height.saturating_mul(width));
+    let [channels, columns] = matrix.dims();
+    let area = height.saturating_mul(width);
     if area == 0 || !columns.is_multiple_of(area) {
         return Err(Error::invalid("the number of columns", columns, format!("a multiple of {height} × {width}")));
     }
@@ -44,10 +45,8 @@ pub fn slice_rows<B: Backend, const D: usize>(
 ) -> Result<Tensor<B, D>> {
     match batch.dims()[0] {
         count if rows.start < rows.end && rows.end <= count => Ok(batch.narrow(0, rows.start, rows.len())),
-        count => Err(crate::Error::invalid(
-            "the range of rows",
-            format!("{rows:?}"),
-            format!("not empty, and within 0..{count}"),
-        )),
+        count => {
+            Err(Error::invalid("the range of rows", format!("{rows:?}"), format!("not empty, and within 0..{count}")))
+        }
     }
 }

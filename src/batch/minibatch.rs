@@ -10,10 +10,10 @@ use super::{Entry, Item, augmentation::Augmenter};
 use crate::{
     Error, Result,
     compute::{self, host},
-    support::error::{check_positive, check_shape},
+    support::error::{check_positive, check_shape, size_of_shape},
 };
 
-/// Values that a thread must have to convert before it pays for its wake-up.
+/// The fewest values that are worth waking a thread for.
 const GRAIN: usize = 1 << 16;
 
 /// Samples and their targets, one row for each.
@@ -39,20 +39,21 @@ impl<B: Backend, const D: usize> Minibatch<B, D> {
     }
 }
 
-/// The shapes that every item must have, taken from the first, and how they are varied.
+/// The shapes that every item must have, taken from the first item, and how items are augmented.
 #[derive(Clone, Debug)]
-pub(super) struct Mold<const D: usize> {
+pub(super) struct BatchFormat<const D: usize> {
     sample: Vec<usize>,
     target: Vec<usize>,
-    /// A batch's shape, with one row.
+    /// The shape of a batch of one sample.
     dims: [usize; D],
     pub augmenter: Option<Augmenter>,
 }
 
-impl<const D: usize> Mold<D> {
+impl<const D: usize> BatchFormat<D> {
     pub fn new(first: &impl Item) -> Result<Self> {
         const { assert!(D == 2 || D == 4, "a breeder makes dense batches (2) or image batches (4)") };
-        let (sample, target) = (first.sample().shape().to_vec(), first.target().shape().to_vec());
+        let sample = first.sample().shape().to_vec();
+        let target = first.target().shape().to_vec();
         check_positive("the size of sample 0", first.sample().width())?;
         let mut dims = [1; D];
         match sample.len() {
@@ -70,7 +71,7 @@ impl<const D: usize> Mold<D> {
     }
 
     /// Makes the batch of `items`, whose indices are `indices`, in a spare batch's memory if that is free.
-    pub fn cast<B: Backend>(
+    pub fn batch<B: Backend>(
         &self,
         items: &[impl Item],
         indices: &[usize],
@@ -99,9 +100,10 @@ impl<const D: usize> Mold<D> {
     }
 }
 
+/// An error unless the entry has this shape, as many values as the shape needs, and a class that exists.
 pub(super) fn check_entry(what: &str, index: usize, entry: &Entry<'_>, shape: &[usize]) -> Result<()> {
     check_shape(format_args!("{what} {index}"), shape, entry.shape())?;
-    if crate::support::error::size_of_shape(shape) != entry.width() {
+    if size_of_shape(shape) != entry.width() {
         return Err(Error::shape(format!("the data of {what} {index}"), shape, &[entry.width()]));
     }
     match entry.class_index() {
@@ -125,24 +127,26 @@ pub(super) fn tensor<B: Backend, const D: usize>(
     device: &B::Device,
 ) -> Tensor<B, D> {
     let length = dims.iter().product();
-    let home = compute::home::<B>(device);
-    let data = match home.1 {
+    let (device, dtype) = compute::home::<B>(device);
+    let data = match dtype {
         DType::F64 => TensorData::new(filled(vec![0.0f64; length], entries, crops), dims),
         _ => TensorData::new(filled(host::reuse(spare, length), entries, crops), dims),
     };
-    Tensor::from_data(data, home)
+    Tensor::from_data(data, (device, dtype))
 }
 
 fn filled<E: Element>(mut values: Vec<E>, entries: &[Entry<'_>], crops: Crops<'_>) -> Vec<E> {
     let width = entries[0].width().max(1);
     let write = |(index, row): (usize, &mut [E])| {
-        entries.get(index + 2).into_iter().for_each(Entry::prefetch);
+        if let Some(upcoming) = entries.get(index + 2) {
+            upcoming.prefetch();
+        }
         entries[index].write(row);
         if let Some((augmenter, indices)) = crops {
             augmenter.apply(indices[index], row);
         }
     };
-    // From outside the pool, the hand-over costs as much as converting many more values.
+    // Handing work to the pool costs far more from a thread outside it.
     let grain = if rayon::current_thread_index().is_some() { GRAIN } else { 8 * GRAIN };
     if values.len() < 2 * grain {
         values.chunks_mut(width).enumerate().for_each(write);

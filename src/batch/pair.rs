@@ -54,7 +54,7 @@ impl<B: Backend, const D: usize> Batch<B, D> {
     /// Adds to the gradient.
     pub fn add_gradient(&mut self, gradient: Tensor<B, D>) -> Result<()> {
         check_shape("the gradient", &self.dims(), &gradient.dims())?;
-        self.gradient.inplace(|own| gradient.to_device(&own.device()).cast(own.dtype()) + own);
+        self.gradient.inplace(|sum| gradient.to_device(&sum.device()).cast(sum.dtype()) + sum);
         Ok(())
     }
 
@@ -77,7 +77,7 @@ impl<B: Backend, const D: usize> Batch<B, D> {
 
     /// Gives up the memory: every axis gets length 0.
     pub fn clear(&mut self) {
-        self.resize([0; D]).expect("nothing is within any limit");
+        self.resize([0; D]).expect("an empty tensor passes no limit");
     }
 
     /// The same batch on another device.

@@ -5,23 +5,24 @@ use std::{
     thread::JoinHandle,
 };
 
-pub(super) struct Prefetch<T> {
+pub(super) struct Prefetcher<T> {
     items: Receiver<T>,
-    left: usize,
+    remaining: usize,
     worker: Option<JoinHandle<()>>,
 }
 
-impl<T: Send + 'static> Prefetch<T> {
+impl<T: Send + 'static> Prefetcher<T> {
+    /// Runs `source` on a new thread, which stays at most `ahead` items in front of the reader.
     pub fn new(mut source: impl ExactSizeIterator<Item = T> + Send + 'static, ahead: usize) -> Self {
         let (sender, items) = sync_channel(ahead);
-        let left = source.len();
+        let remaining = source.len();
         // Sending fails once the reader is dropped, which ends the thread.
         let worker = std::thread::spawn(move || drop(source.try_for_each(|item| sender.send(item))));
-        Self { items, left, worker: Some(worker) }
+        Self { items, remaining, worker: Some(worker) }
     }
 }
 
-impl<T> Iterator for Prefetch<T> {
+impl<T> Iterator for Prefetcher<T> {
     type Item = T;
 
     fn next(&mut self) -> Option<T> {
@@ -32,13 +33,13 @@ impl<T> Iterator for Prefetch<T> {
             }
             return None;
         };
-        self.left -= 1;
+        self.remaining -= 1;
         Some(item)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.left, Some(self.left))
+        (self.remaining, Some(self.remaining))
     }
 }
 
-impl<T> ExactSizeIterator for Prefetch<T> {}
+impl<T> ExactSizeIterator for Prefetcher<T> {}

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-use super::{Entry, Number, Standardizer, item::sealed::Owned};
+use super::{Entry, Number, Standardizer, number::Owned};
 use crate::{
     Error, Result,
-    support::error::{check_index, check_positive, check_shape},
+    support::error::{check_index, check_positive, check_shape, size_of_shape},
 };
 
 /// Evaluates `$body` with `$values` bound to the stored vector, whatever its type.
@@ -33,7 +33,7 @@ pub struct Samples {
 impl Samples {
     /// Samples of the given shape, laid end to end in `values`.
     pub fn new<T: Number>(values: Vec<T>, shape: &[usize]) -> Result<Self> {
-        let width = crate::support::error::size_of_shape(shape);
+        let width = size_of_shape(shape);
         check_positive(format_args!("the size of a sample of shape {shape:?}"), width)?;
         if !values.len().is_multiple_of(width) {
             let last = format!("sample {}", values.len() / width);
@@ -44,7 +44,7 @@ impl Samples {
             let what = format!("value {} of sample {}", at % width, at / width);
             return Err(Error::invalid(what, values[at].into(), "finite"));
         }
-        Ok(Self { values: Arc::new(T::own(values)), shape: shape.to_vec(), width, standardizer: None })
+        Ok(Self { values: Arc::new(T::into_owned(values)), shape: shape.to_vec(), width, standardizer: None })
     }
 
     /// One sample for each row of a tensor.
@@ -97,7 +97,7 @@ impl Samples {
 
     /// The same values under another sample shape of the same size.
     pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
-        if crate::support::error::size_of_shape(shape) != self.width {
+        if size_of_shape(shape) != self.width {
             return Err(Error::shape("a sample", shape, &self.shape));
         }
         Ok(Self { shape: shape.to_vec(), ..self })
@@ -121,10 +121,14 @@ impl Samples {
 
     /// A copy of the samples at `indices`, in that order.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
-        indices.iter().try_for_each(|&index| check_index("sample", index, self.count()))?;
+        for &index in indices {
+            check_index("sample", index, self.count())?;
+        }
         let chosen = stored!(self, |values| {
             let mut chosen = Vec::with_capacity(indices.len() * self.width);
-            indices.iter().for_each(|index| chosen.extend_from_slice(&values[index * self.width..][..self.width]));
+            for index in indices {
+                chosen.extend_from_slice(&values[index * self.width..][..self.width]);
+            }
             Self::new(chosen, &self.shape)?
         });
         Ok(Self { standardizer: self.standardizer.clone(), ..chosen })
@@ -135,6 +139,7 @@ impl Samples {
         self.shape.iter().filter(|&&side| side > 1).count() > 1 || matches!(*self.values, Owned::U8(_))
     }
 
+    /// Whether the values are stored as f32.
     pub(crate) fn is_single(&self) -> bool {
         matches!(*self.values, Owned::F32(_))
     }

@@ -72,7 +72,7 @@ impl<B: Backend> Sequence<B> {
         self.buffer.shape().num_elements()
     }
 
-    /// The bytes that they take.
+    /// The bytes that the values and gradients take.
     pub fn byte_count(&self) -> usize {
         self.element_count() * self.buffer.dtype().size()
     }
@@ -151,7 +151,7 @@ impl<B: Backend> Sequence<B> {
 
     /// Gives up the memory: every axis gets length 0.
     pub fn clear(&mut self) {
-        self.resize([0; 3]).expect("nothing is within any limit");
+        self.resize([0; 3]).expect("an empty tensor passes no limit");
     }
 
     /// A copy in memory of its own. A clone is just as independent, but copies at the first write.
@@ -168,9 +168,9 @@ impl<B: Backend> Sequence<B> {
     /// Within one sequence all steps agree by construction.
     pub fn check_consistent_with(&self, other: &Self) -> Result<()> {
         check_shape("the other sequence", &self.dims(), &other.dims())?;
-        let [own, other] =
+        let [expected, found] =
             [self, other].map(|sequence| format!("{:?} on {:?}", sequence.buffer.dtype(), sequence.buffer.device()));
-        if own == other { Ok(()) } else { Err(crate::Error::invalid("the other sequence", other, own)) }
+        if found == expected { Ok(()) } else { Err(crate::Error::invalid("the other sequence", found, expected)) }
     }
 
     /// An error that locates the first NaN or infinity in the values or the gradients.
@@ -192,7 +192,7 @@ impl<B: Backend> Sequence<B> {
         self.buffer.clone().slice([half..half + 1, steps]).squeeze_dim(0)
     }
 
-    /// A slice may share the buffer, and the next write would then have to copy all of it.
+    /// A copy of one step's values or gradients. A slice may share the buffer, and the next write would then have to copy all of it.
     fn copy_of(&self, half: usize, step: usize) -> Tensor<B, 2> {
         self.read(half, step..step + 1).squeeze_dim(0) * 1.0
     }

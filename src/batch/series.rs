@@ -119,7 +119,10 @@ impl SeriesBreeder {
             check_entry("target", index, &item.target(), target.shape())?;
         }
 
-        let breeder = self.seed.into_iter().fold(DenseBreeder::new(self.batch_size)?, DenseBreeder::with_shuffle);
+        let mut breeder = DenseBreeder::new(self.batch_size)?;
+        if let Some(seed) = self.seed {
+            breeder = breeder.with_shuffle(seed);
+        }
         let mut order = breeder.order(items.len(), epoch)?;
         if self.bucketed {
             order.sort_by_key(|&index| length(index));
@@ -134,7 +137,8 @@ impl SeriesBreeder {
 
 fn pad<B: Backend>(items: &[impl Item], indices: &[usize], features: usize, device: &B::Device) -> Result<Padded<B>> {
     let lengths: Vec<usize> = indices.iter().map(|&index| items[index].sample().shape()[0]).collect();
-    let (steps, batch) = (lengths.iter().copied().max().unwrap_or(0), indices.len());
+    let steps = lengths.iter().copied().max().unwrap_or(0);
+    let batch = indices.len();
     let mut values = vec![0.0f64; check_allocation::<B>(&[batch, steps, features])?];
     for (row, &index) in values.chunks_mut(steps * features).zip(indices) {
         items[index].sample().write(row);
