@@ -8,4 +8,4 @@ mod mappers;
 mod template;
 
 pub(crate) use flat::{Form, ParameterInfo, load, read, unflatten};
-pub(crate) use template::Template;
+pub(crate) use template::{Gradients, Template};

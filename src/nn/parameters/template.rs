@@ -17,6 +17,8 @@ use crate::compute::{self, host};
 
 /// The flat values of one tensor, on the inner backend.
 type Values<A> = Tensor<<A as AutodiffBackend>::InnerBackend, 1>;
+/// The flat gradient of each tensor that has one.
+pub(crate) type Gradients<A> = Vec<Option<Values<A>>>;
 
 /// The structure of a user's module, with the values that it had when it was taken apart.
 ///
@@ -71,6 +73,11 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Template<A, M> {
     /// [`training`](Self::training) with values of the inner backend.
     pub fn training_from_inner(&self, values: &[Values<A>], form: Form) -> M {
         self.training(&lifted(values), form)
+    }
+
+    /// The module in training mode, with the values that it had when it was taken apart.
+    pub fn copy(&self, form: Form) -> M {
+        self.training_from_inner(&self.values, form)
     }
 
     /// The module in inference mode, with these values.
@@ -140,11 +147,11 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Template<A, M> {
     }
 
     /// Takes the flat gradients of a module in [`Form::Leaves`] out of the result of a `backward`.
-    pub fn gradients(&self, module: &M, found: &mut A::Gradients) -> Vec<Option<Values<A>>> {
+    pub fn gradients(&self, module: &M, found: &mut A::Gradients) -> Gradients<A> {
         struct Gather<'a, A: AutodiffBackend> {
             parameters: &'a [ParameterInfo],
             found: &'a mut A::Gradients,
-            gradients: Vec<Option<Values<A>>>,
+            gradients: Gradients<A>,
         }
         impl<A: AutodiffBackend> ModuleVisitor<A> for Gather<'_, A> {
             fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<A, D>>) {
@@ -160,10 +167,10 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Template<A, M> {
     }
 
     /// Flat gradients in the form that Burn's optimisers take, for the module that the template was made from.
-    pub fn for_optimizer(&self, gradients: Vec<Option<Values<A>>>) -> GradientsParams {
+    pub fn for_optimizer(&self, gradients: Gradients<A>) -> GradientsParams {
         struct Register<'a, A: AutodiffBackend> {
             parameters: &'a [ParameterInfo],
-            gradients: Vec<Option<Values<A>>>,
+            gradients: Gradients<A>,
             registered: GradientsParams,
         }
         impl<A: AutodiffBackend> ModuleVisitor<A> for Register<'_, A> {

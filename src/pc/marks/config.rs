@@ -1,73 +1,190 @@
-//! The settings of a rule for marked models, and of one mark.
+//! The settings of a rule for marked models.
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activation, Error, OptimizerConfig, Result,
+    Error, OptimizerConfig, Result,
     nn::config::DirectFeedback,
-    pc::config::{InferenceConfig, LearningConfig, Order, WeightUpdates},
-    support::{config::config, error::check_rate},
+    pc::config::{InferenceConfig, LearningConfig, Method, Order, WeightUpdates},
+    support::error::check_rate,
 };
 
-config! {
-    /// Configuration of a [`MarkedRule`](super::MarkedRule). The names are those of the native layers' settings.
-    #[derive(Copy, Debug, PartialEq)]
-    pub struct MarkedRuleConfig {} defaults {
-        /// `Primed`, `Gated`, or `None` for standard predictive coding.
-        pub direct: DirectFeedback = DirectFeedback::Primed,
-        /// Its steps, momentum and tolerance apply, and the error-based order. Its other options are refused.
-        pub inference: InferenceConfig = InferenceConfig::new(),
-        /// The step size of the states, if not the one that is recommended for the rule.
-        pub inference_rate: Option<f64> = None,
-        /// The optimiser of Ψ.
-        pub feedback: OptimizerConfig = LearningConfig::recommended_feedback(),
-        /// Decides the first Ψ, and what the model draws from Burn's generator, such as dropout masks.
-        pub seed: u64 = 0,
-        /// Whether `Primed` at T = 0 frees each block's graph at its mark, if the first step finds that safe. Turn it
-        /// off for a model whose graph depends on the batch in more than its sizes, or whose output has another
-        /// length than its first state, as an encoder-decoder's has.
-        pub frees_graphs: bool = true,
+/// The inference rate of `primed` when the model's head is the readout.
+const RATE_BY_HEAD: f64 = 0.8;
+
+/// Configuration of a [`MarkedRule`](super::MarkedRule).
+///
+/// The method sets the direct feedback, the settling and the inference rate together. Each of those that you set
+/// yourself takes the place of the method's, in whichever order you set them.
+///
+/// ```
+/// use backburn::pc::{MarkedRuleConfig, Method};
+/// # type A = burn::backend::Autodiff<backburn::DefaultBackend>;
+///
+/// let rule = MarkedRuleConfig::new().with_method(Method::Pc).init::<A>()?;
+/// # Ok::<(), backburn::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MarkedRuleConfig {
+    /// One of [`METHODS`](Self::METHODS). The default is `Method::Primed`.
+    pub method: Method,
+    /// `Primed`, `Gated`, or `None` for standard predictive coding.
+    pub direct: Option<DirectFeedback>,
+    /// Its steps, momentum and tolerance apply, and the error-based order. Its other options are refused.
+    pub inference: Option<InferenceConfig>,
+    /// The step size of the states. The default is that of native layers, or 0.8 for `primed` in
+    /// [`gradients_by_head`](super::MarkedRule::gradients_by_head).
+    pub inference_rate: Option<f64>,
+    /// The optimiser of the readouts Ψ. The default is that of native layers.
+    pub feedback: OptimizerConfig,
+    /// Decides the first Ψ, and what the model draws from Burn's generator, such as dropout masks. The default is 0.
+    pub seed: u64,
+    /// Whether `Primed` at T = 0 frees each block's graph at its mark, if the first step finds that safe. It is on by
+    /// default. Turn it off for a model whose graph depends on the batch in more than its sizes, or whose output has
+    /// another length than its first state, as an encoder-decoder's has.
+    pub frees_graphs: bool,
+}
+
+impl Default for MarkedRuleConfig {
+    fn default() -> Self {
+        Self {
+            method: Method::default(),
+            direct: None,
+            inference: None,
+            inference_rate: None,
+            feedback: LearningConfig::recommended_feedback(),
+            seed: 0,
+            frees_graphs: true,
+        }
     }
 }
 
 impl MarkedRuleConfig {
-    pub(super) fn rate(&self) -> f64 {
-        self.inference_rate.unwrap_or(LearningConfig::recommended_inference_rate(self.direct))
+    /// The methods that marked models have. The others need native layers.
+    pub const METHODS: &[Method] =
+        &[Method::Primed, Method::Gated, Method::Pc, Method::Sweep, Method::ErrorBased, Method::Backprop];
+
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
     }
 
+    /// Sets [`method`](Self::method).
+    pub fn with_method(self, method: Method) -> Self {
+        Self { method, ..self }
+    }
+
+    /// Sets [`direct`](Self::direct).
+    pub fn with_direct(self, direct: DirectFeedback) -> Self {
+        Self { direct: Some(direct), ..self }
+    }
+
+    /// Sets [`inference`](Self::inference).
+    pub fn with_inference(self, inference: InferenceConfig) -> Self {
+        Self { inference: Some(inference), ..self }
+    }
+
+    /// Sets [`inference_rate`](Self::inference_rate).
+    pub fn with_inference_rate(self, inference_rate: Option<f64>) -> Self {
+        Self { inference_rate, ..self }
+    }
+
+    /// Sets [`feedback`](Self::feedback).
+    pub fn with_feedback(self, feedback: OptimizerConfig) -> Self {
+        Self { feedback, ..self }
+    }
+
+    /// Sets [`seed`](Self::seed).
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets [`frees_graphs`](Self::frees_graphs).
+    pub fn with_frees_graphs(self, frees_graphs: bool) -> Self {
+        Self { frees_graphs, ..self }
+    }
+
+    pub(super) fn chosen_direct(&self) -> DirectFeedback {
+        self.direct.unwrap_or(self.method.direct())
+    }
+
+    pub(super) fn chosen_inference(&self, marks: usize) -> InferenceConfig {
+        self.inference.unwrap_or(self.method.inference(marks))
+    }
+
+    pub(super) fn chosen_rate(&self, by_head: bool) -> f64 {
+        self.inference_rate.unwrap_or(match self.chosen_direct() {
+            DirectFeedback::Primed if by_head => RATE_BY_HEAD,
+            direct if direct == self.method.direct() => self.method.inference_rate(),
+            direct => LearningConfig::recommended_inference_rate(direct),
+        })
+    }
+
+    /// Whether there are any inference steps. That does not depend on the number of marks.
+    pub(super) fn settles(&self) -> bool {
+        self.chosen_inference(1).steps > 0
+    }
+
+    /// Whether each block could learn at its mark, if the model's graph allows it.
     pub(super) fn may_stream(&self) -> bool {
-        self.frees_graphs && self.direct == DirectFeedback::Primed && self.inference.steps == 0
+        self.frees_graphs && self.chosen_direct() == DirectFeedback::Primed && !self.settles()
+    }
+
+    /// Whether a step is one `backward` through the whole graph. One sweep at rate 1 computes just that.
+    pub(super) fn is_backprop(&self) -> bool {
+        let is_one_sweep = self.chosen_direct() == DirectFeedback::None
+            && self.chosen_inference(1) == Method::Sweep.inference(1)
+            && self.chosen_rate(false) == 1.0;
+        self.method == Method::Backprop || is_one_sweep
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.inference.check(self.direct, &[])?;
+        if !Self::METHODS.contains(&self.method) {
+            let names: Vec<String> = Self::METHODS.iter().map(|method| format!("`{method}`")).collect();
+            return Err(Error::other(format!(
+                "marked models do not have the method `{}`. Choose one of {}, or use native layers",
+                self.method,
+                names.join(", ")
+            )));
+        }
+        let has_settings = self.direct.is_some() || self.inference.is_some() || self.inference_rate.is_some();
+        if self.method == Method::Backprop && has_settings {
+            return Err(Error::other(
+                "the method `backprop` has no direct feedback, inference steps or inference rate. Leave those unset",
+            ));
+        }
+        let (direct, inference) = (self.chosen_direct(), self.chosen_inference(1));
+        inference.check(direct, &[])?;
         self.feedback.check("feedback", "the rule")?;
-        check_rate("the inference rate", self.rate())?;
-        let native = [
-            (self.direct == DirectFeedback::Plain, "the `plain` rule"),
-            (self.inference.nudging.is_some(), "nudging"),
-            (self.inference.lagrangian.is_some(), "the Lagrangian"),
-            (self.inference.order == Order::Sweep, "a sweep"),
-            (self.inference.noise > 0.0, "noise"),
-            (self.inference.spike.is_some(), "a spike"),
-            (self.inference.updates == WeightUpdates::Forward, "a forward update"),
-            (self.inference.updates != WeightUpdates::AfterSettling, "an update during settling"),
+        check_rate("the inference rate", self.chosen_rate(false))?;
+        if self.is_backprop() {
+            return Ok(());
+        }
+        let native_options = [
+            (direct == DirectFeedback::Plain, "the `plain` rule"),
+            (inference.nudging.is_some(), "nudging"),
+            (inference.lagrangian.is_some(), "the Lagrangian"),
+            (inference.order == Order::Sweep, "any sweep but the single one at rate 1 of the method `sweep`"),
+            (inference.noise > 0.0, "noise"),
+            (inference.spike.is_some(), "spikes"),
+            (inference.updates == WeightUpdates::Forward, "forward updates"),
+            (inference.updates != WeightUpdates::AfterSettling, "updates during settling"),
         ];
-        native.into_iter().find(|option| option.0).map_or(Ok(()), |(_, option)| {
-            Err(Error::invalid(option, "set for a marked model", "left out: only native layers have it"))
-        })
+        match native_options.into_iter().find(|&(is_set, _)| is_set) {
+            Some((_, option)) => Err(Error::other(format!(
+                "marked models do not have {option}. Leave that setting out, or use native layers"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 
-config! {
-    /// How a readout sees a state, for [`States::mark_as`](super::States::mark_as).
-    #[derive(Copy, Debug, PartialEq)]
-    pub struct MarkConfig {} defaults {
-        /// What the readout applies first. Without it, that is GELU, or nothing for a sequence.
-        pub activation: Option<Activation> = None,
-        /// The axis of the features. Without it, that is the last of three axes, or else axis 1. A state with more than
-        /// two axes is a sequence if its features come last, and an image otherwise.
-        pub features: Option<usize> = None,
-        /// Marks with the same number here are the time steps of one state. They share its readout, and their count may
-        /// differ from batch to batch.
-        pub series: Option<usize> = None,
+impl burn::config::Config for MarkedRuleConfig {}
+
+impl std::fmt::Display for MarkedRuleConfig {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&burn::config::config_to_json(self))
     }
 }

@@ -2,8 +2,11 @@
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
-use super::{Inner, Values};
+pub(super) type Inner<A> = <A as AutodiffBackend>::InnerBackend;
+/// Values outside any graph, without their shape.
+pub(super) type Values<A> = Tensor<Inner<A>, 1>;
 
+/// A tensor whose rank is not part of its type.
 #[derive(Clone, Debug)]
 pub struct Flat<B: Backend> {
     pub values: Tensor<B, 1>,
@@ -16,11 +19,12 @@ impl<B: Backend> Flat<B> {
         Self { values: tensor.reshape([shape.iter().product::<usize>()]), shape }
     }
 
-    /// `D` must be its rank.
+    /// The tensor in its shape, whose rank `D` must be.
     pub fn into_tensor<const D: usize>(self) -> Tensor<B, D> {
         self.values.reshape(std::array::from_fn::<usize, D, _>(|axis| self.shape[axis]))
     }
 
+    /// Other values in the same shape.
     pub fn with<C: Backend>(&self, values: Tensor<C, 1>) -> Flat<C> {
         Flat { values, shape: self.shape.clone() }
     }
@@ -32,7 +36,7 @@ impl<A: AutodiffBackend> Flat<A> {
     }
 }
 
-/// Where a graph starts, or with `tracks` off a constant.
+/// A new autodiff leaf with these values, or a constant if `tracks` is false.
 pub(super) fn leaf<A: AutodiffBackend>(values: Values<A>, tracks: bool) -> Tensor<A, 1> {
     Tensor::from_inner(values).set_require_grad(tracks)
 }

@@ -6,12 +6,14 @@ use crate::compute::Shrinking;
 
 /// The most cells along each side of an image that is read out as a whole.
 const GRID: usize = 4;
+/// The ε of the layer norm through which a sequence is read.
 const EPSILON: f64 = 1e-5;
 
 /// A tensor as rows of features, one for each sample and place.
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
     shape: Vec<usize>,
+    /// The axis of the features.
     axis: usize,
 }
 
@@ -20,7 +22,7 @@ impl Layout {
         Self { shape: shape.into(), axis: axis.unwrap_or(if shape.len() == 3 { 2 } else { 1 }) }
     }
 
-    /// That of so many time steps, which come after the samples.
+    /// The layout of so many time steps of this one, on an axis after that of the samples.
     pub fn repeated(mut self, steps: usize) -> Self {
         self.shape.resize(self.shape.len().max(2), 1);
         self.shape.insert(1, steps);
@@ -48,11 +50,12 @@ impl Layout {
         self.shape.len() > 2 && self.axis + 1 == self.shape.len()
     }
 
+    /// The sizes of the axes that hold neither samples nor features.
     fn places(&self) -> Vec<usize> {
         (1..self.shape.len()).filter(|&axis| axis != self.axis).map(|axis| self.shape[axis]).collect()
     }
 
-    /// The rows that lie before the features, and those after them.
+    /// The products of the axes before the features, and of those after them.
     fn around(&self) -> [usize; 2] {
         let before: usize = self.shape[..self.axis].iter().product();
         [before, self.rows() / before]
@@ -75,54 +78,57 @@ impl Layout {
     }
 }
 
+/// How a state's places correspond to an output's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Reach {
+enum Mode {
     /// One prediction for each sample, which serves all the output's places.
     Whole,
+    /// Each place of the state predicts the same place of the output.
     EachPlace,
     /// Each place predicts, and the predictions are averaged or repeated to the output's size.
     Resampled,
 }
 
-/// The way from one state to one output.
+/// The linear map by which one state predicts one output.
 #[derive(Clone, Debug)]
-pub(super) struct Reading {
+pub(super) struct Projection {
     state: Layout,
-    pub output: Layout,
-    reach: Reach,
+    output: Layout,
+    mode: Mode,
 }
 
-impl Reading {
-    /// None if the output has no rows for the state's samples, as a penalty has none.
+impl Projection {
+    /// There is none if the output has no rows for the state's samples, as a penalty has none.
     pub fn new(state: &Layout, output: &[usize]) -> Option<Self> {
         let output = state.of_output(output);
-        let ([from, to], same_samples) = ([state.places(), output.places()], state.shape[0] == output.shape[0]);
-        let reach = if same_samples && to.is_empty() {
-            Reach::Whole
+        let (from, to) = (state.places(), output.places());
+        let same_samples = state.shape[0] == output.shape[0];
+        let mode = if same_samples && to.is_empty() {
+            Mode::Whole
         } else if state.rows() == output.rows()
             && (from == to || from.is_empty() || to.is_empty() || same_samples && from.len() != to.len())
         {
-            Reach::EachPlace
+            Mode::EachPlace
         } else if same_samples && from.len() == to.len() {
-            Reach::Resampled
+            Mode::Resampled
         } else if same_samples
             || from.is_empty() && output.shape.len() > 1 && state.rows().is_multiple_of(output.shape[0])
         {
-            Reach::Whole
+            Mode::Whole
         } else {
             return None;
         };
-        Some(Self { state: state.clone(), output, reach })
+        Some(Self { state: state.clone(), output, mode })
     }
 
     /// The output's shape in a batch that gives the state this layout, if it follows from that.
     pub fn foresee(&self, state: &Layout) -> Option<Vec<usize>> {
         let mut shape = self.output.shape.clone();
-        match self.reach {
+        match self.mode {
             _ if state.shape.len() != self.state.shape.len() => return None,
-            Reach::Whole if self.state.shape[0] == shape[0] && shape.len() <= 2 => shape[0] = state.shape[0],
-            Reach::EachPlace if shape.len() <= 2 => shape[0] = state.rows(),
-            Reach::EachPlace if shape.len() == state.shape.len() => {
+            Mode::Whole if self.state.shape[0] == shape[0] && shape.len() <= 2 => shape[0] = state.shape[0],
+            Mode::EachPlace if shape.len() <= 2 => shape[0] = state.rows(),
+            Mode::EachPlace if shape.len() == state.shape.len() => {
                 shape.clone_from(&state.shape);
                 shape[state.axis] = self.output.features();
             }
@@ -138,36 +144,39 @@ impl Reading {
     }
 
     pub fn feedback_shape(&self) -> [usize; 2] {
-        let cells = if self.reach == Reach::Whole { self.grid().iter().product() } else { 1 };
+        let cells = if self.mode == Mode::Whole { self.grid().iter().product() } else { 1 };
         [self.output.features(), cells * self.state.features()]
     }
 
     /// The output that a state's activation predicts through Ψ.
     pub fn predict<B: Backend>(&self, activation: Tensor<B, 1>, feedback: Tensor<B, 2>) -> Tensor<B, 1> {
-        let (mut seen, samples) = (self.state.to_rows(activation), self.output.shape[0]);
-        if self.reach == Reach::Whole {
+        let mut features = self.state.to_rows(activation);
+        let samples = self.output.shape[0];
+        if self.mode == Mode::Whole {
             // A flat state may have several rows for each sample.
             let [mut from, mut to] = [self.state.places(), self.grid()];
             from.insert(0, self.state.shape[0] / samples);
             to.insert(0, 1);
-            seen = resample(seen, samples, &from, &to).reshape([samples, self.feedback_shape()[1]]);
+            features = resample(features, samples, &from, &to).reshape([samples, self.feedback_shape()[1]]);
         }
         if self.state.is_sequence() {
-            let centred = seen.clone() - seen.mean_dim(1);
-            seen = centred.clone() / (centred.square().mean_dim(1) + EPSILON).sqrt();
+            let centred = features.clone() - features.mean_dim(1);
+            features = centred.clone() / (centred.square().mean_dim(1) + EPSILON).sqrt();
         }
-        let (rows, places) = (seen.matmul(feedback.transpose()), self.output.places());
-        self.output.to_values(match self.reach {
-            Reach::Whole => resample(rows, samples, &[1], &[places.iter().product()]),
-            Reach::EachPlace => rows,
-            Reach::Resampled => resample(rows, samples, &self.state.places(), &places),
+        let rows = features.matmul(feedback.transpose());
+        let places = self.output.places();
+        self.output.to_values(match self.mode {
+            Mode::Whole => resample(rows, samples, &[1], &[places.iter().product()]),
+            Mode::EachPlace => rows,
+            Mode::Resampled => resample(rows, samples, &self.state.places(), &places),
         })
     }
 }
 
 /// Adaptive average pooling of each sample's rows, along one side after another. It repeats where a side grows.
 fn resample<B: Backend>(mut rows: Tensor<B, 2>, samples: usize, from: &[usize], to: &[usize]) -> Tensor<B, 2> {
-    let (features, mut before) = (rows.dims()[1], samples);
+    let features = rows.dims()[1];
+    let mut before = samples;
     for (&from, &to) in from.iter().zip(to) {
         if from != to {
             let shares = Shrinking { channels: 1, image: [from, 1], grid: [to, 1], sums: false }.shares(0);

@@ -1,12 +1,13 @@
-//! Direct feedback: each state's own way to the outputs, by a Ψ or by the model's head.
+//! Direct feedback: each state predicts the outputs by a readout, which is a matrix Ψ or the model's head.
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    Inner, MarkConfig, Values,
-    flat::{Flat, leaf},
-    geometry::{Layout, Reading},
-    task::{Head, Score, Task},
+    callbacks::{Callbacks, Head, Score},
+    flat::{Flat, Inner, Values, leaf},
+    forward_pass::backward,
+    geometry::{Layout, Projection},
+    states::MarkConfig,
 };
 use crate::{
     Activation, Error, Result,
@@ -15,53 +16,56 @@ use crate::{
     support::error::check_size,
 };
 
-/// What one readout sees: a mark, or all marks of a series.
-pub(super) struct Seen<B: Backend> {
-    /// The numbers of its marks.
-    pub marks: Vec<usize>,
+/// What one readout takes: the state of a mark, or those of all marks of a series.
+pub(super) struct ReadoutInput<B: Backend> {
+    /// The indices of its marks.
+    marks: Vec<usize>,
     pub layout: Layout,
-    activation: Option<Activation>,
+    config: MarkConfig,
     values: Tensor<B, 1>,
 }
 
-impl<B: Backend> Seen<B> {
-    pub fn one(index: usize, config: MarkConfig, state: &Flat<B>) -> Self {
+impl<B: Backend> ReadoutInput<B> {
+    pub fn of_mark(index: usize, config: MarkConfig, state: &Flat<B>) -> Self {
         let layout = Layout::new(&state.shape, config.features);
-        Self { marks: vec![index], layout, activation: config.activation, values: state.values.clone() }
+        Self { marks: vec![index], layout, config, values: state.values.clone() }
     }
 
-    /// In the order of their first marks.
-    pub fn all(configs: &[MarkConfig], states: &[Flat<B>]) -> Result<Vec<Self>> {
-        let (mut all, mut series) = (Vec::<Self>::new(), Vec::new());
+    /// The inputs of all readouts, in the order of their first marks.
+    pub fn of_all(configs: &[MarkConfig], states: &[Flat<B>]) -> Result<Vec<Self>> {
+        let mut inputs = Vec::<Self>::new();
         for (index, (&config, state)) in configs.iter().zip(states).enumerate() {
-            match series.iter().position(|&known| config.series.is_some() && known == config.series) {
-                Some(at) => all[at].marks.push(index),
-                None => {
-                    all.push(Self::one(index, config, state));
-                    series.push(config.series);
-                }
+            match inputs.iter().position(|input| config.series.is_some() && input.config.series == config.series) {
+                Some(known) => inputs[known].marks.push(index),
+                None => inputs.push(Self::of_mark(index, config, state)),
             }
         }
-        for (seen, series) in all.iter_mut().zip(series) {
-            let (Some(series), first) = (series, &states[seen.marks[0]].shape) else { continue };
-            if let Some(&odd) = seen.marks.iter().find(|&&mark| states[mark].shape != *first) {
-                let remedy =
-                    format!("{first:?}, like the first of series {series}: give each state a series of its own");
-                return Err(Error::invalid(
-                    format!("the shape of mark {odd}"),
-                    format!("{:?}", states[odd].shape),
-                    remedy,
-                ));
+        for input in &mut inputs {
+            if let Some(series) = input.config.series {
+                input.join_series(series, states)?;
             }
-            let steps = seen.marks.iter().map(|&mark| states[mark].values.clone().reshape([first[0] as i64, -1]));
-            seen.values = Tensor::cat(steps.collect(), 1).reshape([-1]);
-            seen.layout = seen.layout.clone().repeated(seen.marks.len());
         }
-        Ok(all)
+        Ok(inputs)
     }
 
-    /// Each mark's number, with its part of values that are laid out like all that is seen.
-    pub fn split(&self, values: Tensor<B, 1>) -> Vec<(usize, Tensor<B, 1>)> {
+    /// Makes the states of its marks the time steps of one sequence.
+    fn join_series(&mut self, series: usize, states: &[Flat<B>]) -> Result<()> {
+        let shape = &states[self.marks[0]].shape;
+        if let Some(&odd) = self.marks.iter().find(|&&mark| states[mark].shape != *shape) {
+            return Err(Error::other(format!(
+                "the shape of mark {odd} is {:?}, but the first mark of series {series} has {shape:?}. \
+                 Give each state a series of its own",
+                states[odd].shape
+            )));
+        }
+        let steps = self.marks.iter().map(|&mark| states[mark].values.clone().reshape([shape[0] as i64, -1]));
+        self.values = Tensor::cat(steps.collect(), 1).reshape([-1]);
+        self.layout = self.layout.clone().repeated(self.marks.len());
+        Ok(())
+    }
+
+    /// Splits values that are laid out like this input into one part for each mark, with the mark's index.
+    fn split(&self, values: Tensor<B, 1>) -> Vec<(usize, Tensor<B, 1>)> {
         let parts = match self.marks.len() {
             1 => vec![values],
             steps => {
@@ -72,25 +76,27 @@ impl<B: Backend> Seen<B> {
         self.marks.iter().copied().zip(parts).collect()
     }
 
-    /// `f(z)` and `f′(z)`
+    /// `f(z)`, and `f′(z)` unless f is the identity.
     fn activate(&self) -> (Tensor<B, 1>, Option<Tensor<B, 1>>) {
         let usual = if self.layout.is_sequence() { Activation::Linear } else { Activation::Gelu };
-        let (function, [size]) = (self.activation.unwrap_or(usual), self.values.dims());
+        let function = self.config.activation.unwrap_or(usual);
         if function == Activation::Linear {
             return (self.values.clone(), None);
         }
-        let (mut out, z) = (Activated::default(), host::reshape(self.values.clone(), [1, 1, size]));
+        let [size] = self.values.dims();
+        let z = host::reshape(self.values.clone(), [1, 1, size]);
+        let mut out = Activated::default();
         compute::select(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
         (host::reshape(out.value.into_tensor(), [size]), Some(host::reshape(out.slope.into_tensor(), [size])))
     }
 }
 
-/// What a readout is to bring to its state.
+/// The error that a readout carries back to its state.
 #[derive(Clone)]
 pub(super) enum Signal<'a, A: AutodiffBackend> {
-    /// δ, the error of its own prediction.
-    Own,
-    /// `e_L`, the error of the model's.
+    /// δ, the error of the readout's prediction.
+    Local,
+    /// `e_L`, the error of the model's output.
     Output(&'a Score<A>),
 }
 
@@ -98,12 +104,13 @@ pub(super) enum Signal<'a, A: AutodiffBackend> {
 pub(super) struct Readouts<'a, A: AutodiffBackend, M> {
     /// The user's head, and a model for it whose parameters are not tracked.
     head: Option<(Head<'a, A, M>, M)>,
+    /// The matrices Ψ: for each state in turn, one for each output that it predicts.
     pub feedback: Vec<Tensor<Inner<A>, 2>>,
-    /// Those of the Ψ that have been used so far.
+    /// The gradients of the matrices that have been used so far.
     pub gradients: Vec<Values<A>>,
-    /// What the loss has made of each prediction so far.
+    /// The loss of each readout's prediction so far.
     pub losses: Vec<Values<A>>,
-    /// Whether there has been no Ψ before this step.
+    /// Whether the rule had no matrices before this step, which therefore makes them.
     is_new: bool,
     seed: u64,
 }
@@ -113,113 +120,130 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
         Self { head, is_new: feedback.is_empty(), feedback, gradients: Vec::new(), losses: Vec::new(), seed }
     }
 
-    /// [`read`](Self::read) for every mark.
+    /// [`read`](Self::read) for all inputs. It gives one result for each mark.
     pub fn read_all(
         &mut self,
-        task: &Task<'_, A, M>,
-        all: &[Seen<Inner<A>>],
+        callbacks: &Callbacks<'_, A, M>,
+        inputs: &[ReadoutInput<Inner<A>>],
         outputs: &[Flat<A>],
         signal: Signal<'_, A>,
     ) -> Result<Vec<Values<A>>> {
         self.gradients.clear();
-        let mut signals = Vec::new();
-        for seen in all {
-            signals.extend(seen.split(self.read(task, seen, outputs, signal.clone())?.0));
+        let mut by_mark = std::collections::BTreeMap::new();
+        for input in inputs {
+            let (carried, _) = self.read(callbacks, input, outputs, signal.clone())?;
+            by_mark.extend(input.split(carried));
         }
-        signals.sort_by_key(|own| own.0);
-        self.check_all_used().map(|()| signals.into_iter().map(|own| own.1).collect())
+        self.check_all_used()?;
+        Ok(by_mark.into_values().collect())
     }
 
-    /// `f′(z) ⊙ signal Ψ`, and the score that the signal came from. It notes `∇Ψ`. Of `outputs` it needs the
-    /// shapes, and the values of those that the state cannot predict.
+    /// Gives `f′(z) ⊙ signal Ψ` and the score that the signal came from, and keeps the gradient of Ψ.
+    ///
+    /// Of `outputs` it needs the shapes, and the values of those that the state cannot predict.
     pub fn read(
         &mut self,
-        task: &Task<'_, A, M>,
-        seen: &Seen<Inner<A>>,
+        callbacks: &Callbacks<'_, A, M>,
+        input: &ReadoutInput<Inner<A>>,
         outputs: &[Flat<A>],
         signal: Signal<'_, A>,
     ) -> Result<(Values<A>, Score<A>)> {
-        let (activation, slope) = if self.head.is_some() { (seen.values.clone(), None) } else { seen.activate() };
-        let (activation, mut matrices) = (leaf::<A>(activation, true), Vec::new());
+        let (activation, slope) = if self.head.is_some() { (input.values.clone(), None) } else { input.activate() };
+        let activation = leaf::<A>(activation, true);
+        let mut matrices = Vec::new();
         let predictions = match &self.head {
-            Some((head, model)) => head(model, Flat { values: activation.clone(), shape: seen.layout.shape().into() })?,
-            None => self.predict(seen, &activation, outputs, &mut matrices)?,
+            Some((head, model)) => {
+                head(model, Flat { values: activation.clone(), shape: input.layout.shape().into() })?
+            }
+            None => self.predict(input, &activation, outputs, &mut matrices)?,
         };
         let score = match signal {
-            Signal::Own => task.score(&predictions),
+            Signal::Local => callbacks.score(&predictions),
             Signal::Output(score) => score.clone(),
         };
         self.losses.push(score.loss.clone());
-        let found =
-            graph::backward_from_all(predictions.into_iter().map(|own| own.values).zip(score.errors.clone()).collect());
-        self.gradients.extend(matrices.iter().map(|own| (graph::gradient(own, &found) * score.factor()).reshape([-1])));
-        Ok((slope.into_iter().fold(graph::gradient(&activation, &found), Tensor::mul), score))
+        let found = backward(predictions, score.errors.clone(), 1.0);
+        for matrix in &matrices {
+            self.gradients.push((graph::gradient(matrix, &found) * score.factor()).reshape([-1]));
+        }
+        let carried = graph::gradient(&activation, &found);
+        let carried = match slope {
+            Some(slope) => carried * slope,
+            None => carried,
+        };
+        Ok((carried, score))
     }
 
     pub fn check_all_used(&self) -> Result<()> {
         if self.head.is_some() || self.gradients.len() == self.feedback.len() {
             Ok(())
         } else {
-            Err(self.miscount("fewer"))
+            Err(self.wrong_count("fewer"))
         }
     }
 
+    /// Predicts each output by a matrix, and adds the tracked matrices to `matrices`.
     fn predict(
         &mut self,
-        seen: &Seen<Inner<A>>,
+        input: &ReadoutInput<Inner<A>>,
         activation: &Tensor<A, 1>,
         outputs: &[Flat<A>],
         matrices: &mut Vec<Tensor<A, 2>>,
     ) -> Result<Vec<Flat<A>>> {
         let mut predictions = Vec::new();
         for output in outputs {
-            let Some(reading) = Reading::new(&seen.layout, &output.shape) else {
+            let Some(projection) = Projection::new(&input.layout, &output.shape) else {
                 predictions.push(output.with(leaf(output.values.clone().inner(), false)));
                 continue;
             };
-            let feedback = self.matrix(self.gradients.len() + matrices.len(), reading.feedback_shape(), seen)?;
-            let feedback = Tensor::from_inner(feedback).require_grad();
-            predictions.push(output.with(reading.predict(activation.clone(), feedback.clone())));
-            matrices.push(feedback);
+            let matrix = self.matrix(self.gradients.len() + matrices.len(), projection.feedback_shape(), input)?;
+            let matrix = Tensor::from_inner(matrix).require_grad();
+            predictions.push(output.with(projection.predict(activation.clone(), matrix.clone())));
+            matrices.push(matrix);
         }
         if matrices.is_empty() {
-            let (state, output) = (format!("{:?}", seen.layout.shape()), &outputs[0].shape);
-            let remedy =
-                format!("one with the samples first, like the output's {output:?}; or else use `gradients_by_head`");
-            return Err(Error::invalid(format!("the shape of mark {}", seen.marks[0]), state, remedy));
+            return Err(Error::other(format!(
+                "the shape of mark {} is {:?}, from which no readout can predict an output of {:?}. \
+                 Mark a tensor with the samples first, or use `gradients_by_head`",
+                input.marks[0],
+                input.layout.shape(),
+                outputs[0].shape
+            )));
         }
         Ok(predictions)
     }
 
-    fn matrix(&mut self, index: usize, shape: [usize; 2], seen: &Seen<Inner<A>>) -> Result<Tensor<Inner<A>, 2>> {
-        let what = format!("the readout of mark {}", seen.marks[0]);
+    /// The matrix with this index, which must have this shape. The first step makes it.
+    fn matrix(
+        &mut self,
+        index: usize,
+        shape: [usize; 2],
+        input: &ReadoutInput<Inner<A>>,
+    ) -> Result<Tensor<Inner<A>, 2>> {
+        let (mark, device) = (input.marks[0], input.values.device());
         if self.is_new && index == self.feedback.len() {
-            // With its gradient and its two moments.
-            check_size(
-                &what,
-                (shape[0] as u64).saturating_mul(shape[1] as u64).saturating_mul(16),
-                crate::memory_limit(),
-            )?;
-            self.feedback
-                .push(first_feedback(shape, self.seed, index, &seen.values.device()).cast(seen.values.dtype()));
+            // Four bytes each for the value, its gradient and its two moments.
+            let bytes = (shape[0] as u64).saturating_mul(shape[1] as u64).saturating_mul(16);
+            check_size(format_args!("the readout of mark {mark}"), bytes, crate::memory_limit())?;
+            self.feedback.push(first_feedback(shape, self.seed, index, &device).cast(input.values.dtype()));
         }
         match self.feedback.get(index) {
-            Some(own) if own.dims() == shape => Ok(own.clone().to_device(&seen.values.device())),
-            Some(own) => Err(Error::invalid(
-                format!("the size of {what}"),
-                format!("{shape:?} for a state of {:?}", seen.layout.shape()),
-                format!("{:?}, as before: keep the marks' order and features, or start a new rule", own.dims()),
-            )),
-            None => Err(self.miscount("more")),
+            Some(matrix) if matrix.dims() == shape => Ok(matrix.clone().to_device(&device)),
+            Some(matrix) => Err(Error::other(format!(
+                "mark {mark} has the shape {:?} and needs a readout of {shape:?}, but the rule's has {:?}. \
+                 Keep the marks' order and features, or start a new rule",
+                input.layout.shape(),
+                matrix.dims()
+            ))),
+            None => Err(self.wrong_count("more")),
         }
     }
 
-    fn miscount(&self, found: &str) -> Error {
-        let remedy = "the same in every step: give marks in a loop over time a `series`, by `mark_as`";
-        Error::invalid(
-            "the number of readouts that the marks need",
-            format!("{found} than the rule's {}", self.feedback.len()),
-            remedy,
-        )
+    fn wrong_count(&self, more_or_fewer: &str) -> Error {
+        Error::other(format!(
+            "the readouts that the marks need are {more_or_fewer} than the rule's {}. Keep the same marks in every step, \
+             and give those in a loop over time a `series`, by `mark_as`",
+            self.feedback.len()
+        ))
     }
 }

@@ -1,6 +1,9 @@
-//! The value that trains a marked model, as a Burn module.
+//! The rule that trains a marked model. It is a Burn module, so that it can be saved with that model.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    rc::Rc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use burn::{
     module::{
@@ -12,19 +15,27 @@ use burn::{
 };
 
 use super::{
-    MarkedRuleConfig, MarkedRuleRecord, Outputs, States,
-    flat::{Flat, leaf},
-    original::Original,
+    analysis::GraphAnalysis,
+    callbacks::{Callbacks, Head},
+    config::MarkedRuleConfig,
+    flat::{Flat, Inner, Outputs, leaf},
+    masks::{self, Failure},
     readouts::Readouts,
-    step::{Descend, Outcome, Step},
-    survey::{self, Survey},
-    task::{Head, Task},
+    record::MarkedRuleRecord,
+    states::States,
+    step::{DirectStep, Step, StepResults},
 };
 use crate::{
     Error, Result,
     cluster::Cluster,
-    compute::{self, Draw, Matrices, graph, random},
-    nn::config::DirectFeedback,
+    compute::{
+        self, Draw, Matrices, graph,
+        random::{self, Retries},
+    },
+    nn::{
+        config::DirectFeedback,
+        parameters::{Form, Template},
+    },
     pc::train::Warning,
     support::error::check_rate,
 };
@@ -55,21 +66,22 @@ use crate::{
 pub struct MarkedRule<B: Backend> {
     config: MarkedRuleConfig,
     cluster: Cluster,
-    run: Arc<Mutex<Run<B>>>,
+    shared: Arc<Mutex<Shared<B>>>,
 }
 
+/// The state that all clones of a rule share.
 #[derive(Clone, Debug)]
-struct Run<B: Backend> {
+struct Shared<B: Backend> {
     record: MarkedRuleRecord<B>,
     rate_scale: f64,
-    survey: Option<Arc<Survey>>,
+    analysis: Option<Arc<GraphAnalysis>>,
 }
 
 /// What a [`MarkedRule`] makes of a batch. All but the gradients are those of this rank's shard.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct MarkedStep<B: Backend, O> {
-    /// For Burn's optimisers.
+    /// The gradients of the model's parameters, for Burn's optimisers.
     pub gradients: GradientsParams,
     /// The loss of the output.
     pub loss: Tensor<B, 1>,
@@ -77,34 +89,39 @@ pub struct MarkedStep<B: Backend, O> {
     pub output: O,
     /// Each mark's `½ ‖e‖²` after settling, as a mean over the samples.
     pub energies: Vec<f64>,
-    /// What looks wrong with the marks. They are also logged once.
+    /// What looks wrong with the marks. The first step also logs these warnings.
     pub warnings: Vec<Warning>,
 }
 
 impl MarkedRuleConfig {
     /// A rule that has no readouts yet.
     pub fn init<B: Backend>(&self) -> Result<MarkedRule<B>> {
-        let run = Run { record: MarkedRuleRecord::default(), rate_scale: 1.0, survey: None };
-        self.check().map(|()| MarkedRule { config: *self, cluster: Cluster::alone(), run: Arc::new(run.into()) })
+        self.check()?;
+        let shared = Shared { record: MarkedRuleRecord::default(), rate_scale: 1.0, analysis: None };
+        Ok(MarkedRule { config: *self, cluster: Cluster::alone(), shared: Arc::new(shared.into()) })
     }
 }
 
 impl<B: Backend> MarkedRule<B> {
-    /// Its settings.
+    /// The rule's settings.
     pub fn config(&self) -> &MarkedRuleConfig {
         &self.config
     }
 
     /// Sets the factor on the feedback rate, as a [`Schedule`](crate::Schedule) gives it.
     pub fn set_rate_scale(&self, scale: f64) -> Result<()> {
-        check_rate("the rate scale", scale).map(|()| self.lock().rate_scale = scale)
+        check_rate("the rate scale", scale)?;
+        self.lock().rate_scale = scale;
+        Ok(())
     }
 
     /// Trains data-parallel from now on. Each rank hands in its own shard, and gets the gradients of all shards together.
     ///
     /// All ranks must start from the same model. If a step fails on one, it is an error on all.
     pub fn set_cluster(&mut self, cluster: Cluster) {
-        (self.cluster, self.lock().survey) = (cluster, None);
+        self.cluster = cluster;
+        // The next analysis also checks that all ranks hold the same model.
+        self.lock().analysis = None;
     }
 
     /// The number of steps that have succeeded.
@@ -117,22 +134,22 @@ impl<B: Backend> MarkedRule<B> {
         self.lock().record.matrices()
     }
 
-    /// Replaces them, and starts their optimiser afresh. The next step checks their shapes.
+    /// Replaces the readouts Ψ, and starts their optimiser afresh. The next step checks their shapes.
     pub fn set_feedback(&self, feedback: Vec<Tensor<B, 2>>) {
         let record = &mut self.lock().record;
         record.feedback.clear();
         record.extend(feedback);
     }
 
-    fn lock(&self) -> MutexGuard<'_, Run<B>> {
-        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Shared<B>> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A rule that shares nothing with this one.
     fn convert<C: Backend>(&self, convert: impl Fn(Matrices<B>) -> Matrices<C>) -> MarkedRule<C> {
-        let Run { record, rate_scale, survey } = &*self.lock();
-        let run = Run { record: record.map(convert), rate_scale: *rate_scale, survey: survey.clone() };
-        MarkedRule { config: self.config, cluster: self.cluster.clone(), run: Arc::new(run.into()) }
+        let Shared { record, rate_scale, analysis } = &*self.lock();
+        let shared = Shared { record: record.map(convert), rate_scale: *rate_scale, analysis: analysis.clone() };
+        MarkedRule { config: self.config, cluster: self.cluster.clone(), shared: Arc::new(shared.into()) }
     }
 }
 
@@ -160,19 +177,21 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         head: impl Fn(&M, Tensor<A, D>) -> O,
         loss: impl Fn(O) -> Tensor<A, 1>,
     ) -> Result<MarkedStep<A, O>> {
-        let head = |model: &M, state: Flat<A>| match state.shape.len() == D {
-            true => Ok(head(model, state.into_tensor()).into_parts()),
-            false => Err(Error::invalid(
-                "the shape of a state",
-                format!("{:?}", state.shape),
-                format!("one of {D} axes, which the head takes; or else use `gradients`"),
-            )),
+        let head = |model: &M, state: Flat<A>| {
+            if state.shape.len() != D {
+                return Err(Error::other(format!(
+                    "a state has the shape {:?}, but the head takes {D} axes. Mark only tensors that the head takes, \
+                     or use `gradients`",
+                    state.shape
+                )));
+            }
+            Ok(head(model, state.into_tensor()).into_parts())
         };
         self.learn(model, &forward, Some(&head), &loss, None).map(|(step, _)| step)
     }
 
     /// [`gradients`](Self::gradients), and then a step of the optimiser, which uses them up. The gated rule needs this
-    /// form, since it also takes a step before the states settle. If it fails after that, only the optimiser has changed.
+    /// form, since it also takes a step before the states settle.
     pub fn step<M: AutodiffModule<A>, O: Outputs<A>>(
         &self,
         model: &mut M,
@@ -182,79 +201,133 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         loss: impl Fn(O) -> Tensor<A, 1>,
     ) -> Result<MarkedStep<A, O>> {
         check_rate("the learning rate", rate)?;
-        let mut descend = |model: M, gradients: GradientsParams| optimizer.step(rate, model, gradients);
-        let (mut step, pushed) = self.learn(model, &forward, None, &loss, Some(&mut descend))?;
-        *model = descend(pushed, std::mem::take(&mut step.gradients));
+        // The direct step runs on a copy of the optimiser, so that a step that fails or is done again leaves no trace.
+        let mut copy = None;
+        let mut direct_step =
+            |model: M, gradients: GradientsParams| copy.insert(optimizer.clone()).step(rate, model, gradients);
+        let (mut step, moved) = self.learn(model, &forward, None, &loss, Some(&mut direct_step))?;
+        if let Some(copy) = copy {
+            *optimizer = copy;
+        }
+        *model = optimizer.step(rate, moved, std::mem::take(&mut step.gradients));
         Ok(step)
     }
 
-    /// The step, and the model that its gradients belong to.
+    /// Runs a step. It also gives the model that the gradients belong to, which a direct step has moved.
     fn learn<M: AutodiffModule<A>, O: Outputs<A>>(
         &self,
         model: &M,
         forward: &dyn Fn(&M, &mut States<A>) -> O,
         head: Option<Head<'_, A, M>>,
         loss: &dyn Fn(O) -> Tensor<A, 1>,
-        descend: Option<Descend<'_, M>>,
+        direct_step: Option<&mut DirectStep<'_, M>>,
     ) -> Result<(MarkedStep<A, O>, M)> {
-        if self.config.direct == DirectFeedback::Gated && descend.is_none() {
-            let remedy =
-                "run by `MarkedRule::step`, which takes the optimiser: it moves the weights before the states settle";
-            return Err(Error::invalid("the gated rule", "asked for gradients alone", remedy));
+        if self.config.chosen_direct() == DirectFeedback::Gated && direct_step.is_none() {
+            return Err(Error::other(
+                "the gated rule moves the weights before the states settle, and so cannot give gradients alone. \
+                 Call `MarkedRule::step`, which takes the optimiser",
+            ));
         }
         // Threads that share the rule must not start from the same record.
         let _turn = graph::Turn::take();
-        // The model may hold this rule, so the lock is not held while it is copied.
-        let (original, Run { record, rate_scale, survey }) = (Original::new(model), { self.lock().clone() });
-        let Some((_, learning)) =
-            original.template.parameters().iter().zip(original.template.values()).find(|(gene, _)| gene.trainable)
-        else {
-            return Err(Error::invalid("every parameter", "frozen", "at least one that learns: leave out `no_grad`"));
+        // The model may hold this rule, so the lock is not held while the model is copied.
+        let template = Rc::new(Template::new(model));
+        let Shared { record, rate_scale, analysis } = self.lock().clone();
+        let Some(trainable) = template.parameters().iter().position(|info| info.trainable) else {
+            return Err(Error::other(
+                "every parameter of the model is frozen. Leave out `no_grad` for those that are to learn",
+            ));
         };
-        let task = Task {
+        let callbacks = Callbacks {
             forward: &|model, states| forward(model, states).into_parts(),
             head,
             loss: &|parts| loss(O::from_parts(&mut parts.into_iter())),
-            device: learning.device(),
+            device: template.values()[trainable].device(),
             seed: Draw { seed: self.config.seed, step: record.steps, ..Draw::default() }.bits(0, self.cluster.rank()),
         };
-        let mut record = record.map(|matrix| matrix.inner().to_device(&task.device));
-        let work = || {
-            let known = survey.filter(|survey| survey.subject == survey::subject(&original));
-            let survey = known.map_or_else(|| self.survey(&task, &original), Ok)?;
-            let readouts =
-                Readouts::new(head.map(|head| (head, original.copy(false))), record.matrices(), self.config.seed);
-            let (config, cluster, number) = (&self.config, &self.cluster, record.steps + 1);
-            let mut step = Step { task: &task, config, survey: &survey, cluster, original, readouts, number };
-            let Outcome { first, gradients, energies } = step.take(descend)?;
+        let mut record = record.map(|matrix| matrix.inner().to_device(&callbacks.device));
 
-            record.steps = number;
+        random::with_backend_seed::<A, _>(&callbacks.device, callbacks.seed, || {
+            let analysis = match analysis {
+                Some(known) if known.describes(template.parameters()) => known,
+                _ => self.analyze(&callbacks, &template)?,
+            };
+            let (step, results) = self.attempt(&callbacks, &analysis, model, &template, &record, direct_step)?;
+            let StepResults { first, gradients, energies } = results;
+
+            record.steps = step.number;
             record.extend(step.readouts.feedback);
-            record.descend(&config.feedback, rate_scale, step.readouts.gradients)?;
-            let (gradients, pushed) = (step.original.template.for_optimizer(gradients), step.original.model.clone());
-            step.original.template.write_statistics(model, &survey.statistics, first.statistics);
-            let mut parts = first.outputs.iter().map(|output| output.with(leaf(output.values.clone(), false)));
-            let (loss, output) = (Tensor::from_inner(first.score.loss), O::from_parts(&mut parts));
-            let warnings = survey.warnings.clone();
-            *self.lock() = Run { record: record.map(Tensor::from_inner), rate_scale, survey: Some(survey) };
-            Ok((MarkedStep { gradients, loss, output, energies, warnings }, pushed))
-        };
-        random::with_backend_seed::<A, _>(&task.device, task.seed, work)
+            record.descend(&self.config.feedback, rate_scale, step.readouts.gradients)?;
+            template.write_statistics(model, &analysis.statistics, first.statistics);
+            let mut outputs = first.outputs.iter().map(|output| output.with(leaf(output.values.clone(), false)));
+            let result = MarkedStep {
+                gradients: step.template.for_optimizer(gradients),
+                loss: Tensor::from_inner(first.score.loss),
+                output: O::from_parts(&mut outputs),
+                energies,
+                warnings: analysis.warnings.clone(),
+            };
+            *self.lock() =
+                Shared { record: record.map(Tensor::from_inner), rate_scale, analysis: Some(analysis.clone()) };
+            Ok((result, step.model))
+        })
     }
 
-    fn survey<M: AutodiffModule<A>>(&self, task: &Task<'_, A, M>, original: &Original<A, M>) -> Result<Arc<Survey>> {
+    /// Attempts a step until no other thread has disturbed its dropout masks.
+    fn attempt<'a, M: AutodiffModule<A>>(
+        &'a self,
+        callbacks: &'a Callbacks<'a, A, M>,
+        analysis: &'a GraphAnalysis,
+        model: &M,
+        template: &Rc<Template<A, M>>,
+        record: &MarkedRuleRecord<Inner<A>>,
+        mut direct_step: Option<&mut DirectStep<'_, M>>,
+    ) -> Result<(Step<'a, A, M>, StepResults<A>)> {
+        let mut retries = Retries::new();
+        let mut checks_masks = true;
+        loop {
+            let head = callbacks.head.map(|head| (head, template.copy(Form::Constants)));
+            let mut step = Step {
+                callbacks,
+                config: &self.config,
+                analysis,
+                cluster: &self.cluster,
+                model: model.clone(),
+                template: template.clone(),
+                readouts: Readouts::new(head, record.matrices(), self.config.seed),
+                number: record.steps + 1,
+                checks_masks,
+            };
+            match step.run(direct_step.as_deref_mut()) {
+                Ok(results) => return Ok((step, results)),
+                Err(Failure::Error(error)) => return Err(error),
+                Err(Failure::Disturbed) => {}
+            }
+            if retries.count() == 0 {
+                checks_masks = self.cluster.agree(masks::is_random(callbacks, template))?;
+            }
+            self.cluster.agree(retries.allow_another())?;
+        }
+    }
+
+    fn analyze<M: AutodiffModule<A>>(
+        &self,
+        callbacks: &Callbacks<'_, A, M>,
+        template: &Template<A, M>,
+    ) -> Result<Arc<GraphAnalysis>> {
         // Ranks that hold different models would silently average their gradients.
         self.cluster.check_same(|| {
-            let values = original
-                .template
-                .values()
-                .iter()
-                .flat_map(|values| compute::to_data(values.clone()).as_bytes().to_vec());
-            format!("{:?} {}", self.config, self.steps_taken()).into_bytes().into_iter().chain(values).collect()
+            let mut bytes = format!("{:?} {}", self.config, self.steps_taken()).into_bytes();
+            for values in template.values() {
+                bytes.extend_from_slice(compute::to_data(values.clone()).as_bytes());
+            }
+            bytes
         })?;
-        let survey = self.cluster.agree(Survey::new(task, original, &self.config))?;
-        survey.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(survey.into())
+        let analysis = self.cluster.agree(GraphAnalysis::new(callbacks, template, &self.config))?;
+        for warning in &analysis.warnings {
+            log::warn!("{warning}");
+        }
+        Ok(Arc::new(analysis))
     }
 }
 
@@ -309,8 +382,12 @@ impl<A: AutodiffBackend> HasAutodiffModule<A> for MarkedRule<A::InnerBackend> {
 
 impl<B: Backend> ModuleDisplayDefault for MarkedRule<B> {
     fn content(&self, content: Content) -> Option<Content> {
-        let content = content.set_top_level_type("MarkedRule").add("direct", &self.config.direct.to_string());
-        content.add("steps", &self.config.inference.steps).optional()
+        let content = content.set_top_level_type("MarkedRule").add("method", &self.config.method.to_string());
+        let content = content.add("direct", &self.config.chosen_direct().to_string());
+        match self.config.inference {
+            Some(inference) => content.add("steps", &inference.steps).optional(),
+            None => content.optional(),
+        }
     }
 }
 

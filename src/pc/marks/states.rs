@@ -1,8 +1,24 @@
-//! What a model's `forward` sees of the rule.
+//! The marks, as a model's `forward` sets them.
 
 use burn::prelude::*;
 
-use super::{MarkConfig, flat::Flat};
+use super::flat::Flat;
+use crate::{Activation, support::config::config};
+
+config! {
+    /// How a readout sees a state, for [`States::mark_as`].
+    #[derive(Copy, Debug, PartialEq)]
+    pub struct MarkConfig {} defaults {
+        /// The activation that the readout applies first. Without it, that is GELU, or none for a sequence.
+        pub activation: Option<Activation> = None,
+        /// The axis of the features. Without it, that is the last of three axes, or else axis 1. A state with more than
+        /// two axes is a sequence if its features come last, and an image otherwise.
+        pub features: Option<usize> = None,
+        /// Marks with the same number here are the time steps of one state. They share its readout, and their count may
+        /// differ from batch to batch.
+        pub series: Option<usize> = None,
+    }
+}
 
 pub(super) type OnMark<'a, B> = &'a mut dyn FnMut(MarkConfig, Flat<B>) -> Flat<B>;
 
@@ -15,7 +31,8 @@ impl<B: Backend> States<'_, B> {
         Self(None)
     }
 
-    /// Takes a block's output as the prediction of a state, and returns that state. No gradient passes through it.
+    /// Takes a block's output as the prediction of a state, and returns that state. No gradient passes through it,
+    /// unless nothing above it can adapt, as under a frozen head.
     ///
     /// The first axis must count the samples.
     #[must_use = "go on with the state, or else the model learns by backprop"]

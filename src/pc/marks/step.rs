@@ -4,278 +4,365 @@
 //! the error is `offset + (first − μ)`, which keeps errors that are far smaller than the rounding of their state. In
 //! error-based settling the offset is from the present prediction, and so is the error again.
 
+use std::rc::Rc;
+
 use burn::{module::AutodiffModule, optim::GradientsParams, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    Inner, MarkConfig, MarkedRuleConfig, Values,
-    flat::{Flat, leaf},
-    geometry::Reading,
-    original::{Gradients, Original},
-    pass::{Pass, Placing, Tracking},
-    readouts::{Readouts, Seen, Signal},
-    survey::Survey,
-    task::{Score, Task},
+    analysis::GraphAnalysis,
+    callbacks::{Callbacks, Score},
+    config::MarkedRuleConfig,
+    flat::{Flat, Inner, Values, leaf},
+    forward_pass::{ForwardPass, Placement, Tracking, backward},
+    geometry::Projection,
+    masks::{Failure, MaskCheck},
+    readouts::{ReadoutInput, Readouts, Signal},
 };
 use crate::{
     Error, Result,
     cluster::{Cluster, Shard},
-    compute::{self, graph, host},
-    nn::config::DirectFeedback,
+    compute::{self, host},
+    nn::{
+        config::DirectFeedback,
+        parameters::{Form, Gradients, Template},
+    },
     pc::config::Order,
 };
 
-/// One step of the user's optimiser.
-pub(super) type Descend<'a, M> = &'a mut dyn FnMut(M, GradientsParams) -> M;
+/// A step of the user's optimiser, from the state that it had before this training step.
+pub(super) type DirectStep<'a, M> = dyn FnMut(M, GradientsParams) -> M + 'a;
 
+/// One attempt at a training step. It works on copies, so one that fails has changed nothing.
 pub(super) struct Step<'a, A: AutodiffBackend, M> {
-    pub task: &'a Task<'a, A, M>,
+    pub callbacks: &'a Callbacks<'a, A, M>,
     pub config: &'a MarkedRuleConfig,
-    pub survey: &'a Survey,
+    pub analysis: &'a GraphAnalysis,
     pub cluster: &'a Cluster,
-    pub original: Original<A, M>,
+    /// The model that the gradients belong to. The gated rule's direct step replaces it, and its template.
+    pub model: M,
+    pub template: Rc<Template<A, M>>,
     pub readouts: Readouts<'a, A, M>,
-    /// Counted from 1.
+    /// The number of the step, counted from 1.
     pub number: u64,
+    /// False once the model is known not to depend on Burn's generator.
+    pub checks_masks: bool,
 }
 
-/// What the model made of the batch before anything moved.
-pub(super) struct First<A: AutodiffBackend> {
+/// What the model made of the batch before any state or weight moved.
+pub(super) struct FirstResults<A: AutodiffBackend> {
     pub outputs: Vec<Flat<Inner<A>>>,
     pub score: Score<A>,
     pub statistics: Vec<Values<A>>,
 }
 
-/// The model's gradients, and the sum of the squares of each state's last error.
-type Learned<A> = (Gradients<A>, Vec<Values<A>>);
-
-pub(super) struct Outcome<A: AutodiffBackend> {
-    pub first: First<A>,
+pub(super) struct StepResults<A: AutodiffBackend> {
+    pub first: FirstResults<A>,
     pub gradients: Gradients<A>,
+    /// Each mark's `½ ‖e‖²`, as a mean over the samples.
     pub energies: Vec<f64>,
 }
 
+/// A step before its states settle.
+struct Start<A: AutodiffBackend, M> {
+    pass: ForwardPass<A, M>,
+    first: FirstResults<A>,
+    /// The states of the first pass.
+    states: Vec<Flat<Inner<A>>>,
+    /// What direct feedback brings to each state.
+    signals: Vec<Values<A>>,
+    masks: MaskCheck<A>,
+}
+
 impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
-    /// Across ranks, the gradients and the running statistics are the means over all.
-    pub fn take(&mut self, descend: Option<Descend<'_, M>>) -> Result<Outcome<A>> {
-        let learned = if self.survey.is_separable && (self.task.head.is_some() || self.survey.readings.is_some()) {
-            self.stream()
-        } else if self.config.direct == DirectFeedback::Gated {
-            // Its direct step is a message of its own.
-            let started = self.cluster.agree(self.start())?;
-            self.settle(started, descend)
+    /// Across ranks, the gradients and the running statistics are the means over all, and a failure is one on all.
+    pub fn run(&mut self, direct_step: Option<&mut DirectStep<'_, M>>) -> Result<StepResults<A>, Failure> {
+        let can_stream = self.callbacks.head.is_some() || self.analysis.projections.is_some();
+        let results = if self.config.is_backprop() {
+            self.backpropagate().map_err(Failure::from)
+        } else if self.analysis.is_separable && can_stream {
+            self.stream().map_err(Failure::from)
+        } else if self.config.chosen_direct() == DirectFeedback::Gated {
+            // The direct step sends a message of its own, which no rank may miss.
+            let start = self.cluster.agree(self.start())?;
+            self.settle(start, direct_step)
         } else {
-            self.start().and_then(|started| self.settle(started, None))
+            self.start().map_err(Failure::from).and_then(|start| self.settle(start, None))
         };
-        let checked = learned.and_then(|(first, (gradients, squares))| {
-            let energies = self.energies(&first, &gradients, squares)?;
-            Ok(Outcome { first, gradients, energies })
-        });
-        let mut outcome = self.cluster.agree(checked)?;
-        let others = self.readouts.gradients.iter_mut().chain(&mut outcome.first.statistics).collect();
-        average(self.cluster, &self.original, outcome.first.score.samples, &mut outcome.gradients, others)?;
-        Ok(outcome)
+        let mut results = agree(self.cluster, results)?;
+        let others = self.readouts.gradients.iter_mut().chain(&mut results.first.statistics).collect();
+        average::<A>(
+            self.cluster,
+            self.template.values(),
+            results.first.score.samples,
+            &mut results.gradients,
+            others,
+        )?;
+        Ok(results)
     }
 
-    fn first(&self, model: &M, outputs: &[Flat<A>]) -> Result<First<A>> {
-        let score = self.task.score(outputs);
-        match compute::to_f64s(score.loss.clone())[0] {
-            loss if loss.is_finite() => Ok(First {
-                outputs: outputs.iter().map(Flat::inner).collect(),
-                score,
-                statistics: self.original.statistics_of(model, &self.survey.statistics),
-            }),
-            loss => Err(self.diverged(format!("the loss is {loss}"))),
-        }
-    }
-
-    fn is_error_based(&self) -> bool {
-        self.config.inference.order == Order::ErrorBased
-    }
-
-    fn placing<'a>(&self, variables: Option<&'a [Flat<Inner<A>>]>) -> Placing<'a, A> {
-        if self.is_error_based() { Placing::Off(variables) } else { Placing::At(variables) }
-    }
-
-    /// The first pass, and what direct feedback brings to each state.
-    fn start(&mut self) -> Result<Started<A, M>> {
-        let (direct, steps) = (self.config.direct, self.config.inference.steps);
-        let tracking = if direct == DirectFeedback::Gated { Tracking::Parameters } else { tracking(0, steps) };
-        let pass = Pass::run(self.task, &self.original, tracking, self.placing(None))?;
-        let first = self.first(&pass.model, &pass.outputs)?;
-        let states: Vec<_> = pass.predictions.iter().map(Flat::inner).collect();
-        let signals = match direct {
-            DirectFeedback::Primed => self.read(&pass.configs, &states, &pass.outputs, Signal::Own)?,
-            DirectFeedback::Gated => self.read(&pass.configs, &states, &pass.outputs, Signal::Output(&first.score))?,
-            _ => states.iter().map(|state| state.values.zeros_like()).collect(),
-        };
-        Ok(Started { pass, first, states, signals })
-    }
-
-    fn read(
-        &mut self,
-        configs: &[MarkConfig],
-        states: &[Flat<Inner<A>>],
-        outputs: &[Flat<A>],
-        signal: Signal<'_, A>,
-    ) -> Result<Vec<Values<A>>> {
-        self.readouts.read_all(self.task, &Seen::all(configs, states)?, outputs, signal)
-    }
-
-    /// The gated rule's direct step, which moves the matrices and the gains below the marks.
-    fn push(
-        &mut self,
-        pass: Pass<A, M>,
-        score: &Score<A>,
-        signals: Vec<Values<A>>,
-        descend: Descend<'_, M>,
-    ) -> Result<()> {
-        let mut gradients = pass.gradients(&self.original, score.factor(), signals.into_iter());
-        for (gradient, gene) in gradients.iter_mut().zip(self.original.template.parameters()) {
-            gradient.take_if(|_| gene.shape.len() < 2 && !gene.is_gain);
-        }
-        average(self.cluster, &self.original, score.samples, &mut gradients, Vec::new())?;
-        self.original =
-            Original::new(&descend(self.original.model.clone(), self.original.template.for_optimizer(gradients)));
-        Ok(())
-    }
-
-    /// `Δ = rate · (what the errors above send back − e)`, T times, and then the gradients.
-    fn settle(&mut self, started: Started<A, M>, descend: Option<Descend<'_, M>>) -> Result<(First<A>, Learned<A>)> {
-        let Started { pass, first, states: bases, signals: mut offsets } = started;
-        let (inference, is_fixed) = (self.config.inference, self.config.direct == DirectFeedback::Primed);
-        let (mut next, mut score) = (Some(pass), first.score.clone());
-        let mut velocities: Vec<Values<A>> = offsets.iter().map(Tensor::zeros_like).collect();
-        if let Some(descend) = descend {
-            let signals = std::mem::replace(&mut offsets, velocities.clone());
-            next.take().map_or(Ok(()), |pass| self.push(pass, &score, signals, descend))?;
-        }
-        let (mut step, mut steps, mut last_energy) = (0, inference.steps, None);
-        loop {
-            let variable = |(base, offset): (&Flat<Inner<A>>, &Values<A>)| match (is_fixed, self.is_error_based()) {
-                (true, _) => base.clone(),
-                (_, true) => base.with(offset.clone()),
-                _ => base.with(base.values.clone() + offset.clone()),
-            };
-            let variables: Vec<_> = bases.iter().zip(&offsets).map(variable).collect();
-            let run = || Pass::run(self.task, &self.original, tracking(step, steps), self.placing(Some(&variables)));
-            let (pass, mut errors) = (next.take().map_or_else(run, Ok)?, offsets.clone());
-            if !is_fixed {
-                score = self.task.score(&pass.outputs);
-            }
-            if !is_fixed && !self.is_error_based() {
-                for ((error, base), prediction) in errors.iter_mut().zip(&bases).zip(&pass.predictions) {
-                    *error = base.values.clone() - prediction.inner().values + error.clone();
-                }
-            }
-            let ends = errors.iter().chain(&score.errors).cloned();
-            if step == steps {
-                if self.config.direct == DirectFeedback::Gated {
-                    // Ψ learns from the settled states.
-                    self.read(&pass.configs, &variables, &pass.outputs, Signal::Output(&score))?;
-                }
-                let gradients = pass.gradients(&self.original, score.factor(), ends);
-                return Ok((first, (gradients, errors.iter().map(sum_squares).collect())));
-            }
-            let sent = if self.is_error_based() {
-                pass.send_through(score.errors.iter().cloned())
-            } else {
-                pass.send_back(ends)
-            };
-            if let Some(tolerance) = inference.tolerance {
-                let squares: Vec<_> = errors.iter().map(sum_squares).collect();
-                let energy =
-                    compute::to_f64s(Tensor::cat(squares, 0).sum() * (-0.5 * score.factor()) + score.loss.clone())[0];
-                if last_energy.replace(energy).is_some_and(|last: f64| (energy - last).abs() < tolerance) {
-                    steps = step;
-                    continue;
-                }
-            }
-            for (((offset, velocity), sent), error) in offsets.iter_mut().zip(&mut velocities).zip(sent).zip(errors) {
-                let coasting = (inference.momentum > 0.0).then(|| velocity.clone() * inference.momentum);
-                *velocity = coasting.into_iter().fold((sent - error) * self.config.rate(), Tensor::add);
-                *offset = offset.clone() + velocity.clone();
-            }
-            step += 1;
-        }
+    /// One `backward` through the whole graph, in which no mark has an error.
+    fn backpropagate(&self) -> Result<StepResults<A>> {
+        let model = self.template.copy(Form::Leaves);
+        let mut marks = 0;
+        let outputs = self.callbacks.run(&model, &mut |_, prediction| {
+            marks += 1;
+            Ok(prediction.values)
+        })?;
+        let first = self.first_results(&model, &outputs)?;
+        let mut found = backward(outputs, first.score.errors.clone(), first.score.factor());
+        let results = self.finish(first, self.template.gradients(&model, &mut found), Vec::new())?;
+        Ok(StepResults { energies: vec![0.0; marks], ..results })
     }
 
     /// The primed rule at T = 0, where each block learns at its mark and its graph is freed.
-    fn stream(&mut self) -> Result<(First<A>, Learned<A>)> {
-        let (task, original, readouts) = (self.task, &self.original, &mut self.readouts);
-        let (model, readings) = (original.copy(true), self.survey.readings.as_deref().filter(|_| task.head.is_none()));
-        let (mut gradients, mut squares, mut foreseen) = (original.no_gradients(), Vec::new(), Vec::new());
+    fn stream(&mut self) -> Result<StepResults<A>> {
+        let (callbacks, analysis, template) = (self.callbacks, self.analysis, &*self.template);
+        let readouts = &mut self.readouts;
+        let model = template.copy(Form::Leaves);
+        let projections = analysis.projections.as_deref().filter(|_| callbacks.head.is_none());
+        let mut gradients: Gradients<A> = vec![None; template.parameters().len()];
         let mut learn = |ends: Vec<Flat<A>>, errors: Vec<Values<A>>, factor: f64| {
-            let seeds = ends.into_iter().zip(errors).map(|(end, error)| (end.values, error * factor));
-            original.gather(&model, &mut graph::backward_from_all(seeds.collect()), &mut gradients);
+            let added = template.gradients(&model, &mut backward(ends, errors, factor));
+            for (sum, gradient) in gradients.iter_mut().zip(added) {
+                *sum = sum.take().into_iter().chain(gradient).reduce(Tensor::add);
+            }
         };
-        let outputs = task.run(&model, &mut |index, config, prediction| {
+
+        let mut squares = Vec::new();
+        // The readouts need the outputs' shapes before the outputs exist. These stand in for them.
+        let mut foreseen: Vec<Flat<A>> = Vec::new();
+        let outputs = callbacks.run(&model, &mut |mark, prediction| {
             let state = prediction.inner();
-            let seen = Seen::one(index, config, &state);
-            if let Some(readings) = readings.filter(|_| index == 0) {
-                let foresee = |reading: &Reading| {
-                    let shape = reading.foresee(&seen.layout).ok_or_else(unforeseen)?;
-                    Ok(Flat { values: leaf(state.values.clone(), false), shape })
-                };
-                foreseen = readings.iter().map(foresee).collect::<Result<_>>()?;
+            let input = ReadoutInput::of_mark(mark.index, mark.config, &state);
+            if mark.index == 0 {
+                for projection in projections.unwrap_or_default() {
+                    let shape = projection.foresee(&input.layout).ok_or_else(unforeseen_shape)?;
+                    foreseen.push(Flat { values: leaf(state.values.clone(), false), shape });
+                }
             }
-            if foreseen.iter().any(|output| Reading::new(&seen.layout, &output.shape).is_none()) {
-                return Err(unforeseen());
+            if foreseen.iter().any(|output| Projection::new(&input.layout, &output.shape).is_none()) {
+                return Err(unforeseen_shape());
             }
-            let (error, score) = readouts.read(task, &seen, &foreseen, Signal::Own)?;
+            // The readout of a mark that does not cut learns too, so that it is ready when the head is unfrozen.
+            let (error, score) = readouts.read(callbacks, &input, &foreseen, Signal::Local)?;
+            if analysis.uncut.contains(&mark.name) {
+                squares.push(score.loss.zeros_like());
+                return Ok(prediction.values);
+            }
             squares.push(sum_squares(&error));
             learn(vec![prediction], vec![error], score.factor());
             Ok(leaf(state.values, false))
         })?;
         readouts.check_all_used()?;
         if foreseen.iter().zip(&outputs).any(|(foreseen, output)| foreseen.shape != output.shape) {
-            return Err(unforeseen());
+            return Err(unforeseen_shape());
         }
-        let first = self.first(&model, &outputs)?;
+        let first = self.first_results(&model, &outputs)?;
         learn(outputs, first.score.errors.clone(), first.score.factor());
-        Ok((first, (gradients, squares)))
+        self.finish(first, gradients, squares)
     }
 
-    /// It also checks, in the same read from the device, that nothing is about to learn from NaN.
-    fn energies(&self, first: &First<A>, gradients: &Gradients<A>, mut squares: Vec<Values<A>>) -> Result<Vec<f64>> {
-        let (marks, learning) = (squares.len(), gradients.iter().flatten().chain(&self.readouts.gradients));
-        squares.extend(learning.chain(&first.statistics).map(sum_squares));
-        let losses = squares.len();
-        squares.extend(self.readouts.losses.iter().cloned());
-        let mut sums = compute::to_f64s(Tensor::cat(squares, 0));
-        if sums[losses..].iter().any(|loss| !loss.is_finite()) {
-            let remedy =
-                "finite: a readout may predict any number, so let `forward` give logits, and the loss squash them";
-            return Err(Error::invalid("the loss of a readout's prediction", "not finite", remedy));
+    /// The first pass, and direct feedback.
+    fn start(&mut self) -> Result<Start<A, M>> {
+        let direct = self.config.chosen_direct();
+        let (is_gated, settles) = (direct == DirectFeedback::Gated, self.config.settles());
+        let pass = self.forward(if settles && !is_gated { Tracking::States } else { Tracking::Parameters }, None)?;
+        let first = self.first_results(&pass.model, &pass.outputs)?;
+        let states: Vec<_> = pass.predictions.iter().map(Flat::inner).collect();
+        let mut signals = match direct {
+            DirectFeedback::Primed => self.read(&pass, &states, Signal::Local)?,
+            DirectFeedback::Gated => self.read(&pass, &states, Signal::Output(&first.score))?,
+            _ => states.iter().map(|state| state.values.zeros_like()).collect(),
+        };
+        for (signal, &cuts) in signals.iter_mut().zip(&pass.cuts) {
+            if !cuts {
+                *signal = signal.zeros_like();
+            }
         }
-        match sums.iter().position(|sum| !sum.is_finite()) {
-            Some(mark) if mark < marks => return Err(self.diverged(format!("the error of mark {mark} is not finite"))),
-            Some(_) => return Err(self.diverged("a gradient or a running statistic is not finite".into())),
-            None => sums.truncate(marks),
+        let masks = if self.checks_masks && (settles || is_gated) {
+            MaskCheck::new(self.callbacks, &pass, direct != DirectFeedback::Primed)
+        } else {
+            MaskCheck::Unneeded
+        };
+        Ok(Start { pass, first, states, signals, masks })
+    }
+
+    /// The gated rule's direct step, which moves the matrices and the gains below the marks.
+    fn take_direct_step(
+        &mut self,
+        pass: ForwardPass<A, M>,
+        score: &Score<A>,
+        signals: Vec<Values<A>>,
+        direct_step: &mut DirectStep<'_, M>,
+    ) -> Result<()> {
+        let mut gradients = pass.gradients(&self.template, signals, score.factor());
+        for (gradient, info) in gradients.iter_mut().zip(self.template.parameters()) {
+            if info.shape.len() < 2 && !info.is_gain {
+                *gradient = None;
+            }
         }
-        Ok(sums.into_iter().map(|sum| -0.5 * first.score.factor() * sum).collect())
+        average::<A>(self.cluster, self.template.values(), score.samples, &mut gradients, Vec::new())?;
+        self.model = direct_step(self.model.clone(), self.template.for_optimizer(gradients));
+        self.template = Rc::new(Template::new(&self.model));
+        Ok(())
     }
 
-    fn diverged(&self, symptom: String) -> Error {
-        let advice =
-            "look for NaN or huge values in the batch, and lower the learning rate or the inference rate".into();
-        Error::Diverged { step: self.number, symptom, advice }
+    /// Moves each state T times by `rate · (what the errors above send back − e)`, and then takes the gradients.
+    fn settle(
+        &mut self,
+        start: Start<A, M>,
+        direct_step: Option<&mut DirectStep<'_, M>>,
+    ) -> Result<StepResults<A>, Failure> {
+        let Start { pass, first, states, signals, masks } = start;
+        let direct = self.config.chosen_direct();
+        let inference = self.config.chosen_inference(states.len());
+        let rate = self.config.chosen_rate(self.callbacks.head.is_some());
+        let has_fixed_predictions = direct == DirectFeedback::Primed;
+
+        let mut velocities: Vec<Values<A>> = signals.iter().map(Tensor::zeros_like).collect();
+        let (mut unused_pass, mut offsets) = match direct_step {
+            Some(direct_step) => {
+                self.take_direct_step(pass, &first.score, signals, direct_step)?;
+                (None, velocities.clone())
+            }
+            None => (Some(pass), signals),
+        };
+        let mut score = first.score.clone();
+        let mut last_energy: Option<f64> = None;
+        let mut steps_left = inference.steps;
+        loop {
+            let variables = self.variables(&states, &offsets);
+            let pass = match unused_pass.take() {
+                Some(pass) => pass,
+                None => {
+                    let tracking = if steps_left > 0 { Tracking::States } else { Tracking::Parameters };
+                    let pass = self.forward(tracking, Some(&variables))?;
+                    masks.compare(&pass)?;
+                    pass
+                }
+            };
+            let mut errors = offsets.clone();
+            if !has_fixed_predictions {
+                score = self.callbacks.score(&pass.outputs);
+            }
+            if !has_fixed_predictions && !self.is_error_based() {
+                for mark in (0..errors.len()).filter(|&mark| pass.cuts[mark]) {
+                    let drift = states[mark].values.clone() - pass.predictions[mark].values.clone().inner();
+                    errors[mark] = drift + offsets[mark].clone();
+                }
+            }
+            let all_errors: Vec<_> = errors.iter().chain(&score.errors).cloned().collect();
+
+            if steps_left == 0 {
+                if direct == DirectFeedback::Gated {
+                    // Ψ learns from the settled states.
+                    self.read(&pass, &variables, Signal::Output(&score))?;
+                }
+                let gradients = masks.watch(|| pass.gradients(&self.template, all_errors, score.factor()))?;
+                return Ok(self.finish(first, gradients, errors.iter().map(sum_squares).collect())?);
+            }
+            let sent = masks.watch(|| {
+                if self.is_error_based() { pass.send_through(score.errors.clone()) } else { pass.send_back(all_errors) }
+            })?;
+            if let Some(tolerance) = inference.tolerance {
+                let energy = total_energy(&errors, &score);
+                if last_energy.replace(energy).is_some_and(|last| (energy - last).abs() < tolerance) {
+                    steps_left = 0;
+                    continue;
+                }
+            }
+            for (mark, (sent, error)) in sent.into_iter().zip(errors).enumerate() {
+                let mut velocity = (sent - error) * rate;
+                if inference.momentum > 0.0 {
+                    velocity = velocity + velocities[mark].clone() * inference.momentum;
+                }
+                offsets[mark] = offsets[mark].clone() + velocity.clone();
+                velocities[mark] = velocity;
+            }
+            steps_left -= 1;
+        }
+    }
+
+    fn is_error_based(&self) -> bool {
+        self.config.chosen_inference(1).order == Order::ErrorBased
+    }
+
+    /// What the next pass puts at the marks: the states, or the errors in error-based settling.
+    fn variables(&self, first_states: &[Flat<Inner<A>>], offsets: &[Values<A>]) -> Vec<Flat<Inner<A>>> {
+        if self.config.chosen_direct() == DirectFeedback::Primed {
+            return first_states.to_vec();
+        }
+        let variable = |(first, offset): (&Flat<Inner<A>>, &Values<A>)| {
+            first.with(if self.is_error_based() { offset.clone() } else { first.values.clone() + offset.clone() })
+        };
+        first_states.iter().zip(offsets).map(variable).collect()
+    }
+
+    fn forward(&self, tracking: Tracking, variables: Option<&[Flat<Inner<A>>]>) -> Result<ForwardPass<A, M>> {
+        let placement = if self.is_error_based() { Placement::Errors(variables) } else { Placement::States(variables) };
+        ForwardPass::run(self.callbacks, &self.template, &self.analysis.uncut, tracking, placement)
+    }
+
+    /// What the readouts bring to each of these states.
+    fn read(
+        &mut self,
+        pass: &ForwardPass<A, M>,
+        states: &[Flat<Inner<A>>],
+        signal: Signal<'_, A>,
+    ) -> Result<Vec<Values<A>>> {
+        self.readouts.read_all(self.callbacks, &ReadoutInput::of_all(&pass.configs, states)?, &pass.outputs, signal)
+    }
+
+    /// `model` is the copy that gave these outputs.
+    fn first_results(&self, model: &M, outputs: &[Flat<A>]) -> Result<FirstResults<A>> {
+        let score = self.callbacks.score(outputs);
+        let loss = compute::to_f64s(score.loss.clone())[0];
+        if !loss.is_finite() {
+            return Err(diverged(self.number, format!("the loss is {loss}")));
+        }
+        let values = self.template.values_of(model);
+        let statistics = self.analysis.statistics.iter().map(|&index| values[index].clone()).collect();
+        Ok(FirstResults { outputs: outputs.iter().map(Flat::inner).collect(), score, statistics })
+    }
+
+    /// Turns each mark's sum of squared errors into its energy. In the same read from the device, it checks that
+    /// nothing is about to learn from NaN.
+    fn finish(
+        &self,
+        first: FirstResults<A>,
+        gradients: Gradients<A>,
+        squares: Vec<Values<A>>,
+    ) -> Result<StepResults<A>> {
+        let marks = squares.len();
+        let mut sums = squares;
+        let learned = gradients.iter().flatten().chain(&self.readouts.gradients).chain(&first.statistics);
+        sums.extend(learned.map(sum_squares));
+        let losses_start = sums.len();
+        sums.extend(self.readouts.losses.iter().chain([&first.score.loss]).cloned());
+        let sums = compute::to_f64s(Tensor::cat(sums, 0));
+        if sums[losses_start..].iter().any(|loss| !loss.is_finite()) {
+            return Err(Error::other(
+                "the loss of a readout's prediction is not finite. A readout may predict any number, so let `forward` \
+                 give logits, and squash them in the loss",
+            ));
+        }
+        if let Some(index) = sums.iter().position(|sum| !sum.is_finite()) {
+            let what = if index < marks {
+                format!("the error of mark {index}")
+            } else {
+                "a gradient or a running statistic".into()
+            };
+            return Err(diverged(self.number, format!("{what} is not finite")));
+        }
+        let energies = sums[..marks].iter().map(|sum| -0.5 * first.score.factor() * sum).collect();
+        Ok(StepResults { first, gradients, energies })
     }
 }
 
-struct Started<A: AutodiffBackend, M> {
-    pass: Pass<A, M>,
-    first: First<A>,
-    states: Vec<Flat<Inner<A>>>,
-    signals: Vec<Values<A>>,
-}
-
-fn tracking(step: usize, steps: usize) -> Tracking {
-    if step < steps { Tracking::States } else { Tracking::Parameters }
-}
-
-fn unforeseen() -> Error {
-    let found = "not related to those of the marks as in the first step";
-    Error::invalid("the shape of an output", found, "so, unless you turn `frees_graphs` off")
+/// The energy of all marks plus the loss, as a mean over the samples.
+fn total_energy<A: AutodiffBackend>(errors: &[Values<A>], score: &Score<A>) -> f64 {
+    let squares = Tensor::cat(errors.iter().map(sum_squares).collect(), 0).sum();
+    compute::to_f64s(squares * (-0.5 * score.factor()) + score.loss.clone())[0]
 }
 
 fn sum_squares<B: Backend>(values: &Tensor<B, 1>) -> Tensor<B, 1> {
@@ -283,10 +370,36 @@ fn sum_squares<B: Backend>(values: &Tensor<B, 1>) -> Tensor<B, 1> {
     host::reshape(compute::select(values.dtype()).sum_squares(&matrix), [1])
 }
 
-/// Replaces means over this rank's samples by those over all, in one message. A parameter gets a gradient if it has one on any rank.
-fn average<A: AutodiffBackend, M>(
+fn diverged(step: u64, symptom: String) -> Error {
+    let advice = "look for NaN or huge values in the batch, and lower the learning rate or the inference rate".into();
+    Error::Diverged { step, symptom, advice }
+}
+
+fn unforeseen_shape() -> Error {
+    Error::other(
+        "an output's shape does not follow from the marks' shapes as it did in the first step. \
+         Turn `frees_graphs` off for this model",
+    )
+}
+
+/// An error on any rank is an error on all. Otherwise, a disturbance on any rank is one on all.
+fn agree<T>(cluster: &Cluster, result: Result<T, Failure>) -> Result<T, Failure> {
+    if !cluster.any(result.is_err()) {
+        return result;
+    }
+    cluster.agree(match result {
+        Err(Failure::Error(error)) => Err(error),
+        _ => Ok(()),
+    })?;
+    Err(Failure::Disturbed)
+}
+
+/// Replaces means over this rank's samples by the means over all ranks' samples, in one message.
+///
+/// A parameter gets a gradient if it has one on any rank. `values` give the sizes of those that this rank lacks.
+fn average<A: AutodiffBackend>(
     cluster: &Cluster,
-    original: &Original<A, M>,
+    values: &[Values<A>],
     samples: usize,
     gradients: &mut Gradients<A>,
     others: Vec<&mut Values<A>>,
@@ -296,7 +409,12 @@ fn average<A: AutodiffBackend, M>(
     }
     let mut counts: Vec<f64> = gradients.iter().map(|gradient| f64::from(gradient.is_some())).collect();
     cluster.sum(&mut counts);
-    let shared = gradients.iter_mut().zip(original.template.values()).zip(counts).filter(|own| own.1 > 0.0);
-    let shared = shared.map(|((gradient, value), _)| gradient.get_or_insert_with(|| value.zeros_like()));
-    compute::average(shared.chain(others).collect(), &Shard { cluster, rows: Some(samples) })
+    let mut means = Vec::new();
+    for ((gradient, value), count) in gradients.iter_mut().zip(values).zip(counts) {
+        if count > 0.0 {
+            means.push(gradient.get_or_insert_with(|| value.zeros_like()));
+        }
+    }
+    means.extend(others);
+    compute::average(means, &Shard { cluster, rows: Some(samples) })
 }
