@@ -101,8 +101,8 @@ def evolve() -> None:
 def pictures(command: str, seeds: tuple[int, ...]) -> None:
     fields = ("frechet", "real_frechet", "mmd", "train_seconds")
     runs = report(command, *fields, seeds=seeds)
-    for own in (runs, control(command, runs, *fields, seeds=seeds)):
-        print(f"  rarest class {summary([min(run['class_shares']) for run in own])}")
+    for results in (runs, control(command, runs, *fields, seeds=seeds)):
+        print(f"  rarest class {summary([min(run['class_shares']) for run in results])}")
 
 
 def digits() -> None:
@@ -141,7 +141,7 @@ def language() -> None:
 
 
 def depth() -> None:
-    for method in ("backprop", "sweep", "dkp", "primed", "error-based"):
+    for method in ("backprop", "sweep", "gated", "primed", "error-based"):
         report(f"deep --data FASHION --depth 128 --method {method}", "test_accuracy", "train_seconds")
 
 

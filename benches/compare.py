@@ -16,7 +16,7 @@ NETWORKS = {
     "Residual": "--network residual --depth 32 --width 64",
     "Convolutional": "--network convolutional --width 16",
 }
-METHODS = "backprop primed dkp plain sweep error-based spiking lagrangian pc incremental nudged monte-carlo bidirectional".split()
+METHODS = "backprop primed gated plain sweep error-based spiking lagrangian pc incremental nudged monte-carlo bidirectional".split()
 # Where a method's own rates did worse on held-out training data.
 TUNED = {
     ("Dense", "plain"): "--direct-rate 1e-5",
@@ -35,12 +35,12 @@ def measure() -> Results:
     runs = defaultdict(list)
     for network, flags in NETWORKS.items():
         for seed in SEEDS:
-            for method in (own for own in METHODS if (network, own) != LEFT_OUT):
+            for method in (name for name in METHODS if (network, name) != LEFT_OUT):
                 command = f"deep --data FASHION {flags} --method {method} {TUNED.get((network, method), '')} --json"
                 run = json.loads(last_lines(command, (seed,))[0])
                 runs[network, method].append((100 * run["test_accuracy"], run["train_seconds"]))
                 print(network, method, seed, *runs[network, method][-1], flush=True)
-    return {key: tuple(map(statistics.mean, zip(*own))) for key, own in runs.items()}
+    return {key: tuple(map(statistics.mean, zip(*seeds))) for key, seeds in runs.items()}
 
 
 def table(results: Results) -> str:
