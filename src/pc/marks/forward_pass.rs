@@ -73,7 +73,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> ForwardPass<A, M> {
                 return Ok(prediction.values);
             }
             let is_error = tracks_states && matches!(placement, Placement::Errors(_));
-            let variable = match (placement, given) {
+            let variable = match (&placement, given) {
                 (Placement::Errors(_), Some(error)) if !is_error => predicted + error,
                 (_, Some(given)) => given,
                 (_, None) if is_error => predicted.zeros_like(),
