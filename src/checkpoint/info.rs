@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DataInfo {
-    /// The shape of one sample.
+    /// The shape of one sample. Image files are resized and cropped to it.
     pub sample_shape: Vec<usize>,
     /// How samples were standardised.
     pub standardizer: Option<Standardizer>,
@@ -29,7 +29,7 @@ pub struct DataInfo {
     /// The name of each target of a regression.
     #[serde(default)]
     pub target_names: Vec<String>,
-    /// How those were standardised.
+    /// How the targets were standardised.
     #[serde(default)]
     pub target_standardizer: Option<Standardizer>,
     /// How a table's rows were coded for a generator.
@@ -44,26 +44,26 @@ pub struct DataInfo {
 }
 
 impl DataInfo {
-    /// Describes a training set, with the standardiser that it has been given. For loaded data, [`of`](Self::of) says more.
+    /// Describes a training set, with the standardiser that it has been given.
     pub fn new(train: &Examples, feature_names: &[String]) -> Self {
-        Self {
-            sample_shape: train.samples().shape().to_vec(),
-            standardizer: train.samples().standardizer().cloned(),
-            class_names: train.class_names().to_vec(),
-            feature_names: feature_names.to_vec(),
-            ..Self::default()
-        }
+        let described = Self::of(&Split::new(train.clone(), train.clone()));
+        Self { feature_names: feature_names.to_vec(), checksums: None, ..described }
     }
 
     /// Describes a data set with all that [`predict`](crate::pc::predict) needs to read new rows as it was read.
+    /// [`Split::new`] makes a data set of examples that are in memory.
     pub fn of(data: &Split) -> Self {
         Self {
+            sample_shape: data.train.samples().shape().to_vec(),
+            standardizer: data.train.samples().standardizer().cloned(),
+            class_names: data.train.class_names().to_vec(),
+            feature_names: data.feature_names.clone(),
             schema: data.schema.clone(),
             target_names: data.target_names.clone(),
             target_standardizer: data.train.targets().and_then(|targets| targets.standardizer().cloned()),
             keeps_pixels: !data.reduces_pixels,
             checksums: Some([&data.train, &data.test].map(Examples::checksum)),
-            ..Self::new(&data.train, &data.feature_names)
+            codec: None,
         }
     }
 
@@ -87,41 +87,38 @@ impl DataInfo {
     /// saved is not compared.
     pub fn check_resumes_with(&self, given: &Self) -> Result<()> {
         let Some((saved, found)) = self.checksums.zip(given.checksums) else {
-            // A large table may have been kept in another precision.
-            let is_alike = self
-                .standardizer
-                .as_ref()
-                .zip(given.standardizer.as_ref())
-                .is_some_and(|(own, other)| own.is_like(other));
-            let standardizer = if is_alike { &self.standardizer } else { &given.standardizer }.clone();
-            let (sample_shape, class_names) = (given.sample_shape.clone(), given.class_names.clone());
-            let comparable = Self {
-                sample_shape,
-                standardizer,
-                class_names,
-                feature_names: given.feature_names.clone(),
-                codec: given.codec.clone(),
-                ..self.clone()
-            };
-            return check_same("data", self, &comparable);
+            return self.check_without_checksums(given);
         };
-        // Changed values also change the standardisers, which would be the wrong thing to name.
-        let (standardizer, target_standardizer) = (self.standardizer.clone(), self.target_standardizer.clone());
-        let comparable = Self { checksums: self.checksums, keeps_pixels: self.keeps_pixels, ..given.clone() };
-        check_same("data", self, &Self { standardizer, target_standardizer, ..comparable.clone() })?;
-        let changed = ["training", "test"]
-            .into_iter()
-            .zip(saved.into_iter().zip(found))
-            .find(|(_, (saved, found))| saved != found);
-        changed.map_or_else(
-            || check_same("data", self, &comparable),
-            |(set, _)| {
-                Err(Error::invalid(
-                    format!("the {set} set"),
-                    "changed in its values or labels",
-                    "as it was when the checkpoint was saved",
-                ))
-            },
-        )
+        // Equal checksums show that the pixels were read alike.
+        let mut comparable = Self { checksums: self.checksums, keeps_pixels: self.keeps_pixels, ..given.clone() };
+        if saved != found {
+            // Changed values also change the standardisers, which would be the wrong thing to name.
+            comparable.standardizer = self.standardizer.clone();
+            comparable.target_standardizer = self.target_standardizer.clone();
+        }
+        check_same("data", self, &comparable)?;
+        if saved != found {
+            let set = if saved[0] == found[0] { "test" } else { "training" };
+            return Err(Error::other(format!(
+                "the values or labels of the {set} set have changed since the checkpoint was saved; resume with the same data, or start a new run"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Compares what every file holds. Without checksums, the standardiser is what shows changed values.
+    fn check_without_checksums(&self, given: &Self) -> Result<()> {
+        // A large table may have been kept in another precision.
+        let is_alike =
+            matches!((&self.standardizer, &given.standardizer), (Some(saved), Some(found)) if saved.is_like(found));
+        let comparable = Self {
+            sample_shape: given.sample_shape.clone(),
+            standardizer: if is_alike { &self.standardizer } else { &given.standardizer }.clone(),
+            class_names: given.class_names.clone(),
+            feature_names: given.feature_names.clone(),
+            codec: given.codec.clone(),
+            ..self.clone()
+        };
+        check_same("data", self, &comparable)
     }
 }

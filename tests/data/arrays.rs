@@ -2,7 +2,11 @@ use std::io::Write;
 
 use backburn::data::{Label, Loader};
 
-use crate::{common::assert_refused, contents, gzip, load, load_files};
+use crate::{
+    common::assert_refused,
+    contents, folder_of, gzip, load, load_files,
+    probe::{Probe, ids},
+};
 
 pub fn idx(code: u8, shape: &[u32], elements: &[u8]) -> Vec<u8> {
     [0, 0, code, shape.len() as u8]
@@ -154,7 +158,8 @@ fn unnamed_arrays_keep_their_order_though_the_targets_are_wider() {
         |rows: u8, width: u8| npy("|u1", false, &format!("({rows}, {width})"), &Vec::from_iter(0..rows * width));
     let read = |shapes: &[(u8, u8)]| {
         let names = ["arr_0", "arr_1", "arr_2", "arr_3"];
-        let archive = npz(&Vec::from_iter(names.into_iter().zip(shapes.iter().map(|own| array(own.0, own.1)))));
+        let archive =
+            npz(&Vec::from_iter(names.into_iter().zip(shapes.iter().map(|&(rows, width)| array(rows, width)))));
         load_files(Loader::new().with_regression(true), "set", &[("set", &archive)])
     };
     for shapes in [&[(10, 2), (10, 3)][..], &[(8, 2), (8, 3), (2, 2), (2, 3)], &[(8, 2), (2, 2), (8, 3), (2, 3)]] {
@@ -162,4 +167,97 @@ fn unnamed_arrays_keep_their_order_though_the_targets_are_wider() {
         assert_eq!((train.samples().iter().count(), train.d_input(), train.d_target()), (8, 2, 3), "{shapes:?}");
     }
     assert_refused(read(&[(10, 1), (10, 3)]), &["unnamed", "`x` and `y`"]);
+}
+
+/// Two images of `[height, width, channels]` in which each value tells its place, and the same as planes.
+fn channels_last([height, width, channels]: [u16; 3]) -> (Vec<u8>, Vec<f64>) {
+    let value = |image: u16, channel: u16, pixel: u16| 10_000 * image + 100 * channel + pixel;
+    let mut stored = Vec::new();
+    let mut planes = Vec::new();
+    for image in 0..2 {
+        for at in 0..height * width * channels {
+            stored.extend(value(image, at % channels, at / channels).to_le_bytes());
+            planes.push(value(image, at / (height * width), at % (height * width)).into());
+        }
+    }
+    let samples = npy("<u2", false, &format!("(2, {height}, {width}, {channels})"), &stored);
+    (npz(&[("x", samples), ("y", npy("|u1", false, "(2,)", &[0, 1]))]), planes)
+}
+
+#[test]
+fn channels_that_come_last_are_put_first_in_training_and_in_predict() {
+    for shape @ [height, width, channels] in [[5, 6, 1], [5, 6, 3], [6, 5, 4], [8, 8, 6]] {
+        let (archive, planes) = channels_last(shape);
+        let turned = [channels, height, width].map(usize::from);
+        let data = load(Loader::new(), &archive).unwrap();
+        assert_eq!(data.train.samples().shape(), turned);
+        assert_eq!([contents(&data.train).0, contents(&data.test).0], [&planes[..]; 2]);
+        assert!(!data.may_mirror);
+        Probe::new(&turned).assert_reads(folder_of(&[("set", &archive)]).path().join("set"), &planes);
+    }
+    for shape in [[3, 5, 6], [3, 5, 3], [1, 4, 4], [6, 8, 8]] {
+        let data = load(Loader::new(), channels_last(shape).0).unwrap();
+        assert_eq!(data.train.samples().shape(), shape.map(usize::from));
+    }
+}
+
+#[test]
+fn a_model_that_was_trained_with_channels_last_still_gets_them_so() {
+    let values = Vec::from_iter(0..180u8);
+    let archive = npz(&[("x", npy("|u1", false, "(2, 5, 6, 3)", &values)), ("y", npy("|u1", false, "(2,)", &[0, 1]))]);
+    let values = Vec::from_iter(values.into_iter().map(f64::from));
+    let folder = folder_of(&[("set", &archive)]);
+    let probe = Probe::of_format_1(&[5, 6, 3]);
+    probe.assert_reads(folder.path().join("set"), &values);
+    Probe::new(&[90]).assert_reads(folder.path().join("set"), &values);
+    assert_eq!(contents(&load(probe.info.loader(Loader::new()), &archive).unwrap().train).0, values);
+    assert_refused(load(Loader::new().with_size([8, 8]), archive), &["only image files", "8 × 8"]);
+}
+
+#[test]
+fn every_part_of_an_archive_or_a_folder_is_predicted_for() {
+    let rows = |values: &[u8]| npy("|u1", false, &format!("({}, 2)", values.len() / 2), values);
+    let members = [
+        ("x_val", rows(&[7, 8])),
+        ("x_test", npy("<f4", false, "(1, 2)", &[5f32, 6.0].map(f32::to_le_bytes).concat())),
+        ("x_train", rows(&[1, 2, 3, 4])),
+        ("y_train", npy("|u1", false, "(2,)", &[0, 1])),
+        ("x_unlabelled", rows(&[9, 10])),
+        ("image_ids", npy("|u1", false, "(3,)", &[1, 2, 3])),
+    ];
+    let folder = folder_of(&[
+        ("all.npz", &npz(&members)),
+        ("test.npz", &npz(&members[1..2])),
+        (
+            "unnamed.npz",
+            &npz(&[
+                ("arr_0", rows(&[1, 2, 3, 4])),
+                ("arr_1", members[3].1.clone()),
+                ("arr_2", rows(&[7, 8])),
+                ("arr_3", npy("|u1", false, "(1,)", &[0])),
+            ]),
+        ),
+    ]);
+    for (name, bytes) in &members {
+        std::fs::write(folder.path().join(format!("{name}.npy")), bytes).unwrap();
+    }
+    let probe = Probe::new(&[2]);
+    for path in ["all.npz", ""] {
+        let predictions = probe.assert_reads(folder.path().join(path), &Vec::from_iter((1..=10).map(f64::from)));
+        assert_eq!(ids(&predictions, "part"), ["train", "train", "test", "validation", "x_unlabelled"]);
+        assert!(predictions.notes[0].contains("image_ids"), "{:?}", predictions.notes);
+        assert_eq!(predictions.label_name, "label");
+    }
+    assert!(probe.assert_reads(folder.path().join("test.npz"), &[5.0, 6.0]).ids.is_empty());
+    let predictions = probe.assert_reads(folder.path().join("unnamed.npz"), &[1.0, 2.0, 3.0, 4.0, 7.0, 8.0]);
+    assert_eq!(ids(&predictions, "part"), ["train", "train", "test"]);
+}
+
+#[test]
+fn predictions_know_the_name_of_the_label_column() {
+    let text = format!("weight,fruit\n{}", "1.5,pear\n0.2,plum\n".repeat(10));
+    let mut probe = Probe::new(&[1]);
+    probe.info.schema = load(Loader::new(), &text).unwrap().schema;
+    let predictions = probe.predict(folder_of(&[("new", text.as_bytes())]).path().join("new")).unwrap();
+    assert_eq!(predictions.label_name, "fruit");
 }

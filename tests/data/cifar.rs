@@ -1,6 +1,10 @@
 use backburn::data::Loader;
 
-use crate::{common::assert_refused, contents, folder_of};
+use crate::{
+    common::assert_refused,
+    contents, folder_of,
+    probe::{Probe, ids},
+};
 
 /// One record for each list of label bytes. Pixel `p` of an image of class `c` is `(c + p) mod 251`.
 fn records(labels: &[&[u8]]) -> Vec<u8> {
@@ -24,10 +28,13 @@ fn cifar_10_is_read_in_order_with_the_known_names() {
     assert_eq!(contents(&data.test), (images(&[5]), vec!["dog"]));
     assert_eq!((data.train.samples().shape(), data.train.labels()), (&[3, 32, 32][..], &[9, 0, 3][..]));
 
-    let read = |name: &str| Loader::new().samples(folder.path().join(name), 3072, &[]).unwrap();
-    assert_eq!(read("").get(0).unwrap().to_vec(), images(&[5]));
-    assert_eq!(read("data_batch_1.bin").get(1).unwrap().to_vec(), images(&[0]));
-    assert_refused(Loader::new().samples(&folder, 784, &[]), &["[3, 32, 32]", "784"]);
+    assert!(data.may_mirror);
+
+    let probe = Probe::new(&[3, 32, 32]);
+    assert_eq!(ids(&probe.assert_reads(&folder, &images(&[9, 0, 3, 5])), "part"), ["train", "train", "train", "test"]);
+    assert!(probe.assert_reads(folder.path().join("data_batch_1.bin"), &images(&[9, 0])).ids.is_empty());
+    probe.assert_reads(folder_of(&[("test_batch.bin", &test)]), &images(&[5]));
+    assert_refused(Probe::new(&[784]).predict(&folder), &["[3, 32, 32]", "784"]);
 }
 
 #[test]
@@ -47,8 +54,8 @@ fn an_unpacked_archive_names_its_classes() {
 fn a_file_that_starts_like_idx_is_still_cifar() {
     let mut bytes = records(&[&[0]]);
     bytes[2] = 8;
-    let samples = Loader::new().samples(folder_of(&[("some.BIN", &bytes)]).path().join("some.BIN"), 3072, &[]);
-    assert_eq!(samples.unwrap().get(0).unwrap().to_vec()[..3], [0.0, 8.0, 2.0]);
+    let expected = Vec::from_iter(bytes[1..].iter().copied().map(f64::from));
+    Probe::new(&[3072]).assert_reads(folder_of(&[("some.BIN", &bytes)]).path().join("some.BIN"), &expected);
 }
 
 #[test]

@@ -9,6 +9,9 @@ mod codec;
 mod damage;
 #[cfg(feature = "image")]
 mod images;
+#[cfg(target_os = "linux")]
+mod memory;
+mod probe;
 mod schema;
 mod tables;
 

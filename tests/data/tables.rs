@@ -126,30 +126,31 @@ fn without_a_test_file_a_fifth_of_each_class_is_held_out() {
     );
 }
 
+/// A model of two features with these names but without a schema, and a table for it.
+fn probe_and_table(names: [&str; 2], text: &str) -> (crate::probe::Probe, tempfile::NamedTempFile) {
+    let mut probe = crate::probe::Probe::new(&[2]);
+    probe.info.feature_names = names.map(String::from).into();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    (probe, file)
+}
+
 #[test]
 fn rows_to_predict_from_may_come_with_or_without_labels() {
-    let folder = tempfile::tempdir().unwrap();
-    let read = |text: &str| {
-        std::fs::write(folder.path().join("rows"), text).unwrap();
-        Loader::new()
-            .samples(folder.path().join("rows"), 2, &["a".into(), "b".into()])
-            .map(|samples| samples.get(0).unwrap().to_vec())
-    };
     for text in ["1,2\n", "1,2,0\n", "1,2,pear\n", "b,id,a\n2,x,1\n"] {
-        assert_eq!(read(text).unwrap(), [1.0, 2.0], "{text}");
+        let (probe, file) = probe_and_table(["a", "b"], text);
+        probe.assert_reads(file, &[1.0, 2.0]);
     }
-    assert_refused(read("1,2,3,4\n"), &["4 values", "takes 2"]);
+    let (probe, file) = probe_and_table(["a", "b"], "1,2,3,4\n");
+    assert_refused(probe.predict(file), &["4 values", "takes 2"]);
 }
 
 #[test]
 fn features_are_found_in_any_case_unless_case_tells_them_apart() {
-    let folder = tempfile::tempdir().unwrap();
-    let read = |text: &str, names: [&str; 2]| {
-        std::fs::write(folder.path().join("new.csv"), text).unwrap();
-        let samples = backburn::data::Loader::new().samples(folder.path().join("new.csv"), 2, &names.map(String::from));
-        samples.ok().map(|samples| samples.get(0).unwrap().to_vec())
-    };
-    assert_eq!(read("WIDTH,Area\n1,2\n", ["area", "width"]), Some(vec![2.0, 1.0]));
-    assert_eq!(read("t,T\n1,2\n", ["T", "t"]), Some(vec![2.0, 1.0]));
-    assert_eq!(read("t,x\n1,2\n", ["T", "t"]), None);
+    for (names, text) in [(["area", "width"], "WIDTH,Area\n1,2\n"), (["T", "t"], "t,T\n1,2\n")] {
+        let (probe, file) = probe_and_table(names, text);
+        probe.assert_reads(file, &[2.0, 1.0]);
+    }
+    let (probe, file) = probe_and_table(["T", "t"], "t,x\n1,2\n");
+    assert_refused(probe.predict(file), &["no column named \"T\""]);
 }
