@@ -32,7 +32,8 @@ fn halves(digits: &Examples) -> Result<Examples> {
 
 fn run(Flags { hidden, training }: &Flags) -> Outcome {
     let digits = backburn::data::digits();
-    let digits = Split::new(halves(&digits.train)?, halves(&digits.test)?);
+    let mut digits = Split::new(halves(&digits.train)?, halves(&digits.test)?);
+    digits.target_names = (32..64).map(|at| format!("line {}, column {}", at / 8, at % 8)).collect();
     let config: RegressorConfig = training.config().with_architecture(hidden.clone().map(Architecture::Dense));
     let model = training.run(config.clone(), digits.clone())?;
 

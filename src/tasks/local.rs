@@ -59,6 +59,7 @@ pub(super) fn fit<B: Backend>(
 }
 
 fn record(monitor: &mut Monitor<'_, '_>, report: &Report) {
+    monitor.total_steps = report.total_steps;
     monitor.history.steps = report.steps;
     monitor.history.train_seconds = report.train_seconds;
     for epoch in &report.epochs[monitor.history.epochs.len()..] {

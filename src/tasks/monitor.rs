@@ -37,7 +37,7 @@ pub(super) type OnProgress<'a> = dyn FnMut(&mut Progress<'_>) -> Result<()> + 'a
 
 pub(super) struct Monitor<'a, 'f> {
     pub history: History,
-    total_steps: usize,
+    pub total_steps: usize,
     total_epochs: usize,
     patience: Option<usize>,
     is_stopped: bool,

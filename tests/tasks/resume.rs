@@ -55,6 +55,21 @@ fn a_resumed_run_keeps_its_own_settings_and_ends_as_one_that_never_stopped() {
 }
 
 #[test]
+fn a_run_of_the_first_format_resumes_by_its_own_rule() {
+    let folder = Folder::new();
+    let path = folder.write("run", include_bytes!("../stored/1/pc-run.safetensors"));
+    let samples = Samples::new((0..12 * 42).map(|at| f64::from(at * at % 17) / 8.0 - 1.0).collect(), &[1, 7, 6]);
+    let examples = Examples::labeled(samples.unwrap(), (0..12).map(|at| at % 3).collect(), ["a", "b", "ç"]).unwrap();
+
+    let (mut trainer, info) = Trainer::<B>::load(&path, &Default::default()).unwrap();
+    trainer.resume(&examples.standardized(&info.standardizer.unwrap()).unwrap(), None, |_| Ok(())).unwrap();
+    let config = ClassifierConfig::new().with_checkpoint(&path).with_resume(true);
+    let model = fit(&config, &Split::new(examples.clone(), examples));
+    assert_eq!(parameters(&model), trainer.network().state_dict());
+    assert_ne!(model.network().config().direct, DirectFeedback::Primed);
+}
+
+#[test]
 fn a_resume_refuses_other_settings_and_other_data() {
     let (folder, device) = (Folder::new(), Default::default());
     let config = quick().with_checkpoint(folder.path("run")).with_resume(true);
