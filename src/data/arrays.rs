@@ -145,7 +145,7 @@ impl Reader<'_> {
 
     /// A matrix as a table, and any other array as samples without labels.
     fn table_or_samples(&self, array: Array) -> Result<Reading, Cause> {
-        if let [_, columns @ 2..] = array.shape[..] {
+        if let [_, columns @ (2..)] = array.shape[..] {
             source::check_memory(&format!("its {columns} columns take"), (columns * COLUMN_BYTES) as u64)?;
             return matrix(array, self.options, self.expected);
         }

@@ -25,8 +25,8 @@ impl Shape {
     /// The shape that a saved model or the training set asks for, if one does.
     pub fn given(headers: &[Header], options: &Options) -> Option<Self> {
         let (channels, sides) = match *options.shape.as_deref()? {
-            [channels @ 1..=4, height @ 1.., width @ 1..] => (channels, [height, width]),
-            [height @ 2.., width @ 2..] => (1, [height, width]),
+            [channels @ 1..=4, height @ (1..), width @ (1..)] => (channels, [height, width]),
+            [height @ (2..), width @ (2..)] => (1, [height, width]),
             // Flat samples do not tell their sides, so the images must have the right number of values as they are.
             ref flat => {
                 let sides = commonest_sides(headers).0;
