@@ -6,16 +6,16 @@ mod model;
 
 use backburn::{
     DefaultBackend,
-    pc::{InferenceConfig, MarkedRuleConfig, States},
+    pc::{InferenceConfig, MarkedRule, MarkedRuleConfig, States},
 };
 use burn::{
     module::AutodiffModule,
-    optim::{AdamWConfig, Optimizer},
+    optim::{AdamWConfig, GradientsParams, Optimizer},
     prelude::*,
     tensor::Distribution,
 };
 use common::{Contender, Pace, race_at};
-use model::{Batch, Teacher, Transformer};
+use model::{Transformer, cross_entropy};
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
@@ -25,38 +25,59 @@ type A = burn::backend::Autodiff<DefaultBackend>;
 
 const ALPHABET: usize = 65;
 
-fn teachers() -> [(&'static str, Teacher<A>); 5] {
+/// Characters, and the one that follows each.
+type Batch = [Tensor<A, 2, Int>; 2];
+
+/// A way to get the gradients of a batch.
+enum Learning {
+    Backprop,
+    ByMatrices(MarkedRule<A>),
+    ByHead(MarkedRule<A>),
+}
+
+impl Learning {
+    fn gradients(&self, model: &Transformer<A>, [tokens, next]: &Batch) -> GradientsParams {
+        let forward = |model: &Transformer<A>, states: &mut States<A>| model.forward(tokens.clone(), states);
+        let loss = |logits: Tensor<A, 3>| cross_entropy(logits, next);
+        match self {
+            Self::Backprop => GradientsParams::from_grads(loss(forward(model, &mut States::off())).backward(), model),
+            Self::ByMatrices(rule) => rule.gradients(model, forward, loss).unwrap().gradients,
+            Self::ByHead(rule) => rule.gradients_by_head(model, forward, Transformer::head, loss).unwrap().gradients,
+        }
+    }
+}
+
+fn ways_to_learn() -> [(&'static str, Learning); 5] {
     let rule =
         |steps: usize| MarkedRuleConfig::new().with_inference(InferenceConfig::new().with_steps(steps)).init().unwrap();
     [
-        ("Burn's backprop", Teacher::Backprop),
-        ("primed, T = 0, by the head", Teacher::RuleByHead(rule(0))),
-        ("primed, T = 0, by a matrix for each state", Teacher::Rule(rule(0))),
-        ("primed, T = 1, by the head", Teacher::RuleByHead(rule(1))),
-        ("primed, T = 1, by a matrix for each state", Teacher::Rule(rule(1))),
+        ("Burn's backprop", Learning::Backprop),
+        ("primed, T = 0, by the head", Learning::ByHead(rule(0))),
+        ("primed, T = 0, by a matrix for each state", Learning::ByMatrices(rule(0))),
+        ("primed, T = 1, by the head", Learning::ByHead(rule(1))),
+        ("primed, T = 1, by a matrix for each state", Learning::ByMatrices(rule(1))),
     ]
 }
 
 /// The sizes here and below are the defaults of the example `language`.
-fn batch() -> Batch<A> {
+fn batch() -> Batch {
     let characters = |()| Tensor::random([32, 64], Distribution::Uniform(0.0, ALPHABET as f64), &Default::default());
-    let [tokens, next] = [(); 2].map(characters);
-    Batch { tokens, next }
+    [(); 2].map(characters)
 }
 
-fn stepping(teacher: Teacher<A>, blocks: usize) -> impl FnMut() {
+fn stepping(learning: Learning, blocks: usize) -> impl FnMut() {
     let (batch, mut optimizer) = (batch(), AdamWConfig::new().init());
     let mut model = Some(Transformer::new(ALPHABET, 64, 64, blocks, &Default::default()));
     move || {
-        let (_, gradients) = teacher.teach(model.as_ref().unwrap(), &batch).unwrap();
+        let gradients = learning.gradients(model.as_ref().unwrap(), &batch);
         model = model.take().map(|model| optimizer.step(1e-5, model, gradients));
     }
 }
 
 fn time() {
-    let contenders = teachers().map(|(name, teacher)| Contender::new(name, stepping(teacher, 4)));
+    let contenders = ways_to_learn().map(|(name, learning)| Contender::new(name, stepping(learning, 4)));
     let (model, batch) = (Transformer::<A>::new(ALPHABET, 64, 64, 4, &Default::default()).valid(), batch());
-    let forward = move || drop(model.forward(batch.tokens.clone().inner(), &mut States::off()));
+    let forward = move || drop(model.forward(batch[0].clone().inner(), &mut States::off()));
     let contenders = contenders.into_iter().chain([Contender::new("a forward pass alone", forward)]);
     race_at(Pace::BRIEF, "4 blocks of 64, context 64, batch 32", contenders.collect());
 }
@@ -64,9 +85,9 @@ fn time() {
 fn memory() {
     println!("\nthe most bytes allocated at 16 blocks, the model's included: in the first step, and in the second");
     let mut backprop = None;
-    for (name, teacher) in teachers() {
+    for (name, learning) in ways_to_learn() {
         let before = ALLOCATOR.current_usage();
-        let mut step = stepping(teacher, 16);
+        let mut step = stepping(learning, 16);
         let peaks = [(); 2].map(|()| {
             ALLOCATOR.reset_peak_usage();
             step();

@@ -32,6 +32,7 @@ mod sheet;
 mod source;
 mod split;
 mod table;
+mod text;
 
 pub use codec::TableCodec;
 pub use embedded::{digits, japanese_vowels};
@@ -43,6 +44,7 @@ pub(crate) use rows::Rows;
 pub use schema::{Column, ColumnKind, Role, Schema};
 pub use sheet::SheetWriter;
 pub use split::Split;
+pub use text::{Text, TextBatch};
 use unicode_normalization::UnicodeNormalization;
 
 /// What is wrong with a file. The loader adds the file's name.
