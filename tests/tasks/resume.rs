@@ -3,8 +3,8 @@
 use backburn::{
     Activation, Error,
     data::Loader,
-    pc::{DirectFeedback, Method, Output, Trainer},
-    tasks::Rates,
+    pc::{DirectFeedback, Method, NetworkBuilder, Output, Trainer},
+    tasks::{Architecture, Rates},
 };
 
 use crate::{common::*, *};
@@ -167,4 +167,12 @@ fn a_callback_sees_every_epoch_and_can_end_the_fit() {
         assert_eq!(interruption.to_string(), "interrupted at step 20, with nothing saved");
         assert_refused(config.fit_with::<B>(&data, &device, |_| Err(Error::other("no more"))), &["no more"]);
     }
+}
+
+#[test]
+fn a_fit_that_leaves_out_a_last_batch_of_one_row_is_not_interrupted() {
+    let network = NetworkBuilder::new(&[4]).dense(8).batch_norm().dense(2).build().unwrap();
+    let config = quick().with_architecture(Architecture::from(network)).with_batch_size(199);
+    let model = fit(&config, &halves());
+    assert_eq!((model.history().steps, model.history().interruption), (3, None));
 }
