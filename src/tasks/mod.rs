@@ -49,3 +49,7 @@ pub use model::{Classification, Classifier, Model, Regression, Regressor, Task};
 pub use monitor::Progress;
 pub use rates::Rates;
 pub use score::Scores;
+pub use synthesizer::{
+    GeneratorKind, SampleScores, Scheme, Synthesizer, SynthesizerConfig, SynthesizerData, SynthesizerHistory,
+    SynthesizerProgress,
+};

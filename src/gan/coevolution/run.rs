@@ -328,6 +328,14 @@ impl<B: AutodiffBackend> Coevolution<B> {
         self.state.position.map(|position| position.total)
     }
 
+    pub(crate) fn discriminator_count(&self) -> usize {
+        self.state.discriminators.len()
+    }
+
+    pub(crate) fn has_dcgans(&self) -> bool {
+        self.state.members.founders.iter().any(|founder| founder.architecture.planned.is_some())
+    }
+
     fn width(&self) -> usize {
         size_of_shape(&self.setup.shape)
     }

@@ -1,1 +1,21 @@
-//! From a file to a generator of samples like its own.
+//! From data to a saved generator of more such data.
+
+mod config;
+mod data;
+mod fit;
+mod model;
+#[cfg(feature = "plot")]
+mod picture;
+mod progress;
+mod recipe;
+mod run;
+mod sampler;
+mod scores;
+mod settings;
+
+pub use config::SynthesizerConfig;
+pub use data::SynthesizerData;
+pub use model::Synthesizer;
+pub use progress::{SynthesizerHistory, SynthesizerProgress};
+pub use scores::SampleScores;
+pub use settings::{GeneratorKind, Scheme};
