@@ -1,6 +1,7 @@
 //! Ways of training other than backprop, for the [Burn](https://burn.dev) deep-learning framework.
 //!
-//! - [`pc`]: predictive coding by local rules, above all Direct Kolen-Pollack PC. Start here.
+//! - [`tasks`]: from a file to a saved classifier, regressor or synthesizer. Start here.
+//! - [`pc`]: predictive coding by local rules, for native layers and for your own Burn model.
 //! - [`gan`]: generator populations, their coevolution, and the Evolutionary GAN.
 //! - [`data`] and [`batch`]: files, batches and sequences.
 //! - [`autograd`]: a shared-handle `Variable`.
@@ -9,13 +10,11 @@
 //! - [`cluster`]: training across machines.
 //!
 //! ```
-//! use backburn::pc::{FitConfig, KppcNetworkConfig, Trainer};
+//! use backburn::{DefaultBackend, tasks::ClassifierConfig};
 //!
-//! let mut digits = backburn::data::digits();
-//! digits.standardize()?;
-//! let config = KppcNetworkConfig::from_sizes(&[64, 32, 10]);
-//! let mut trainer = Trainer::<backburn::DefaultBackend>::new(config.init(&backburn::default_device()?)?)?;
-//! trainer.fit(&digits.train, None, &FitConfig::new().with_epochs(1), |_| Ok(()))?;
+//! let digits = backburn::data::digits();
+//! let model = ClassifierConfig::new().with_epochs(2).fit::<DefaultBackend>(&digits, &backburn::default_device()?)?;
+//! assert!(model.score(&digits.test)?.accuracy() > Some(0.9));
 //! # Ok::<(), backburn::Error>(())
 //! ```
 
@@ -62,3 +61,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tutorial.md")]
 struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tasks.md")]
+struct Tasks;

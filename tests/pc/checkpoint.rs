@@ -29,7 +29,8 @@ fn load(path: &Path) -> backburn::Result<(Trainer<B>, DataInfo)> {
 #[test]
 fn a_resumed_fit_is_bit_identical_to_one_that_never_stopped() {
     let (folder, train) = (tempfile::tempdir().unwrap(), examples(50));
-    let (path, info) = (folder.path().join("run"), DataInfo::new(&train, &[]));
+    let (path, info) =
+        (folder.path().join("run"), DataInfo::of(&backburn::data::Split::new(train.clone(), train.clone())));
     let fit = FitConfig::new().with_epochs(3).with_batch_size(8).with_check_interval(3).with_seed(4);
     for direct in RULES {
         let start = || trainer::<B>(&config().with_direct(direct));
