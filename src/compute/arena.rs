@@ -1,4 +1,4 @@
-//! The memory of a run, with the best executor for its backend.
+//! The values of a run's slots, with the best executor for their backend.
 
 use std::sync::Arc;
 
@@ -7,110 +7,122 @@ use burn::{prelude::*, tensor::DType};
 use super::{
     Buffer, Frame, Kernels, Matrices, Peers, Portable, Program, Slot,
     choice::{self, Kind},
-    cpu::Host,
-    eager::{Eager, Tools},
+    cpu::CpuExecutor,
+    eager::{EagerExecutor, Interpreter},
     executor::Executor,
 };
 use crate::Result;
 
-/// Slots, and what runs programs on them.
+/// Holds the values of slots, and runs programs on them.
 pub(crate) struct Arena<B: Backend> {
     executor: Box<dyn Executor<B>>,
     /// What [`choice::kind`] said when the executor was made.
     kind: Kind,
-    /// The shape of each slot that holds a value.
+    /// `[rows, columns]` of each slot that holds a value.
     held: Vec<Option<[usize; 2]>>,
-    tools: Tools<B>,
+    interpreter: Interpreter<B>,
 }
 
 impl<B: Backend> Arena<B> {
     /// An arena for a run of many steps.
     #[inline(never)]
     pub fn new(device: &B::Device, dtype: DType) -> Self {
-        let (kind, tools) =
-            (choice::kind::<B>(dtype), Tools { kernels: choice::select(dtype), device: device.clone(), dtype });
+        let kind = choice::kind::<B>(dtype);
+        let interpreter = Interpreter { kernels: choice::select(dtype), device: device.clone(), dtype };
         let executor: Box<dyn Executor<B>> = match kind {
-            Kind::Cpu => Box::new(Host::default()),
+            Kind::Cpu => Box::new(CpuExecutor::default()),
             #[cfg(feature = "_gpu")]
-            Kind::Gpu => Box::new(super::gpu::Resident::new(tools.clone())),
-            Kind::Portable => Box::new(Eager::new(tools.clone())),
+            Kind::Gpu => Box::new(super::gpu::GpuExecutor::new(interpreter.clone())),
+            Kind::Portable => Box::new(EagerExecutor::new(interpreter.clone())),
         };
-        Self { executor, kind, held: Vec::new(), tools }
+        Self { executor, kind, held: Vec::new(), interpreter }
     }
 
-    /// An arena that runs one operation at a time on the tensors where they lie, and so costs nothing to set up.
+    /// An arena that runs one operation at a time on the tensors that it is given, and so costs nothing to set up.
     #[inline(never)]
     pub fn borrowing(device: &B::Device, dtype: DType) -> Self {
-        let arena = Self::new(device, dtype);
-        Self { executor: Box::new(Eager::new(arena.tools.clone())), ..arena }
+        Self::eager(Interpreter { kernels: choice::select(dtype), device: device.clone(), dtype })
     }
 
-    /// An arena whose results are in the autodiff graph of what it is given.
+    /// An arena whose results are in the autodiff graph of the tensors that it is given.
     #[inline(never)]
     pub fn tracking(device: &B::Device, dtype: DType) -> Self {
-        let tools = Tools { kernels: &Portable, device: device.clone(), dtype };
-        Self { executor: Box::new(Eager::new(tools.clone())), kind: choice::kind::<B>(dtype), held: Vec::new(), tools }
+        Self::eager(Interpreter { kernels: &Portable, device: device.clone(), dtype })
+    }
+
+    fn eager(interpreter: Interpreter<B>) -> Self {
+        let executor = Box::new(EagerExecutor::new(interpreter.clone()));
+        Self { executor, kind: choice::kind::<B>(interpreter.dtype), held: Vec::new(), interpreter }
     }
 
     pub fn device(&self) -> &B::Device {
-        &self.tools.device
+        &self.interpreter.device
     }
 
     pub fn dtype(&self) -> DType {
-        self.tools.dtype
+        self.interpreter.dtype
     }
 
     pub fn kernels(&self) -> &'static dyn Kernels<B> {
         choice::select(self.dtype())
     }
 
+    /// Whether a slot has a value.
     pub fn holds(&self, slot: Slot) -> bool {
         self.held.get(slot.index()).is_some_and(Option::is_some)
     }
 
-    /// Copies a slot, perhaps into the memory that `out` has. What was read never changes.
+    /// Copies a slot, perhaps into the memory that `out` has. Later writes to the slot do not change the copy.
     pub fn read(&self, slot: Slot, out: &mut Buffer<B>) {
         self.executor.read(slot, self.held[slot.index()].expect("a slot is written before it is read"), out);
     }
 
+    /// Gives a slot a stack of one matrix. A program that reads the slot refuses to run if the shape is wrong.
     pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
-        let [_, rows, columns] = value.dims();
-        self.make_room(&mut [(slot, rows * columns)].into_iter());
+        let [count, rows, columns] = value.dims();
+        assert_eq!(count, 1, "a slot holds one matrix");
+        self.choose_executor(&mut [(slot, rows * columns)].into_iter());
         self.executor.write(slot, value);
-        self.note(slot, [rows, columns]);
+        self.record_dims(slot, [rows, columns]);
     }
 
     /// Sets a slot to zero.
     #[inline(never)]
-    pub fn clear(&mut self, slot: Slot, [rows, columns]: [usize; 2]) {
-        self.make_room(&mut [(slot, rows * columns)].into_iter());
-        self.executor.clear(slot, &|| Tensor::zeros([1, rows, columns], (&self.tools.device, self.tools.dtype)));
-        self.note(slot, [rows, columns]);
+    pub fn clear(&mut self, slot: Slot, dims: [usize; 2]) {
+        self.choose_executor(&mut [(slot, dims[0] * dims[1])].into_iter());
+        self.executor.clear(slot, &|| self.interpreter.zeros(dims));
+        self.record_dims(slot, dims);
     }
 
     /// Allocates what [running](Self::run) these programs would.
     pub fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
-        self.make_room(
-            &mut programs.iter().flat_map(|program| program.all_written()).map(|slot| (slot, frame.size(slot))),
-        );
+        let written = programs.iter().flat_map(|program| program.all_written());
+        self.choose_executor(&mut written.map(|slot| (slot, frame.size(slot))));
         self.executor.reserve(programs, frame);
         self.held.resize(self.held.len().max(frame.shapes.len()), None);
     }
 
+    /// Runs a program. It is refused, with nothing changed, unless the frame and the values that it reads have the
+    /// shapes for which it was verified.
     pub fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
-        self.make_room(&mut program.all_written().map(|slot| (slot, frame.size(slot))));
+        program.check_run(frame, &self.held)?;
+        self.choose_executor(&mut program.all_written().map(|slot| (slot, frame.size(slot))));
         self.executor.run(program, frame, peers)?;
-        program.written.iter().for_each(|&slot| self.note(slot, frame.dims(slot)));
+        // `check_run` has seen that the frame has a shape for each slot that was written.
+        self.held.resize(self.held.len().max(frame.shapes.len()), None);
+        for &slot in &program.written {
+            self.held[slot.index()] = Some(frame.dims(slot));
+        }
         Ok(())
     }
 
-    fn note(&mut self, slot: Slot, dims: [usize; 2]) {
+    fn record_dims(&mut self, slot: Slot, dims: [usize; 2]) {
         self.held.resize(self.held.len().max(slot.index() + 1), None);
         self.held[slot.index()] = Some(dims);
     }
 
-    /// Moves to another executor if other kernels are asked for now, or if this one is full.
-    fn make_room(&mut self, slots: &mut dyn Iterator<Item = (Slot, usize)>) {
+    /// Moves to another executor if other kernels are asked for now, or if these slots do not fit the present one.
+    fn choose_executor(&mut self, slots: &mut dyn Iterator<Item = (Slot, usize)>) {
         if self.kind != choice::kind::<B>(self.dtype()) {
             self.move_to(Self::new(self.device(), self.dtype()));
         }
@@ -135,7 +147,7 @@ impl<B: Backend> Clone for Arena<B> {
             executor: self.executor.duplicate(),
             kind: self.kind,
             held: self.held.clone(),
-            tools: self.tools.clone(),
+            interpreter: self.interpreter.clone(),
         }
     }
 }

@@ -25,6 +25,7 @@ pub fn with_portable_kernels<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// A family of kernels, with its executor.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Portable,
@@ -33,6 +34,7 @@ pub(super) enum Kind {
     Gpu,
 }
 
+/// The best family for elements of type `dtype` on backend `B`, on this thread.
 pub(super) fn kind<B: Backend>(dtype: DType) -> Kind {
     match dtype {
         _ if PORTABLE_ONLY.get() => Kind::Portable,
@@ -48,8 +50,8 @@ pub(super) fn kind<B: Backend>(dtype: DType) -> Kind {
 pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {
     match kind::<B>(dtype) {
         Kind::Portable => &Portable,
-        Kind::Cpu => &cpu::Cpu,
+        Kind::Cpu => &cpu::CpuKernels,
         #[cfg(feature = "_gpu")]
-        Kind::Gpu => &super::gpu::Gpu,
+        Kind::Gpu => &super::gpu::GpuKernels,
     }
 }

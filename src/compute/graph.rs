@@ -7,31 +7,35 @@ use std::{
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
-static TURN: Mutex<()> = Mutex::new(());
+static GRAPHS: Mutex<()> = Mutex::new(());
 
 thread_local! {
-    static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+    static HAS_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// While a thread has it, no other thread of this crate builds a graph or runs one backward.
+/// A reentrant lock. While a thread holds it, no other thread of this crate builds a graph or runs one backward.
 /// A `backward` on one thread can otherwise free nodes that another is still joining (burn#5573).
-pub(crate) struct Turn(Option<MutexGuard<'static, ()>>);
+pub(crate) struct GraphLock(Option<MutexGuard<'static, ()>>);
 
-impl Turn {
+// The former name, which goes once its callers have moved.
+pub(crate) use GraphLock as Turn;
+
+impl GraphLock {
     pub(crate) fn take() -> Self {
-        Self((!HAS_TURN.replace(true)).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+        let is_nested = HAS_LOCK.replace(true);
+        Self(if is_nested { None } else { Some(GRAPHS.lock().unwrap_or_else(PoisonError::into_inner)) })
     }
 }
 
-impl Drop for Turn {
+impl Drop for GraphLock {
     fn drop(&mut self) {
-        HAS_TURN.set(self.0.is_none());
+        HAS_LOCK.set(self.0.is_none());
     }
 }
 
-/// Runs `work` in a [`Turn`].
+/// Runs `work` under the [`GraphLock`].
 pub(crate) fn exclusive<T>(work: impl FnOnce() -> T) -> T {
-    let _turn = Turn::take();
+    let _lock = GraphLock::take();
     work()
 }
 
@@ -53,17 +57,17 @@ pub(crate) fn backward_from<B: AutodiffBackend, const D: usize>(
     exclusive(|| (output * Tensor::from_inner(gradient)).sum().backward())
 }
 
-/// [`backward_from`] several ends at once, of which there must be one.
+/// Runs [`backward_from`] for several outputs at once, each with its gradient. There must be at least one.
 pub(crate) fn backward_from_all<B: AutodiffBackend, const D: usize>(
     ends: Vec<(Tensor<B, D>, Tensor<B::InnerBackend, D>)>,
 ) -> B::Gradients {
-    // Ends that depend on nothing that is tracked would otherwise have no graph at all.
+    // Without this leaf, outputs that depend on nothing tracked would have no graph at all.
     let anchor = Tensor::<B, 1>::zeros([1], (&ends[0].1.device(), ends[0].1.dtype())).require_grad();
     let sums = ends.into_iter().map(|(end, gradient)| (end * Tensor::from_inner(gradient)).sum());
     exclusive(|| sums.fold(anchor, Tensor::add).backward())
 }
 
-/// It is zero for a leaf that the `backward` did not reach.
+/// A leaf's gradient, which is zero if the `backward` did not reach the leaf.
 pub(crate) fn gradient<B: AutodiffBackend, const D: usize>(
     leaf: &Tensor<B, D>,
     found: &B::Gradients,

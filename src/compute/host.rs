@@ -1,4 +1,4 @@
-//! Direct access to the f32 memory of the CPU backends' tensors, under a plain `B: Backend`.
+//! Direct access to the memory of the CPU backends' tensors, under a plain `B: Backend`.
 
 use std::{
     any::{Any, TypeId},
@@ -10,19 +10,20 @@ use burn::{
     tensor::{DType, TensorPrimitive, ops::FloatTensor},
 };
 
-use super::unbox;
+use super::tensors::{Matrices, unbox, untracked};
 
-/// A CPU backend's own tensor type.
+/// A CPU backend's primitive float tensor. All methods but `reshaped` need its elements to be f32.
 trait Storage: Any + Send + Sync {
     /// The values, if they lie in row-major order.
     fn values(&self) -> Option<&[f32]>;
 
-    /// The values in row-major order, without a copy if nothing shares them.
+    /// The values in row-major order. They are copied at most once, and not at all if [`owns_vec`](Self::owns_vec).
     fn into_values(self: Box<Self>) -> Vec<f32>;
 
-    fn is_unique(&self) -> bool;
+    /// Whether the tensor's memory can be taken over as a `Vec`.
+    fn owns_vec(&self) -> bool;
 
-    /// The same values under another shape, in the same memory if its layout allows that.
+    /// The same f32 or f64 values under another shape, in the same memory if they lie in row-major order.
     fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any>;
 }
 
@@ -32,9 +33,7 @@ mod ndarray {
 
     use super::{Any, Storage};
 
-    fn into_array(tensor: NdArrayTensor) -> SharedArray<f32> {
-        let NdArrayTensor::F32(storage) = tensor else { unreachable!("only f32 tensors are opened") };
-        let array = storage.into_shared();
+    fn row_major<E: Clone>(array: SharedArray<E>) -> SharedArray<E> {
         if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned().into_shared() }
     }
 
@@ -45,7 +44,8 @@ mod ndarray {
         }
 
         fn into_values(self: Box<Self>) -> Vec<f32> {
-            let array = into_array(*self);
+            let Self::F32(storage) = *self else { unreachable!("only f32 tensors are opened") };
+            let array = row_major(storage.into_shared());
             let length = array.len();
             match array.try_into_owned_nocopy() {
                 Ok(owned) => {
@@ -58,64 +58,98 @@ mod ndarray {
             }
         }
 
-        fn is_unique(&self) -> bool {
+        fn owns_vec(&self) -> bool {
             matches!(self, Self::F32(storage) if storage.is_unique())
         }
 
         fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any> {
-            let array = into_array(*self).into_shape_with_order(shape).expect("the sizes agree");
-            Box::new(NdArrayTensor::from(array))
+            fn reshape<E: Clone>(array: SharedArray<E>, shape: &[usize]) -> SharedArray<E> {
+                row_major(array).into_shape_with_order(shape).expect("a reshape keeps the number of values")
+            }
+            Box::new(match *self {
+                Self::F32(storage) => Self::from(reshape(storage.into_shared(), shape)),
+                Self::F64(storage) => Self::from(reshape(storage.into_shared(), shape)),
+                _ => unreachable!("a float tensor is f32 or f64"),
+            })
         }
     }
 }
 
 #[cfg(feature = "flex")]
 mod flex {
-    use burn_flex::{Flex, FlexTensor};
+    use burn_flex::{FlexTensor, Layout};
 
     use super::{Any, Storage};
-    use burn::tensor::ops::FloatTensorOps;
+
+    /// Unlike Flex's `is_contiguous`, this ignores the strides of axes of length 1, as a transposed row has one.
+    fn is_row_major(layout: &Layout) -> bool {
+        let mut expected = 1;
+        for (&length, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
+            if length != 1 && stride != expected {
+                return false;
+            }
+            expected *= length as isize;
+        }
+        true
+    }
 
     impl Storage for FlexTensor {
         fn values(&self) -> Option<&[f32]> {
-            self.as_slice()
+            let layout = self.layout();
+            let range = layout.start_offset()..layout.start_offset() + layout.num_elements();
+            if is_row_major(layout) { self.storage().get(range) } else { None }
         }
 
         fn into_values(self: Box<Self>) -> Vec<f32> {
-            match self.as_slice() {
-                Some(values) if !FlexTensor::is_unique(&self) => values.to_vec(),
-                _ => self.into_data().into_vec().expect("only f32 tensors are opened"),
-            }
+            let whole = match self.values() {
+                Some(values) if !self.owns_vec() => return values.to_vec(),
+                Some(_) => {
+                    let layout = Layout::contiguous(self.layout().shape().clone());
+                    self.with_layout(layout)
+                }
+                None => self.to_contiguous(),
+            };
+            whole.into_data().into_vec().expect("only f32 tensors are opened")
         }
 
-        fn is_unique(&self) -> bool {
-            FlexTensor::is_unique(self)
+        /// Flex allocates some tensors as bytes. A `Vec<f32>` cannot free those, since their alignment differs.
+        fn owns_vec(&self) -> bool {
+            let fills_buffer = self.values().is_some_and(|values| size_of_val(values) == self.bytes().len());
+            fills_buffer && self.is_unique() && self.data_arc().align() == align_of::<f32>()
         }
 
+        /// Flex's `reshape` copies a view that starts inside its buffer, such as a batch of a larger tensor's rows.
         fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any> {
-            Box::new(Flex::float_reshape(*self, shape.to_vec().into()))
+            let tensor = if is_row_major(self.layout()) { *self } else { self.to_contiguous() };
+            let dense = Layout::contiguous(shape.to_vec().into());
+            assert_eq!(dense.num_elements(), tensor.layout().num_elements(), "a reshape keeps the number of values");
+            let layout = match tensor.layout().start_offset() {
+                0 => dense,
+                start => Layout::new(dense.shape().clone(), dense.strides().to_vec(), start),
+            };
+            Box::new(tensor.with_layout(layout))
         }
     }
 }
 
-/// How to open and close the tensors of one backend.
-struct Access {
+/// How to get from the primitive tensors of one backend to their [`Storage`], and back.
+struct Adapter {
     primitive: TypeId,
     open: fn(Box<dyn Any>) -> Box<dyn Storage>,
     close: fn(Box<dyn Any>) -> Box<dyn Any>,
 }
 
-/// The ways into `C` and into `Autodiff<C>`, whose tensors come back outside any graph.
+/// The adapters for `C` and for `Autodiff<C>`, whose tensors come back outside any graph.
 #[cfg(any(feature = "ndarray", feature = "flex"))]
-const fn accesses<C: Backend<FloatTensorPrimitive: Storage>>() -> [Access; 2] {
+const fn adapters<C: Backend<FloatTensorPrimitive: Storage>>() -> [Adapter; 2] {
     use burn::{backend::Autodiff, tensor::backend::AutodiffBackend};
     [
-        Access {
+        Adapter {
             primitive: TypeId::of::<FloatTensor<C>>(),
             open: |tensor| Box::new(unbox::<FloatTensor<C>>(tensor)),
             close: |tensor| tensor,
         },
-        Access {
+        Adapter {
             primitive: TypeId::of::<FloatTensor<Autodiff<C>>>(),
             open: |tensor| Box::new(Autodiff::<C>::inner(unbox(tensor))),
             close: |tensor| Box::new(Autodiff::<C>::from_inner(unbox(tensor))),
@@ -123,28 +157,28 @@ const fn accesses<C: Backend<FloatTensorPrimitive: Storage>>() -> [Access; 2] {
     ]
 }
 
-static ACCESSES: &[[Access; 2]] = &[
+static ADAPTERS: &[[Adapter; 2]] = &[
     #[cfg(feature = "ndarray")]
-    accesses::<burn_ndarray::NdArray>(),
+    adapters::<burn_ndarray::NdArray>(),
     #[cfg(feature = "flex")]
-    accesses::<burn_flex::Flex>(),
+    adapters::<burn_flex::Flex>(),
 ];
 
-fn access<B: Backend>() -> Option<&'static Access> {
-    ACCESSES.iter().flatten().find(|access| access.primitive == TypeId::of::<FloatTensor<B>>())
+fn adapter<B: Backend>() -> Option<&'static Adapter> {
+    ADAPTERS.iter().flatten().find(|adapter| adapter.primitive == TypeId::of::<FloatTensor<B>>())
 }
 
 fn open<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Box<dyn Storage> {
-    let access = access::<B>().expect("callers ask `holds` first");
-    (access.open)(Box::new(tensor.into_primitive().tensor()))
+    let adapter = adapter::<B>().expect("callers ask `holds` first");
+    (adapter.open)(Box::new(tensor.into_primitive().tensor()))
 }
 
-/// Whether tensors of this backend and element type can be opened.
+/// Whether the values of tensors of this backend and element type can be reached as a slice of f32.
 pub(crate) fn holds<B: Backend>(dtype: DType) -> bool {
-    dtype == DType::F32 && access::<B>().is_some()
+    dtype == DType::F32 && adapter::<B>().is_some()
 }
 
-/// A tensor's values in row-major order. They are copied only if they lie in another.
+/// A tensor's values in row-major order. They are copied only if they lie in another order.
 pub(crate) struct Values(Held);
 
 enum Held {
@@ -163,20 +197,21 @@ impl std::ops::Deref for Values {
     }
 }
 
+/// Borrows the values of a tensor for which [`holds`] is true.
 pub(crate) fn read<B: Backend, const D: usize>(tensor: &Tensor<B, D>) -> Values {
     let storage = open(tensor.clone());
     Values(if storage.values().is_some() { Held::Shared(storage) } else { Held::Copied(storage.into_values()) })
 }
 
-/// The tensor's own memory, or a copy if anything shares it.
+/// The values of a tensor for which [`holds`] is true: in the tensor's memory, or in a copy if anything shares that.
 pub(crate) fn into_vec<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
     open(tensor).into_values()
 }
 
-/// Memory for `length` values that will all be overwritten: the spare's own, if nothing shares it.
+/// Memory for `length` values that will all be overwritten. It is that of the `spare` tensor, if nothing shares it.
 pub(crate) fn reuse<B: Backend, const D: usize>(spare: Option<Tensor<B, D>>, length: usize) -> Vec<f32> {
-    let unique = spare.filter(|spare| holds::<B>(spare.dtype())).map(open).filter(|storage| storage.is_unique());
-    match unique.map(Storage::into_values) {
+    let reusable = spare.filter(|spare| holds::<B>(spare.dtype())).map(open).filter(|storage| storage.owns_vec());
+    match reusable.map(Storage::into_values) {
         Some(mut values) if values.capacity() >= length => {
             values.resize(length, 0.0);
             values
@@ -185,6 +220,7 @@ pub(crate) fn reuse<B: Backend, const D: usize>(spare: Option<Tensor<B, D>>, len
     }
 }
 
+/// An f32 tensor, which on a CPU backend takes over the memory of `values`.
 pub(crate) fn from_vec<B: Backend, const D: usize>(
     values: Vec<f32>,
     shape: [usize; D],
@@ -193,25 +229,42 @@ pub(crate) fn from_vec<B: Backend, const D: usize>(
     Tensor::from_data(TensorData::new(values, shape), (device, DType::F32))
 }
 
-/// `reshape`, outside any graph and without the copy that burn-ndarray makes.
+/// Reads a tensor's values back to the host, in row-major order.
+pub(crate) fn to_f64s<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
+    if holds::<B>(tensor.dtype()) {
+        read(&tensor).iter().copied().map(f64::from).collect()
+    } else {
+        tensor.into_data().convert::<f64>().into_vec().expect("the data was converted to f64")
+    }
+}
+
+/// `into_data`, which burn-ndarray does value by value for a tensor that has a clone.
+#[inline(never)]
+pub(crate) fn to_data<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> TensorData {
+    let dims = tensor.dims();
+    if holds::<B>(tensor.dtype()) { TensorData::new(into_vec(tensor), dims) } else { tensor.into_data() }
+}
+
+/// `reshape`, outside any graph and without the copies that the CPU backends make.
 #[inline(never)]
 pub(crate) fn reshape<B: Backend, const D: usize, const E: usize>(
     tensor: Tensor<B, D>,
     shape: [usize; E],
 ) -> Tensor<B, E> {
-    match access::<B>() {
-        Some(access) if tensor.dtype() == DType::F32 => {
-            Tensor::from_primitive(TensorPrimitive::Float(unbox((access.close)(open(tensor).reshaped(&shape)))))
+    match adapter::<B>() {
+        Some(adapter) if matches!(tensor.dtype(), DType::F32 | DType::F64) => {
+            Tensor::from_primitive(TensorPrimitive::Float(unbox((adapter.close)(open(tensor).reshaped(&shape)))))
         }
-        _ => super::untracked(tensor).reshape(shape),
+        _ => untracked(tensor).reshape(shape),
     }
 }
 
 /// Some of a tensor's values in row-major order, outside any graph.
 pub(crate) fn cut<B: Backend, const D: usize>(tensor: &Tensor<B, D>, range: Range<usize>) -> Tensor<B, 1> {
-    match holds::<B>(tensor.dtype()) {
-        true => from_vec(read(tensor)[range.clone()].to_vec(), [range.len()], &tensor.device()),
-        false => reshape(tensor.clone(), [tensor.shape().num_elements()]).slice(range),
+    if holds::<B>(tensor.dtype()) {
+        from_vec(read(tensor)[range.clone()].to_vec(), [range.len()], &tensor.device())
+    } else {
+        reshape(tensor.clone(), [tensor.shape().num_elements()]).slice(range)
     }
 }
 
@@ -224,18 +277,20 @@ pub(crate) fn join<B: Backend, const D: usize, const E: usize>(
         return reshape(if let [only] = &parts[..] { only.clone() } else { Tensor::cat(parts, 0) }, shape);
     }
     let mut values = Vec::with_capacity(shape.iter().product());
-    parts.iter().for_each(|part| values.extend_from_slice(&read(part)));
+    for part in &parts {
+        values.extend_from_slice(&read(part));
+    }
     from_vec(values, shape, &parts[0].device())
 }
 
 /// A matrix as a stack of one, outside any graph.
-pub(crate) fn lift<B: Backend>(matrix: Tensor<B, 2>) -> super::Matrices<B> {
+pub(crate) fn lift<B: Backend>(matrix: Tensor<B, 2>) -> Matrices<B> {
     let [rows, columns] = matrix.dims();
     reshape(matrix, [1, rows, columns])
 }
 
 /// The matrix in a stack of one.
-pub(crate) fn lower<B: Backend>(stack: super::Matrices<B>) -> Tensor<B, 2> {
+pub(crate) fn lower<B: Backend>(stack: Matrices<B>) -> Tensor<B, 2> {
     let [_, rows, columns] = stack.dims();
     reshape(stack, [rows, columns])
 }

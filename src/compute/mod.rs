@@ -1,13 +1,13 @@
-//! The only backend-specific code. It knows no algorithm.
+//! The numerical engine, and the only backend-specific code. It knows no learning algorithm.
 //!
-//! An [`Arena`] runs whole [`Program`]s. [`Kernels`] act at once, on stacks of matrices: their default
-//! methods are the portable definitions, and tuned forms override them.
+//! Rules write [`Operation`]s into a [`plan::Draft`]. Its passes group them into stages, and the verifier turns those
+//! into a [`Program`]. An [`Arena`] holds the values and runs programs on one of three executors: `cpu`, `gpu`, or
+//! `eager`, which uses Burn's tensor operations and defines every result.
+//!
+//! Code that has no plan calls single [`Kernels`] on tensors instead.
 
-mod activation;
 mod arena;
-mod buffer;
 mod choice;
-mod convolution;
 mod cpu;
 mod eager;
 mod executor;
@@ -15,79 +15,42 @@ mod executor;
 mod gpu;
 pub(crate) mod graph;
 pub(crate) mod host;
-mod images;
-mod operands;
+mod kernels;
+mod operations;
 pub(crate) mod plan;
-mod portable;
-mod program;
 pub(crate) mod random;
 mod runner;
-mod shrinking;
+mod tensors;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod transform;
-mod transforming;
+mod verify;
 
-use std::any::Any;
-
-use burn::{
-    prelude::*,
-    tensor::{DType, Element, get_device_settings},
-};
-
-pub use activation::Activation;
-use arena::Arena;
-pub(crate) use buffer::Buffer;
+pub(crate) use arena::Arena;
 pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
-pub use convolution::{Convolution, Pooling, Window};
 pub(crate) use cpu::{
-    softmax,
-    wide::{prefetch, widest},
-    working_space,
+    simd::{prefetch, widest},
+    softmax, working_space,
 };
-pub(crate) use executor::{Call, Function, Peers, average};
-pub(crate) use operands::{Activated, Adam, Descent, Moments, Nonlinearity, Operand, Product};
-pub(crate) use portable::{Kernels, Portable};
-pub(crate) use program::{
-    Access, Callee, Chain, Convolving, Factor, Frame, Grain, Onto, Operation, Pass, Program, Rows, Scalar, Shape, Slot,
-    Stage, Term,
+pub(crate) use executor::{CallContext, Function, Peers, average};
+pub(crate) use host::{to_data, to_f64s};
+pub(crate) use kernels::{Activated, Buffer, Kernels, Moments, Operand, Portable, Product};
+pub(crate) use operations::{
+    Access, Adam, Callee, Chain, ConvolutionPass, Descent, Dropout, Factor, Frame, Granularity, Nonlinearity, NormPass,
+    NormShape, Onto, Operation, PoolShape, RandomKey, Rows, Scalar, ScaledConvolution, Shape, Shrinking, Slot, Stage,
+    Term, Transform, Weighing,
 };
-pub(crate) use runner::{Run, Runner};
-pub(crate) use shrinking::Shrinking;
+pub use operations::{Activation, Convolution, Pooling, Window};
+pub(crate) use runner::Runner;
+pub(crate) use tensors::{Matrices, home, untracked};
 pub(crate) use threads::Threads;
-pub(crate) use transform::{Draw, Dropout, NormPass, Normed, Pooled, Transform, Weighing};
+pub(crate) use verify::Program;
 
-/// A stack of matrices: `[count, rows, columns]`.
-pub(crate) type Matrices<B> = Tensor<B, 3>;
-
-/// Where and in which type new tensors are made.
-///
-/// Burn keeps one default type for each device, set by whichever backend uses it first. So beside
-/// `NdArray<f32>`, an `NdArray<f64>` would otherwise silently get f32.
-pub(crate) fn home<B: Backend>(device: &B::Device) -> (&B::Device, DType) {
-    let is_double = B::FloatElem::dtype() == DType::F64;
-    (device, if is_double { DType::F64 } else { get_device_settings::<B>(device).float_dtype.into() })
-}
-
-fn unbox<T: 'static>(value: Box<dyn Any>) -> T {
-    *value.downcast().expect("the type was matched by its id")
-}
-
-/// Reads a tensor back to the host.
-pub(crate) fn to_f64s<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
-    to_data(tensor).iter::<f64>().collect()
-}
-
-/// `into_data`, which burn-ndarray does value by value for a tensor that has a clone.
-#[inline(never)]
-pub(crate) fn to_data<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> TensorData {
-    let dims = tensor.dims();
-    if host::holds::<B>(tensor.dtype()) { TensorData::new(host::into_vec(tensor), dims) } else { tensor.into_data() }
-}
-
-/// The same values, outside any autodiff graph.
-pub(crate) fn untracked<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Tensor<B, D> {
-    tensor.detach().set_require_grad(false)
-}
+// Former names, which go once their callers have moved.
+pub(crate) use CallContext as Call;
+pub(crate) use ConvolutionPass as Pass;
+pub(crate) use NormShape as Normed;
+pub(crate) use PoolShape as Pooled;
+pub(crate) use RandomKey as Draw;
+pub(crate) use ScaledConvolution as Convolving;

@@ -6,7 +6,9 @@ use std::{
     sync::Arc,
 };
 
+/// The number of values in a cache line.
 const LINE: usize = 16;
+/// The bytes of a huge page on x86-64 Linux.
 const HUGE_PAGE: usize = 2 << 20;
 
 /// An allocation, which lasts as long as any piece of it.
@@ -15,13 +17,14 @@ struct Block {
     layout: Layout,
 }
 
-// SAFETY: a block only frees its memory. Each piece of that belongs to one `Aligned`, like a `Box<[f32]>`.
+// SAFETY: a block never touches its memory except to free it. Each piece belongs to one `Aligned`, like a `Box<[f32]>`.
 unsafe impl Send for Block {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared block gives access to nothing but its address and its layout.
 unsafe impl Sync for Block {}
 
 impl Block {
-    /// On small pages, a packed factor lands unevenly in the L2 cache, and walking a matrix by columns misses the TLB.
+    /// Allocates zeros, on huge pages if they fill one. On small pages, a packed factor lands unevenly in the L2 cache, and
+    /// walking a matrix by columns misses the TLB.
     fn zeroed(length: usize) -> Self {
         let bytes = length.max(1).checked_mul(size_of::<f32>()).expect("the memory limit was checked");
         let layout = Layout::from_size_align(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { 64 })
@@ -41,7 +44,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
+        // SAFETY: `zeroed` allocated this pointer with this layout, and no piece of the block is left.
         unsafe { alloc::dealloc(self.start.as_ptr().cast(), self.layout) }
     }
 }
@@ -54,28 +57,28 @@ pub struct Aligned {
     length: usize,
 }
 
-/// Cuts pieces off a new allocation.
-pub struct Cutter {
+/// Hands out consecutive pieces of one new allocation.
+pub struct BumpAllocator {
     block: Arc<Block>,
     used: usize,
 }
 
-impl Cutter {
+impl BumpAllocator {
     /// Each piece is followed by a spare line, so that equal matrices do not fall on the same cache sets.
-    fn room(length: usize) -> usize {
+    fn padded_length(length: usize) -> usize {
         length.next_multiple_of(LINE) + LINE
     }
 
-    /// For pieces of these lengths, if there are any.
+    /// Allocates memory for pieces of these lengths. It gives `None` if there are no pieces.
     pub fn new(lengths: impl Iterator<Item = usize>) -> Option<Self> {
-        let total: usize = lengths.map(Self::room).sum();
+        let total: usize = lengths.map(Self::padded_length).sum();
         (total > 0).then(|| Self { block: Arc::new(Block::zeroed(total)), used: 0 })
     }
 
-    /// A piece that starts with as many of these values as fit.
-    pub fn cut(&mut self, length: usize, values: &[f32]) -> Aligned {
+    /// The next piece. It starts with as many of these values as fit, and the rest is zero.
+    pub fn take(&mut self, length: usize, values: &[f32]) -> Aligned {
         let mut piece = Aligned { block: Some(self.block.clone()), offset: self.used, length };
-        self.used += Self::room(length);
+        self.used += Self::padded_length(length);
         assert!(self.used * size_of::<f32>() <= self.block.layout.size());
         let kept = length.min(values.len());
         piece[..kept].copy_from_slice(&values[..kept]);
@@ -84,10 +87,12 @@ impl Cutter {
 }
 
 impl Aligned {
-    /// Makes room for at least so many values. Those that it had are lost if it grows.
+    /// Grows to at least `length` values. Growing loses the old values.
     pub fn grow(&mut self, length: usize) {
-        if let Some(mut cutter) = Cutter::new((length > self.length).then_some(length).into_iter()) {
-            *self = cutter.cut(length, &[]);
+        if length > self.length
+            && let Some(mut allocator) = BumpAllocator::new([length].into_iter())
+        {
+            *self = allocator.take(length, &[]);
         }
     }
 
@@ -100,14 +105,14 @@ impl std::ops::Deref for Aligned {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        // SAFETY: `cut` gave this part of the block to this piece alone.
+        // SAFETY: `BumpAllocator::take` gave this initialised part of the block to this piece alone.
         unsafe { std::slice::from_raw_parts(self.start(), self.length) }
     }
 }
 
 impl std::ops::DerefMut for Aligned {
     fn deref_mut(&mut self) -> &mut [f32] {
-        // SAFETY: as for `deref`.
+        // SAFETY: no other piece overlaps this one, and `&mut self` excludes other uses of it.
         unsafe { std::slice::from_raw_parts_mut(self.start(), self.length) }
     }
 }

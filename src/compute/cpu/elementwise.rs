@@ -1,27 +1,32 @@
 //! Passes over a rectangle of each of several matrices, compiled for each instruction set.
-//!
-//! Each is unsafe in the same way: the rectangles must be in bounds, and no other thread may write to
-//! any or read those that are written. Unless a pass says otherwise, those that it writes overlap no other.
 
 use pulp::{Arch, Simd, WithSimd};
 
 use super::{
-    area::{Area, runs},
     math::specialize,
-    wide::widest,
+    pointer::{MatrixPtr, merge_rows},
+    simd::widest,
 };
 use crate::compute::{Adam, Descent, Nonlinearity};
 
-/// `value ← f(z)` and `slope ← f′(z)`. `change` gets how far `value` moved.
-pub unsafe fn activate(dims: [usize; 2], f: Nonlinearity, [z, value]: [Area; 2], [slope, change]: [Option<Area>; 2]) {
-    let [count, length] = runs(dims, [z, value].into_iter().chain(slope).chain(change));
-    /// Runs `$body` at each place `$i` of `z` and of the named outputs.
+/// `value ← f(z)` and `slope ← f′(z)`. `change` gets the new `value` minus the old one.
+///
+/// # Safety
+/// Each rectangle of `dims` is in bounds. No other thread writes `z`, and nothing else uses or overlaps an output.
+pub unsafe fn activate(
+    dims: [usize; 2],
+    f: Nonlinearity,
+    [z, value]: [MatrixPtr; 2],
+    [slope, change]: [Option<MatrixPtr>; 2],
+) {
+    let [count, length] = merge_rows(dims, [z, value].into_iter().chain(slope).chain(change));
+    /// Runs `$body` at each position `$i` of `z` and of the named outputs.
     macro_rules! pass {
         ($activation:expr, |$f:ident, $z:ident, $i:ident, $($output:ident),*| $body:expr) => {
             specialize!($activation, |$f| widest(
                 #[inline(always)]
                 || for run in 0..count {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the run lies in the rectangles, which the caller keeps in bounds and apart.
                     let ($z, $($output),*) = unsafe { (z.row(run, length), $($output.row_mut(run, length)),*) };
                     for $i in 0..length {
                         $body;
@@ -34,7 +39,7 @@ pub unsafe fn activate(dims: [usize; 2], f: Nonlinearity, [z, value]: [Area; 2],
         (None, None) => pass!(f.function, |f, z, i, value| value[i] = f(z[i]).0),
         (Some(slope), None) => pass!(f.function, |f, z, i, value, slope| (value[i], slope[i]) = f(z[i])),
         (slope, Some(change)) => {
-            let slope = slope.expect("a state that moves has a slope");
+            let slope = slope.expect("the verifier refuses a change without a slope");
             pass!(f.function, |f, z, i, value, slope, change| {
                 let (after, derivative) = f(z[i]);
                 (value[i], slope[i], change[i]) = (after, derivative, after - value[i])
@@ -50,25 +55,33 @@ pub unsafe fn activate(dims: [usize; 2], f: Nonlinearity, [z, value]: [Area; 2],
 #[derive(Clone, Copy)]
 pub struct Addend {
     pub scale: f32,
-    pub values: Area,
-    pub gate: Option<Area>,
+    pub values: MatrixPtr,
+    pub gate: Option<MatrixPtr>,
 }
 
-/// `out ← Σ addends`, which may be `out` itself.
-pub unsafe fn sum(dims: [usize; 2], out: Area, addends: &[Addend]) {
-    struct Sum<'a>([usize; 2], Area, &'a [Addend]);
+/// `out ← Σ addends`
+///
+/// # Safety
+/// Each rectangle of `dims` is in bounds. No other thread writes an addend or uses `out`. An addend may be `out` itself,
+/// but does not overlap it otherwise.
+pub unsafe fn sum(dims: [usize; 2], out: MatrixPtr, addends: &[Addend]) {
+    struct Sum<'a> {
+        dims: [usize; 2],
+        out: MatrixPtr,
+        addends: &'a [Addend],
+    }
     impl Sum<'_> {
-        /// `N` vectors from `(row, column)` on.
+        /// Sums `N` vectors from `(row, column)` on.
         #[inline(always)]
         fn vectors<S: Simd, const N: usize>(&self, simd: S, row: usize, column: usize) {
-            let at = |area: Area| area.at(row, column).corner.cast::<[S::f32s; N]>();
+            let at = |pointer: MatrixPtr| pointer.at(row, column).corner.cast::<[S::f32s; N]>();
             let mut sums = [simd.splat_f32s(0.0); N];
-            for addend in self.2 {
-                // SAFETY: the caller of `sum` vouched for the rectangle, and `with_simd` stays inside it.
-                let (mut values, gate) = unsafe { (at(addend.values).read_unaligned(), addend.gate.map(at)) };
-                if let Some(gate) = gate {
-                    // SAFETY: as above.
-                    let gate = unsafe { gate.read_unaligned() };
+            for addend in self.addends {
+                // SAFETY: `with_simd` stays inside the rectangle, which the caller of `sum` keeps in bounds.
+                let mut values = unsafe { at(addend.values).read_unaligned() };
+                if let Some(gate) = addend.gate {
+                    // SAFETY: the same rectangle of the gate is in bounds too.
+                    let gate = unsafe { at(gate).read_unaligned() };
                     for index in 0..N {
                         values[index] = simd.mul_f32s(values[index], gate[index]);
                     }
@@ -77,8 +90,8 @@ pub unsafe fn sum(dims: [usize; 2], out: Area, addends: &[Addend]) {
                     sums[index] = simd.mul_add_f32s(simd.splat_f32s(addend.scale), values[index], sums[index]);
                 }
             }
-            // SAFETY: as above.
-            unsafe { at(self.1).write_unaligned(sums) };
+            // SAFETY: these vectors lie in the rectangle of `out`, which is this thread's alone.
+            unsafe { at(self.out).write_unaligned(sums) };
         }
     }
     impl WithSimd for Sum<'_> {
@@ -86,8 +99,10 @@ pub unsafe fn sum(dims: [usize; 2], out: Area, addends: &[Addend]) {
 
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) {
-            let ([count, length], lanes) = (self.0, S::F32_LANES);
-            let (fours, whole) = (length / (4 * lanes) * 4 * lanes, length / lanes * lanes);
+            let [count, length] = self.dims;
+            let lanes = S::F32_LANES;
+            let fours = length / (4 * lanes) * 4 * lanes;
+            let whole = length / lanes * lanes;
             for run in 0..count {
                 for column in (0..fours).step_by(4 * lanes) {
                     self.vectors::<S, 4>(simd, run, column);
@@ -101,28 +116,32 @@ pub unsafe fn sum(dims: [usize; 2], out: Area, addends: &[Addend]) {
             }
         }
     }
-    let areas = addends.iter().flat_map(|addend| [addend.values].into_iter().chain(addend.gate));
-    Arch::new().dispatch(Sum(runs(dims, areas.chain([out])), out, addends));
+    let pointers = addends.iter().flat_map(|addend| [addend.values].into_iter().chain(addend.gate));
+    Arch::new().dispatch(Sum { dims: merge_rows(dims, pointers.chain([out])), out, addends });
 }
 
-/// See [`Descent`]. Adam needs `moments`.
+/// One optimiser update, as [`Descent`] defines it. Adam needs `moments`.
+///
+/// # Safety
+/// Each rectangle of `dims` is in bounds. No other thread writes the gradient, and nothing else uses or overlaps the
+/// parameter or a moment.
 pub unsafe fn descend(
     dims: [usize; 2],
     descent: &Descent,
-    [parameter, gradient]: [Area; 2],
-    moments: Option<[Area; 2]>,
+    [parameter, gradient]: [MatrixPtr; 2],
+    moments: Option<[MatrixPtr; 2]>,
 ) {
-    let dims = runs(dims, [parameter, gradient].into_iter().chain(moments.into_iter().flatten()));
+    let dims = merge_rows(dims, [parameter, gradient].into_iter().chain(moments.into_iter().flatten()));
     let [rate, penalty, keep] = [descent.rate, descent.penalty, descent.keep];
     match descent.adam.zip(moments) {
         Some((Adam { beta_1, beta_2, epsilon, root_correction }, [first, second])) => {
             let numbers = [-rate, penalty, keep, beta_1, 1.0 - beta_1, beta_2, 1.0 - beta_2, epsilon, root_correction];
-            let areas = [parameter, first, second, gradient];
-            Arch::new().dispatch(AdamPass { dims, areas, numbers: numbers.map(|number| number as f32) });
+            let pointers = [parameter, first, second, gradient];
+            Arch::new().dispatch(AdamPass { dims, pointers, numbers: numbers.map(|number| number as f32) });
         }
         None => {
-            let addend = |scale: f64, values: Area| Addend { scale: scale as f32, values, gate: None };
-            // SAFETY: the caller's promise.
+            let addend = |scale: f64, values: MatrixPtr| Addend { scale: scale as f32, values, gate: None };
+            // SAFETY: the rectangles are those of this function, and `sum` may read its own output.
             unsafe { sum(dims, parameter, &[addend(keep - rate * penalty, parameter), addend(-rate, gradient)]) }
         }
     }
@@ -131,7 +150,8 @@ pub unsafe fn descend(
 struct AdamPass {
     dims: [usize; 2],
     /// The parameter, its two moments and its gradient.
-    areas: [Area; 4],
+    pointers: [MatrixPtr; 4],
+    /// The constants of the update, in the order in which [`update`](Self::update) names them.
     numbers: [f32; 9],
 }
 
@@ -140,9 +160,10 @@ impl WithSimd for AdamPass {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let ([count, length], [parameter, first, second, gradient]) = (self.dims, self.areas);
+        let [count, length] = self.dims;
+        let [parameter, first, second, gradient] = self.pointers;
         for run in 0..count {
-            // SAFETY: the promise of the caller of `descend`.
+            // SAFETY: the run lies in the four rectangles, which the caller of `descend` keeps in bounds and apart.
             let ((p, p_rest), (m, m_rest), (v, v_rest), (g, g_rest)) = unsafe {
                 (
                     S::as_mut_simd_f32s(parameter.row_mut(run, length)),
@@ -182,21 +203,21 @@ impl AdamPass {
     }
 }
 
-/// A decaying moment would otherwise pass through the subnormal numbers, which are slow.
+/// Rounds subnormal numbers to zero. A decaying moment would otherwise pass through them, and they are slow.
 #[inline(always)]
 fn flush<S: Simd>(simd: S, moment: S::f32s) -> S::f32s {
     let is_subnormal = simd.less_than_f32s(simd.abs_f32s(moment), simd.splat_f32s(f32::MIN_POSITIVE));
     simd.select_f32s(is_subnormal, simd.splat_f32s(0.0), moment)
 }
 
-/// AVX-512's square root keeps the divider busy for twice as long as a division. An estimate and one
+/// The square root. AVX-512's instruction keeps the divider busy for twice as long as a division. An estimate and one
 /// Newton step are good to the last bit or two, and leave it free.
 #[inline(always)]
 fn root<S: Simd>(simd: S, square: S::f32s) -> S::f32s {
     #[cfg(target_arch = "x86_64")]
     if std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V4>() {
         let positive = simd.max_f32s(square, simd.splat_f32s(f32::MIN_POSITIVE));
-        // SAFETY: `V4` vouches for AVX-512, and its vectors are `__m512`.
+        // SAFETY: a `V4` exists only on a processor with AVX-512, and its vectors are `__m512`.
         let inverse: S::f32s = unsafe {
             std::mem::transmute_copy(&std::arch::x86_64::_mm512_rsqrt14_ps(std::mem::transmute_copy(&positive)))
         };

@@ -1,16 +1,17 @@
-//! The executor for f32 on the CPU backends. Only its way in and out is generic, so all else is compiled once.
+//! The executor for f32 on the CPU backends. Only the conversions from and to tensors are generic over the backend, so
+//! all else is compiled once.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use burn::prelude::*;
 
 use super::{
-    aligned::{Aligned, Cutter},
-    area::Area,
-    blocks::{self, Memory, Space},
+    aligned::{Aligned, BumpAllocator},
+    blocks::{self, Memory, Workspace},
     convolve,
-    deal::{self, Hand},
     matmul::Packing,
+    partition::{self, WorkQueue},
+    pointer::MatrixPtr,
     team,
 };
 use crate::{
@@ -22,133 +23,163 @@ use crate::{
     },
 };
 
-/// The multiply-adds that pay for waking a thread.
-const WAKE: usize = 400_000;
+/// A program uses one thread for each this many multiply-adds, since less work does not pay for waking one.
+const COST_PER_THREAD: usize = 400_000;
 
 #[derive(Default)]
-pub(in crate::compute) struct Host {
-    slots: Vec<Room>,
-    areas: Vec<Option<Area>>,
-    spaces: Vec<Space>,
-    hands: Vec<Hand>,
-    /// For a convolution's weights as its products read them, or the parts of their gradient.
-    parts: Aligned,
+pub(in crate::compute) struct CpuExecutor {
+    slots: Vec<SlotBuffer>,
+    /// Where each slot of the running program starts. Entries of other slots are stale, and are never used.
+    pointers: Vec<Option<MatrixPtr>>,
+    /// One for each thread.
+    workspaces: Vec<Workspace>,
+    /// One for each thread.
+    queues: Vec<WorkQueue>,
+    /// Memory that all threads share: a convolution's packed weights, or the partial sums of their gradient.
+    shared: Aligned,
 }
 
-/// A slot's own memory, which duplicates share until one writes, and a tensor that stands in for it until the slot is written.
+/// The memory of one slot.
 #[derive(Clone, Default)]
-struct Room {
-    own: Arc<Aligned>,
-    lent: Option<Arc<Values>>,
+struct SlotBuffer {
+    /// Duplicates of the executor share this until one of them writes.
+    owned: Arc<Aligned>,
+    /// A tensor that was written to the slot. It is read in place, and is copied only when a program writes the slot.
+    borrowed: Option<Arc<Values>>,
 }
 
-impl Room {
+impl SlotBuffer {
     fn values(&self) -> &[f32] {
-        self.lent.as_ref().map_or(&self.own[..], |lent| lent)
+        self.borrowed.as_ref().map_or(&self.owned[..], |borrowed| borrowed)
     }
 
-    /// Whether so many values can be written in place.
-    fn is_ready(&self, length: usize) -> bool {
-        self.own.len() >= length && Arc::strong_count(&self.own) == 1
+    /// Whether this many values can be written in place.
+    fn is_writable(&self, length: usize) -> bool {
+        self.owned.len() >= length && Arc::strong_count(&self.owned) == 1
     }
 
-    fn own_mut(&mut self) -> &mut [f32] {
-        Arc::get_mut(&mut self.own).expect("a slot is made ready before it is written")
+    /// The owned memory, into which a borrowed value is copied first.
+    fn values_mut(&mut self) -> &mut [f32] {
+        let owned = Arc::get_mut(&mut self.owned).expect("`allocate` has made the slot writable");
+        if let Some(borrowed) = self.borrowed.take() {
+            let length = borrowed.len().min(owned.len());
+            owned[..length].copy_from_slice(&borrowed[..length]);
+        }
+        owned
     }
 }
 
-/// The values that each thread needs for packing and as scratch, and that all need together.
-fn needs(chains: &mut dyn Iterator<Item = &Chain>, frame: &Frame<'_>) -> [usize; 3] {
-    chains.fold([0; 3], |most, chain| {
-        let own = match *chain.head() {
-            Operation::Convolve { ref how, .. } => convolve::needs(how, frame.batch),
-            Operation::Product { left, .. } => {
-                [Packing::needed(frame.depth(left), chain.shape.columns), blocks::scratch_needed(chain, frame), 0]
+/// How many values of working memory some chains need, beside their slots.
+#[derive(Default)]
+struct WorkingSizes {
+    /// For the packed factors of a product, in each thread.
+    packing: usize,
+    /// For private slots or a convolution's padded images, in each thread.
+    scratch: usize,
+    /// For all threads together.
+    shared: usize,
+}
+
+impl WorkingSizes {
+    fn new(chains: &mut dyn Iterator<Item = &Chain>, frame: &Frame<'_>) -> Self {
+        let mut sizes = Self::default();
+        for chain in chains {
+            sizes.scratch = sizes.scratch.max(blocks::scratch_needed(chain, frame));
+            match *chain.head() {
+                Operation::Product { left, .. } => {
+                    sizes.packing = sizes.packing.max(Packing::needed(frame.depth(left), chain.shape.columns));
+                }
+                Operation::Convolve { ref how, .. } => {
+                    let [scratch, shared] = convolve::memory_needed(how, frame.batch);
+                    sizes.scratch = sizes.scratch.max(scratch);
+                    sizes.shared = sizes.shared.max(shared);
+                }
+                _ => {}
             }
-            _ => [0, blocks::scratch_needed(chain, frame), 0],
-        };
-        [0, 1, 2].map(|index| most[index].max(own[index]))
-    })
+        }
+        sizes
+    }
 }
 
-/// The values that running these chains holds beside their slots.
+/// The number of values that running these chains on all of rayon's threads holds, beside their slots.
 pub(crate) fn working_space(chains: &mut dyn Iterator<Item = &Chain>, frame: &Frame<'_>) -> u128 {
-    let [packing, scratch, shared] = needs(chains, frame).map(|values| values as u128);
-    (packing + scratch) * rayon::current_num_threads() as u128 + shared
+    let WorkingSizes { packing, scratch, shared } = WorkingSizes::new(chains, frame);
+    (packing as u128 + scratch as u128) * rayon::current_num_threads() as u128 + shared as u128
 }
 
-fn chains(stages: &[Stage]) -> impl Iterator<Item = &Chain> {
-    stages.iter().flat_map(|stage| &stage.chains)
+fn external_operations(stage: &Stage) -> impl Iterator<Item = &Operation> {
+    stage.chains.iter().map(Chain::head).filter(|operation| operation.is_external())
 }
 
-impl Host {
-    fn room(&mut self, slot: Slot) -> &mut Room {
-        self.slots.resize_with(self.slots.len().max(slot.index() + 1), Room::default);
+impl CpuExecutor {
+    fn buffer(&mut self, slot: Slot) -> &mut SlotBuffer {
+        self.slots.resize_with(self.slots.len().max(slot.index() + 1), SlotBuffer::default);
         &mut self.slots[slot.index()]
     }
 
-    /// Whatever these programs lack comes from one new allocation.
-    fn prepare(&mut self, programs: &[&Program], frame: &Frame<'_>, threads: usize) {
-        let all_chains = || programs.iter().flat_map(|program| chains(&program.stages));
+    /// Makes every slot that these programs write writable, and every workspace large enough. All memory that is
+    /// lacking comes from one new allocation.
+    fn allocate(&mut self, programs: &[&Program], frame: &Frame<'_>, threads: usize) {
         let written = programs.iter().flat_map(|program| &program.written).copied();
-        let lacking: BTreeSet<Slot> = written.filter(|&slot| !self.room(slot).is_ready(frame.size(slot))).collect();
-        let [packing, scratch, parts] = needs(&mut all_chains(), frame);
-        self.spaces.resize_with(self.spaces.len().max(threads), Space::default);
-        self.hands.resize_with(self.spaces.len(), Hand::default);
-        self.areas.resize(frame.shapes.len(), None);
+        let lacking: BTreeSet<Slot> =
+            written.filter(|&slot| !self.buffer(slot).is_writable(frame.size(slot))).collect();
+        let sizes = WorkingSizes::new(&mut programs.iter().flat_map(|program| program.chains()), frame);
+        self.workspaces.resize_with(self.workspaces.len().max(threads), Workspace::default);
+        self.queues.resize_with(self.workspaces.len(), WorkQueue::default);
+        self.pointers.resize(frame.shapes.len(), None);
 
-        let spaces = self.spaces[..threads]
+        let too_small: Vec<(&mut Aligned, usize)> = self.workspaces[..threads]
             .iter_mut()
-            .flat_map(|space| [(&mut space.packing.values, packing), (&mut space.scratch, scratch)]);
-        let small: Vec<_> =
-            spaces.chain([(&mut self.parts, parts)]).filter(|(values, length)| values.len() < *length).collect();
-        if let Some(mut cutter) =
-            Cutter::new(small.iter().map(|own| own.1).chain(lacking.iter().map(|&slot| frame.size(slot))))
-        {
-            small.into_iter().for_each(|(values, length)| *values = cutter.cut(length, &[]));
-            for slot in lacking {
-                let room = &mut self.slots[slot.index()];
-                *room = Room { own: Arc::new(cutter.cut(frame.size(slot), room.values())), lent: None };
-            }
+            .flat_map(|space| [(&mut space.packing.values, sizes.packing), (&mut space.scratch, sizes.scratch)])
+            .chain([(&mut self.shared, sizes.shared)])
+            .filter(|(values, length)| values.len() < *length)
+            .collect();
+        let lengths = too_small.iter().map(|&(_, length)| length).chain(lacking.iter().map(|&slot| frame.size(slot)));
+        let Some(mut allocator) = BumpAllocator::new(lengths) else { return };
+        for (values, length) in too_small {
+            *values = allocator.take(length, &[]);
+        }
+        for slot in lacking {
+            let buffer = &mut self.slots[slot.index()];
+            *buffer = SlotBuffer { owned: Arc::new(allocator.take(frame.size(slot), buffer.values())), borrowed: None };
         }
     }
 
-    /// Finds each slot that has a value for the frame. Those that the program writes become their own.
-    fn bind(&mut self, program: &Program, frame: &Frame<'_>) {
-        for &slot in &program.touched {
-            let ([rows, columns], room) = (frame.dims(slot), self.room(slot));
-            let area = (room.values().len() >= rows * columns).then(|| Area::of(room.values(), columns));
-            self.areas[slot.index()] = area;
-        }
-        for &slot in &program.written {
-            let room = &mut self.slots[slot.index()];
-            let (lent, own) = (room.lent.take(), room.own_mut());
-            if let Some(lent) = lent {
-                let length = lent.len().min(own.len());
-                own[..length].copy_from_slice(&lent[..length]);
-            }
-            self.areas[slot.index()] = Some(Area::of_mut(own, frame.dims(slot)[1]));
-        }
+    /// Takes the pointer through which the kernels read a slot. It is `None` if the slot is too short for the frame.
+    fn bind_for_reading(&mut self, slot: Slot, frame: &Frame<'_>) {
+        let values = self.buffer(slot).values();
+        let pointer = (values.len() >= frame.size(slot)).then(|| MatrixPtr::new(values, frame.dims(slot)[1]));
+        self.pointers[slot.index()] = pointer;
     }
 
-    /// Runs all but the foreign operations of these stages.
+    /// Takes the pointer through which the kernels write and read a slot that [`allocate`](Self::allocate) has seen.
+    fn bind_for_writing(&mut self, slot: Slot, frame: &Frame<'_>) {
+        let values = self.slots[slot.index()].values_mut();
+        self.pointers[slot.index()] = Some(MatrixPtr::new_mut(values, frame.dims(slot)[1]));
+    }
+
+    /// Runs all operations of these stages but the external ones.
     fn compute(&mut self, stages: &[Stage], frame: &Frame<'_>, threads: usize) {
-        let (memory, hands) = (Memory { areas: &self.areas, frame }, &mut self.hands[..threads]);
-        team::gather(&mut self.spaces[..threads], |team| {
+        let memory = Memory { pointers: &self.pointers, frame };
+        let queues = &mut self.queues[..threads];
+        team::with_team(&mut self.workspaces[..threads], |team| {
             for stage in stages {
-                deal::deal(stage, frame, hands);
-                let hands = &*hands;
-                team.share(|owner| hands[owner].pieces.len(), &|owner, index, space| {
-                    let piece = &hands[owner].pieces[index];
+                partition::partition(stage, frame, queues);
+                let queues = &*queues;
+                team.run(|owner| queues[owner].pieces.len(), &|owner, index, workspace| {
+                    let piece = &queues[owner].pieces[index];
                     for chain in &stage.chains[piece.chains.clone()] {
-                        // SAFETY: pieces do not overlap, and a stage's chains depend on one another only row by row.
-                        unsafe { memory.run(chain, piece.rows.clone(), piece.columns.clone(), space) };
+                        // SAFETY: the chain is of a verified program whose slots are bound for this frame. The pieces
+                        // of a chain do not overlap. The verifier has shown that the stage's chains are independent,
+                        // or else depend on one another only within a row, and then a piece has whole rows.
+                        unsafe { memory.run(chain, piece.rows.clone(), piece.columns.clone(), workspace) };
                     }
                 });
                 for chain in &stage.chains {
                     if let Operation::Convolve { out, how } = chain.head() {
-                        // SAFETY: nothing else runs meanwhile.
-                        unsafe { convolve::run(team, memory, *out, how, &mut self.parts) };
+                        // SAFETY: the operation is verified and its slots are bound. `team.run` has returned, so no
+                        // other operation is running.
+                        unsafe { convolve::run(team, memory, *out, how, &mut self.shared) };
                     }
                 }
             }
@@ -156,68 +187,81 @@ impl Host {
     }
 
     fn average(&mut self, slots: &[Slot], frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
-        // In the operation's order, which is the same on every rank whatever numbers its slots have.
-        let mut rooms: Vec<Room> = slots.iter().map(|slot| std::mem::take(&mut self.slots[slot.index()])).collect();
-        let means = rooms.iter_mut().zip(slots).map(|(room, &slot)| &mut room.own_mut()[..frame.size(slot)]);
+        // The means go in the operation's order, which is the same on every rank whatever numbers their slots have.
+        let mut buffers: Vec<SlotBuffer> =
+            slots.iter().map(|slot| std::mem::take(&mut self.slots[slot.index()])).collect();
+        let means = buffers.iter_mut().zip(slots).map(|(buffer, &slot)| &mut buffer.values_mut()[..frame.size(slot)]);
         let outcome = peers.average_f32(&mut means.collect::<Vec<_>>());
-        slots.iter().zip(rooms).for_each(|(slot, room)| self.slots[slot.index()] = room);
+        for (slot, buffer) in slots.iter().zip(buffers) {
+            self.slots[slot.index()] = buffer;
+        }
         outcome
     }
 
-    fn run_with(
+    /// [`Executor::run`]. `call` runs an [`Operation::Call`], which is the only part that needs the backend.
+    fn run_program(
         &mut self,
         program: &Program,
         frame: &Frame<'_>,
         peers: &dyn Peers,
-        call: fn(&mut Self, &Operation, &Frame<'_>),
+        call: fn(&mut Self, &Operation, &Frame<'_>) -> Result<()>,
     ) -> Result<()> {
-        let cost: usize = chains(&program.stages).map(|chain| deal::cost(chain, frame)).sum();
-        let threads = (cost / WAKE).clamp(1, rayon::current_num_threads());
-        self.prepare(&[program], frame, threads);
-        // Burn's autodiff and MPI must not find the threads busy waiting.
-        for stages in program.stages.split_inclusive(|stage| stage.chains.iter().any(|chain| chain.head().is_foreign()))
-        {
-            self.bind(program, frame);
+        let cost: usize = program.chains().map(|chain| partition::cost(chain, frame)).sum();
+        let threads = (cost / COST_PER_THREAD).clamp(1, rayon::current_num_threads());
+        self.allocate(&[program], frame, threads);
+        for &slot in &program.touched {
+            self.bind_for_reading(slot, frame);
+        }
+        for &slot in &program.written {
+            self.bind_for_writing(slot, frame);
+        }
+        // The team disbands before each external operation, since Burn's autodiff and MPI need the threads that it spins.
+        for stages in program.stages.split_inclusive(|stage| external_operations(stage).next().is_some()) {
             self.compute(stages, frame, threads);
-            for operation in chains(stages).map(Chain::head) {
+            for operation in external_operations(&stages[stages.len() - 1]) {
                 match operation {
                     Operation::Average(slots) => self.average(slots, frame, peers)?,
-                    Operation::Call { .. } => call(self, operation, frame),
-                    _ => {}
+                    _ => call(self, operation, frame)?,
                 }
+                // The operation has used its slots by reference, and may have replaced them by tensors.
+                operation.visit(|&slot, _| {
+                    if program.written.binary_search(&slot).is_ok() {
+                        self.bind_for_writing(slot, frame);
+                    }
+                });
             }
         }
         Ok(())
     }
 }
 
-impl<B: Backend> Store<B> for Host {
+impl<B: Backend> Store<B> for CpuExecutor {
     fn read(&self, slot: Slot, [rows, columns]: [usize; 2], out: &mut Buffer<B>) {
         let mut values = host::reuse(out.take(), rows * columns);
         match self.slots[slot.index()].values() {
             [] => values.fill(0.0),
-            own => values.copy_from_slice(&own[..rows * columns]),
+            stored => values.copy_from_slice(&stored[..rows * columns]),
         }
         out.set(host::from_vec(values, [1, rows, columns], &Default::default()));
     }
 
     fn write(&mut self, slot: Slot, value: Matrices<B>) {
-        self.room(slot).lent = Some(Arc::new(host::read(&value)));
+        self.buffer(slot).borrowed = Some(Arc::new(host::read(&value)));
     }
 
-    /// A slot without memory gets zeros when it is first written.
+    /// Frees the slot's memory. New memory starts as zeros.
     fn clear(&mut self, slot: Slot, _: &dyn Fn() -> Matrices<B>) {
-        *self.room(slot) = Room::default();
+        *self.buffer(slot) = SlotBuffer::default();
     }
 }
 
-impl<B: Backend> Executor<B> for Host {
+impl<B: Backend> Executor<B> for CpuExecutor {
     fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
-        self.prepare(programs, frame, rayon::current_num_threads());
+        self.allocate(programs, frame, rayon::current_num_threads());
     }
 
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
-        self.run_with(program, frame, peers, |host, operation, frame| executor::call::<B>(host, operation, frame))
+        self.run_program(program, frame, peers, |store, operation, frame| executor::call::<B>(store, operation, frame))
     }
 
     fn duplicate(&self) -> Box<dyn Executor<B>> {

@@ -2,12 +2,12 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use crate::compute::activation::LEAK;
+use crate::compute::operations::LEAK;
 
 /// Below this, `exp` gives zero rather than numbers whose products would be subnormal.
 const EXP_FLOOR: f32 = -40.0;
 
-/// With the constant term first.
+/// Evaluates a polynomial whose coefficients start with the constant term.
 #[inline(always)]
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     let mut value = coefficients[N - 1];
@@ -85,7 +85,7 @@ pub fn elliott_sigmoid(z: f32) -> (f32, f32) {
     (0.5 * z * inverse + 0.5, 0.5 * inverse * inverse)
 }
 
-/// By `exp(−2|z|) − 1`, which keeps its relative precision near zero.
+/// Computed from `exp(−2|z|) − 1`, which keeps its relative precision near zero.
 #[inline(always)]
 pub fn tanh(z: f32) -> (f32, f32) {
     let (power, series) = exp_parts(-2.0 * z.abs());

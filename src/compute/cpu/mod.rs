@@ -1,11 +1,8 @@
 //! Fused, in-place, threaded kernels for f32 on the CPU backends.
 
-mod ahead;
 mod aligned;
-mod area;
 mod blocks;
 mod convolve;
-mod deal;
 mod elementwise;
 mod executor;
 mod kernels;
@@ -13,15 +10,19 @@ mod math;
 mod matmul;
 mod norm;
 mod pack;
+mod partition;
+mod pointer;
 mod pool;
+mod prefetcher;
+mod prefetcher;
 mod reduce;
 mod shrink;
+pub(super) mod simd;
 mod team;
 mod transform;
 mod transpose;
-pub(super) mod wide;
 
-pub(super) use executor::Host;
+pub(super) use executor::CpuExecutor;
 pub(crate) use executor::working_space;
-pub(super) use kernels::Cpu;
+pub(super) use kernels::CpuKernels;
 pub(crate) use reduce::softmax;

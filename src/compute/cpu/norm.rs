@@ -2,27 +2,28 @@
 
 use pulp::{Arch, Scalar, Simd, WithSimd};
 
-use crate::compute::{NormPass, Normed, Transform};
+use crate::compute::{NormPass, NormShape, Transform};
 
+/// Runs a pass on one sample. `out` and `other` are its two outputs, and what the pass does not have is empty.
 pub fn run(
-    shape: &Normed,
+    shape: &NormShape,
     pass: NormPass,
-    inputs: [&[f32]; Transform::MOST_INPUTS],
+    inputs: [&[f32]; Transform::MAX_INPUTS],
     out: &mut [f32],
     other: &mut [f32],
 ) {
-    Arch::new().dispatch(Running { shape, pass, inputs, out, other });
+    Arch::new().dispatch(NormKernel { shape, pass, inputs, out, other });
 }
 
-struct Running<'a> {
-    shape: &'a Normed,
+struct NormKernel<'a> {
+    shape: &'a NormShape,
     pass: NormPass,
-    inputs: [&'a [f32]; Transform::MOST_INPUTS],
+    inputs: [&'a [f32]; Transform::MAX_INPUTS],
     out: &'a mut [f32],
     other: &'a mut [f32],
 }
 
-/// `[Σ e, Σ e (x − centre)]`, where `e` has `shift` taken off.
+/// `[Σ (e − shift), Σ (e − shift) (x − centre)]`
 #[inline(always)]
 fn sums<S: Simd>(simd: S, (e, shift): (&[f32], f32), (x, centre): (&[f32], f32)) -> [f32; 2] {
     #[inline(always)]
@@ -30,15 +31,18 @@ fn sums<S: Simd>(simd: S, (e, shift): (&[f32], f32), (x, centre): (&[f32], f32))
         if e.is_empty() {
             return [0.0; 2];
         }
-        let (shift, centre, mut sums) = (simd.splat_f32s(shift), simd.splat_f32s(centre), [simd.splat_f32s(0.0); 2]);
+        let (shift, centre) = (simd.splat_f32s(shift), simd.splat_f32s(centre));
+        let mut sums = [simd.splat_f32s(0.0); 2];
         for (&e, &x) in e.iter().zip(x) {
             let e = simd.sub_f32s(e, shift);
             sums = [simd.add_f32s(sums[0], e), simd.mul_add_e_f32s(e, simd.sub_f32s(x, centre), sums[1])];
         }
         [simd.reduce_sum_f32s(sums[0]), simd.reduce_sum_f32s(sums[1])]
     }
-    let ((e, e_rest), (x, x_rest)) = (S::as_simd_f32s(e), S::as_simd_f32s(x));
-    let (most, rest) = (whole(simd, (e, shift), (x, centre)), whole(Scalar, (e_rest, shift), (x_rest, centre)));
+    let (e, e_rest) = S::as_simd_f32s(e);
+    let (x, x_rest) = S::as_simd_f32s(x);
+    let most = whole(simd, (e, shift), (x, centre));
+    let rest = whole(Scalar, (e_rest, shift), (x_rest, centre));
     [most[0] + rest[0], most[1] + rest[1]]
 }
 
@@ -60,19 +64,23 @@ fn affine<S: Simd>(simd: S, out: &mut [f32], e: Option<&[f32]>, x: &[f32], numbe
             *out = if let Some(e) = e { simd.mul_add_e_f32s(e[index], factor, line) } else { line };
         }
     }
-    let ((out, out_rest), (x, x_rest), e) = (S::as_mut_simd_f32s(out), S::as_simd_f32s(x), e.map(S::as_simd_f32s));
+    let (out, out_rest) = S::as_mut_simd_f32s(out);
+    let (x, x_rest) = S::as_simd_f32s(x);
+    let e = e.map(S::as_simd_f32s);
     whole(simd, out, e.map(|e| e.0), x, numbers);
     whole(Scalar, out_rest, e.map(|e| e.1), x_rest, numbers);
 }
 
-impl WithSimd for Running<'_> {
+impl WithSimd for NormKernel<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { shape: &Normed { channels, pixels, groups, epsilon }, pass, inputs, out, other } = self;
-        let ([x, means, variances, ..], members) = (inputs, channels / groups);
-        let (size, share) = (members * pixels, ((members * pixels) as f32).recip());
+        let Self { shape: &NormShape { channels, pixels, groups, epsilon }, pass, inputs, out, other } = self;
+        let [x, means, variances, ..] = inputs;
+        let members = channels / groups;
+        let size = members * pixels;
+        let share = (size as f32).recip();
         let plane = |channel: usize| channel * pixels..(channel + 1) * pixels;
         let channels = |group: usize| group * members..(group + 1) * members;
         let statistics = |group: usize| (means[group], (variances[group] + epsilon as f32).sqrt().recip());
@@ -113,14 +121,19 @@ impl WithSimd for Running<'_> {
             NormPass::Back => {
                 let [_, _, _, error, gain, sums, products] = inputs;
                 for group in 0..groups {
-                    let ((mean, inverse), mut gained) = (statistics(group), [0.0; 2]);
-                    for channel in channels(group).filter(|_| !sums.is_empty()) {
-                        gained =
-                            [gained[0] + gain[channel] * sums[channel], gained[1] + gain[channel] * products[channel]];
+                    let (mean, inverse) = statistics(group);
+                    let mut gained = [0.0; 2];
+                    if !sums.is_empty() {
+                        for channel in channels(group) {
+                            gained[0] += gain[channel] * sums[channel];
+                            gained[1] += gain[channel] * products[channel];
+                        }
                     }
-                    let (shift, slope) = (-share * inverse * gained[0], -share * inverse * inverse * gained[1]);
+                    let shift = -share * inverse * gained[0];
+                    let slope = -share * inverse * inverse * gained[1];
                     for channel in channels(group) {
-                        let (numbers, error) = ([gain[channel] * inverse, slope, mean, shift], &error[plane(channel)]);
+                        let numbers = [gain[channel] * inverse, slope, mean, shift];
+                        let error = &error[plane(channel)];
                         affine(simd, &mut out[plane(channel)], Some(error), &x[plane(channel)], numbers);
                     }
                 }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{area::Area, transpose::transpose, wide::prefetch};
+use super::{pointer::MatrixPtr, simd::prefetch, transpose::transpose};
 
 /// A read-only matrix: row-major, or the transpose of a row-major one.
 #[derive(Clone, Copy)]
@@ -24,9 +24,9 @@ impl<'a> View<'a> {
         Self { values: &self.values[offset..], ..self }
     }
 
-    /// Where its first `rows × columns` are stored.
-    pub fn stored(self, [rows, columns]: [usize; 2]) -> (Area, [usize; 2]) {
-        (Area::of(self.values, self.stride), if self.transposed { [columns, rows] } else { [rows, columns] })
+    /// Where the first `rows × columns` of the matrix are stored, and their shape in memory.
+    pub fn stored(self, [rows, columns]: [usize; 2]) -> (MatrixPtr, [usize; 2]) {
+        (MatrixPtr::new(self.values, self.stride), if self.transposed { [columns, rows] } else { [rows, columns] })
     }
 }
 
@@ -40,7 +40,8 @@ pub fn panels<S: Simd, const WIDTH: usize>(out: &mut [f32], source: View<'_>, de
     }
     if source.transposed {
         for (panel, lines) in lines.chunks_mut(depth).take(columns.div_ceil(WIDTH)).enumerate() {
-            let (stored, count) = (source.from(0, panel * WIDTH).values, WIDTH.min(columns - panel * WIDTH));
+            let stored = source.from(0, panel * WIDTH).values;
+            let count = WIDTH.min(columns - panel * WIDTH);
             transpose::<S>(lines.as_flattened_mut(), WIDTH, stored, source.stride, [count, depth]);
         }
         return;
@@ -55,7 +56,10 @@ pub fn panels<S: Simd, const WIDTH: usize>(out: &mut [f32], source: View<'_>, de
             }
         }
         let rest = columns % WIDTH;
-        for row in rows.filter(|_| rest > 0) {
+        if rest == 0 {
+            continue;
+        }
+        for row in rows {
             copy_short(
                 &mut lines[whole * depth + row][..rest],
                 &source.values[row * source.stride + whole * WIDTH..][..rest],
@@ -64,12 +68,14 @@ pub fn panels<S: Simd, const WIDTH: usize>(out: &mut [f32], source: View<'_>, de
     }
 }
 
-/// Lays the first `rows × depth` of a transposed `source` out as strips of `depth × ROWS`. The rest of the last is left as it is.
+/// Lays the first `rows × depth` of a transposed `source` out as strips of `depth × ROWS`. The unused rows
+/// of the last strip are not written.
 #[inline(always)]
 pub fn strips<const ROWS: usize>(out: &mut [f32], source: View<'_>, depth: usize, rows: usize) {
     let (lines, _) = out.as_chunks_mut::<ROWS>();
     for (strip, lines) in lines.chunks_mut(depth).take(rows.div_ceil(ROWS)).enumerate() {
-        let (count, values) = (ROWS.min(rows - strip * ROWS), &source.values[strip * ROWS..]);
+        let count = ROWS.min(rows - strip * ROWS);
+        let values = &source.values[strip * ROWS..];
         for (line, stored) in lines.iter_mut().zip(values.chunks(source.stride)) {
             // The strips after these come from the next cache line of each stored row.
             prefetch(stored.as_ptr().wrapping_add(16));
@@ -81,7 +87,7 @@ pub fn strips<const ROWS: usize>(out: &mut [f32], source: View<'_>, depth: usize
     }
 }
 
-/// `copy_from_slice` by moves that overlap, without the call that would cost more than the copy.
+/// `copy_from_slice` for a few values, by two moves that overlap. A call of `memcpy` would cost more than the copy.
 #[inline(always)]
 pub fn copy_short(out: &mut [f32], source: &[f32]) {
     #[inline(always)]

@@ -1,27 +1,30 @@
 //! Pooling one sample, by a window, and the transpose of that.
 
-use crate::compute::{Pooled, Pooling, Window};
+use crate::compute::{PoolShape, Pooling, Window};
 
-/// Whether it is the usual max pooling, whose windows of 2 × 2 cover each image.
-fn halves(shape: &Pooled) -> bool {
+/// Whether this is the usual max pooling, whose windows of 2 × 2 tile the image exactly.
+fn is_two_by_two(shape: &PoolShape) -> bool {
     shape.pooling == Pooling::Max(Window::new([2; 2], [2; 2], [0; 2])) && shape.image.iter().all(|side| side % 2 == 0)
 }
 
-/// Shows `see` each output's index, with the number and the index of each cell of its window that lies in the image.
+/// Calls `visit(output, cell, pixel)` for each cell of each window that lies in the image: the index of the window's
+/// output, the cell's number within the window, and its index in the image.
 #[inline(always)]
-fn walk(shape: &Pooled, mut see: impl FnMut(usize, usize, usize)) {
-    let (Window { size, stride, padding }, [height, width]) = (*shape.pooling.window(), shape.image);
+fn walk(shape: &PoolShape, mut visit: impl FnMut(usize, usize, usize)) {
+    let Window { size, stride, padding } = *shape.pooling.window();
+    let [height, width] = shape.image;
     let inside = |axis: usize, place: usize| {
         let start = place * stride[axis];
         padding[axis].saturating_sub(start)..size[axis].min(shape.image[axis] + padding[axis] - start)
     };
-    let ([down, across], mut out) = (shape.places(), 0);
+    let [down, across] = shape.places();
+    let mut out = 0;
     for plane in 0..shape.channels {
         for y in 0..down {
             for x in 0..across {
                 for row in inside(0, y) {
                     let line = (plane * height + y * stride[0] + row - padding[0]) * width + x * stride[1];
-                    inside(1, x).for_each(|column| see(out, row * size[1] + column, line + column - padding[1]));
+                    inside(1, x).for_each(|column| visit(out, row * size[1] + column, line + column - padding[1]));
                 }
                 out += 1;
             }
@@ -29,17 +32,18 @@ fn walk(shape: &Pooled, mut see: impl FnMut(usize, usize, usize)) {
     }
 }
 
-/// The larger of two values with their switches, or one that is NaN. It has no branch, which would be a coin toss.
+/// The larger of two `(value, switch)` pairs, where NaN wins. It has no branch, since none could be predicted.
 #[inline(always)]
 fn larger(first: (f32, f32), second: (f32, f32)) -> (f32, f32) {
     let wins = (second.0 > first.0) | second.0.is_nan();
     (if wins { second.0 } else { first.0 }, if wins { second.1 } else { first.1 })
 }
 
-pub fn pool(shape: &Pooled, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
+pub fn pool(shape: &PoolShape, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
     match shape.pooling {
-        _ if halves(shape) => {
-            let (half, done) = (shape.image[1] / 2, permuting::pool(shape.image[1], out, switches, images));
+        _ if is_two_by_two(shape) => {
+            let half = shape.image[1] / 2;
+            let done = avx512::pool(shape.image[1], out, switches, images);
             let lines = out[done..].chunks_exact_mut(half).zip(switches[done..].chunks_exact_mut(half));
             for ((out, switches), pairs) in lines.zip(images[4 * done..].as_chunks().0.chunks_exact(2 * half)) {
                 for (((out, switch), [a, b]), [c, d]) in out.iter_mut().zip(switches).zip(pairs).zip(&pairs[half..]) {
@@ -62,10 +66,11 @@ pub fn pool(shape: &Pooled, out: &mut [f32], switches: &mut [f32], images: &[f32
     }
 }
 
-pub fn unpool(shape: &Pooled, images: &mut [f32], error: &[f32], switches: &[f32]) {
+pub fn unpool(shape: &PoolShape, images: &mut [f32], error: &[f32], switches: &[f32]) {
     let won = |switch: f32, cell: f32, error: f32| if switch == cell { error } else { 0.0 };
-    if halves(shape) {
-        let (half, done) = (shape.image[1] / 2, permuting::unpool(shape.image[1], images, error, switches));
+    if is_two_by_two(shape) {
+        let half = shape.image[1] / 2;
+        let done = avx512::unpool(shape.image[1], images, error, switches);
         let lines = error[done..].chunks_exact(half).zip(switches[done..].chunks_exact(half));
         for ((error, switches), pairs) in lines.zip(images[4 * done..].as_chunks_mut().0.chunks_exact_mut(2 * half)) {
             for (line, cell) in pairs.chunks_exact_mut(half).zip([0.0, 2.0]) {
@@ -84,9 +89,10 @@ pub fn unpool(shape: &Pooled, images: &mut [f32], error: &[f32], switches: &[f32
     }
 }
 
-/// The usual pooling by AVX-512's permutations, where each 64 values hold whole windows. Both return the outputs that they did.
+/// The usual pooling by AVX-512's permutations, for widths at which each 64 values hold whole windows. Both functions
+/// return the number of pooled values that they have done.
 #[cfg(target_arch = "x86_64")]
-mod permuting {
+mod avx512 {
     use std::arch::x86_64::*;
 
     fn applies(width: usize) -> bool {
@@ -111,17 +117,15 @@ mod permuting {
                     );
                     let wins = _mm512_cmp_ps_mask::<_CMP_GT_OQ>(value, best)
                         | _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(value, value);
-                    (best, switch) = (
-                        _mm512_mask_blend_ps(wins, best, value),
-                        _mm512_mask_blend_ps(wins, switch, _mm512_set1_ps(cell as f32)),
-                    );
+                    best = _mm512_mask_blend_ps(wins, best, value);
+                    switch = _mm512_mask_blend_ps(wins, switch, _mm512_set1_ps(cell as f32));
                 }
                 (*out, *switches) = (pulp::cast(best), pulp::cast(switch));
             }
             16 * images.len()
         }
-        // SAFETY: the processor has the instructions.
         if applies(width) {
+            // SAFETY: `applies` has detected AVX-512F, which is all that `run` needs.
             unsafe { run(width, out.as_chunks_mut().0, switches.as_chunks_mut().0, images.as_chunks().0) }
         } else {
             0
@@ -144,8 +148,8 @@ mod permuting {
             }
             16 * error.len()
         }
-        // SAFETY: the processor has the instructions.
         if applies(width) {
+            // SAFETY: `applies` has detected AVX-512F, which is all that `run` needs.
             unsafe { run(width, images.as_chunks_mut().0, error.as_chunks().0, switches.as_chunks().0) }
         } else {
             0
@@ -154,7 +158,7 @@ mod permuting {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-mod permuting {
+mod avx512 {
     pub fn pool(_: usize, _: &mut [f32], _: &mut [f32], _: &[f32]) -> usize {
         0
     }

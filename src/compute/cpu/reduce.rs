@@ -1,6 +1,6 @@
 //! Passes that combine values along rows or columns, each in one fixed order.
 
-use super::{math::exp_negative, wide::widest};
+use super::{math::exp_negative, simd::widest};
 
 /// `out ← factor · Σ rows`, where each value of `out` sums `run` neighbouring columns.
 pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32], stride: usize, run: usize) {
@@ -22,7 +22,7 @@ pub fn sum_rows(out: &mut [f32], factor: f32, source: &[f32], stride: usize, run
     );
 }
 
-/// `Σ f(value)`, in so many running sums.
+/// `Σ f(value)`, in `LANES` running sums.
 #[inline(always)]
 fn total<const LANES: usize>(values: &[f32], f: impl Fn(f32) -> f32) -> f32 {
     let (chunks, rest) = values.as_chunks::<LANES>();
@@ -46,6 +46,7 @@ fn maximum(row: &[f32]) -> f32 {
     row.iter().copied().fold(f32::NEG_INFINITY, |top, value| if value > top { value } else { top })
 }
 
+/// The softmax of each row of this width.
 pub fn softmax(out: &mut [f32], logits: &[f32], width: usize) {
     for (out, logits) in out.chunks_exact_mut(width).zip(logits.chunks_exact(width)) {
         let top = maximum(logits);
@@ -65,6 +66,7 @@ pub fn softmax(out: &mut [f32], logits: &[f32], width: usize) {
     }
 }
 
+/// `−Σ target ⊙ log softmax(logits)` over all rows of this width.
 pub fn cross_entropy(target: &[f32], logits: &[f32], width: usize) -> f32 {
     let row_loss = |(target, logits): (&[f32], &[f32])| {
         let top = maximum(logits);
@@ -74,6 +76,7 @@ pub fn cross_entropy(target: &[f32], logits: &[f32], width: usize) -> f32 {
     target.chunks_exact(width).zip(logits.chunks_exact(width)).map(row_loss).sum::<f64>() as f32
 }
 
+/// The number of rows in which two matrices have their maximum in the same column.
 pub fn count_agreements(left: &[f32], right: &[f32], width: usize) -> f32 {
     let peak = |row: &[f32]| {
         let top = maximum(row);

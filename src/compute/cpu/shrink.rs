@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::wide::widest;
+use super::simd::widest;
 use crate::compute::Shrinking;
 
 const STRIP: usize = 16;
@@ -12,21 +12,23 @@ const STRIP: usize = 16;
 /// A cell of the grid, the columns of a strip that it covers, and their share in it.
 type Cover = (usize, Range<usize>, f32);
 
-/// Shows `see` each strip of each row of cells: the start of each line's part in an image, and the cells that it reaches.
+/// Calls `visit` for each strip of each row of cells, with the index at which each of the strip's lines starts in an
+/// image, and with the cells that the strip overlaps.
 #[inline(always)]
-fn strips(shape: &Shrinking, mut see: impl FnMut(std::iter::StepBy<Range<usize>>, &[Cover])) {
-    let (width, mut covers) = (shape.image[1], [const { (0, 0..0, 0.0) }; STRIP + 2]);
+fn strips(shape: &Shrinking, mut visit: impl FnMut(std::iter::StepBy<Range<usize>>, &[Cover])) {
+    let width = shape.image[1];
+    let mut covers = [const { (0, 0..0, 0.0) }; STRIP + 2];
     for left in (0..width).step_by(STRIP) {
         let right = width.min(left + STRIP);
         for y in 0..shape.grid[0] {
-            let (lines, cells) =
-                (shape.lines(0, y), left * shape.grid[1] / width..(right * shape.grid[1]).div_ceil(width));
+            let lines = shape.lines(0, y);
+            let cells = left * shape.grid[1] / width..(right * shape.grid[1]).div_ceil(width);
             for (cover, x) in covers.iter_mut().zip(cells.clone()) {
                 let columns = shape.lines(1, x);
-                let own = columns.start.clamp(left, right) - left..columns.end.clamp(left, right) - left;
-                *cover = (y * shape.grid[1] + x, own, shape.share(lines.len() * columns.len()) as f32);
+                let covered = columns.start.clamp(left, right) - left..columns.end.clamp(left, right) - left;
+                *cover = (y * shape.grid[1] + x, covered, shape.share(lines.len() * columns.len()) as f32);
             }
-            see((lines.start * width + left..lines.end * width).step_by(width), &covers[..cells.len()]);
+            visit((lines.start * width + left..lines.end * width).step_by(width), &covers[..cells.len()]);
         }
     }
 }
@@ -50,7 +52,8 @@ pub fn shrink(shape: &Shrinking, grids: &mut [f32], images: &[f32]) {
                 |lines, covers| {
                     for (plane, grid) in grids.chunks_exact_mut(shape.cells()).enumerate() {
                         // What lies beyond the strip's end is added too, and never read.
-                        let (image, mut sums) = (&images[plane * shape.pixels()..], [0.0; STRIP]);
+                        let image = &images[plane * shape.pixels()..];
+                        let mut sums = [0.0; STRIP];
                         lines.clone().for_each(|start| add(&mut sums, &image[start..]));
                         for (cell, columns, share) in covers {
                             grid[*cell] += share * sums[columns.clone()].iter().sum::<f32>();
@@ -78,7 +81,8 @@ pub fn spread(shape: &Shrinking, images: &mut [f32], grids: &[f32]) {
                         .for_each(|(mask, (_, columns, share))| mask[columns.clone()].fill(*share));
                     for (plane, grid) in grids.chunks_exact(shape.cells()).enumerate() {
                         // Beyond the strip's end, zeros are added.
-                        let (image, mut line) = (&mut images[plane * shape.pixels()..], [0.0f32; STRIP]);
+                        let image = &mut images[plane * shape.pixels()..];
+                        let mut line = [0.0f32; STRIP];
                         for (mask, (cell, ..)) in masks.iter().zip(covers) {
                             line = std::array::from_fn(|lane| line[lane] + mask[lane] * grid[*cell]);
                         }

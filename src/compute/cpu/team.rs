@@ -1,8 +1,8 @@
 //! Threads that go through a program's stages together.
 //!
-//! A stage can take a few microseconds, which is less than rayon needs to hand out a job. So helpers
-//! are called once for a whole program, and look for work without sleeping. Nothing waits for a helper
-//! that has not come: the calling thread takes whatever work is left.
+//! A stage can take a few microseconds, which is less than rayon needs to hand out a job. So helper threads
+//! are spawned once for a whole program, and poll for work without sleeping. Nothing waits for a helper
+//! that has not started: the calling thread takes whatever work is left.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -12,122 +12,127 @@ use std::{
     },
 };
 
-/// Does piece `index` of those that were dealt to thread `owner`, in the working space of whichever thread runs it.
+/// `work(owner, index, workspace)` does piece `index` of thread `owner`'s queue, in the workspace of whichever thread
+/// has claimed it.
 type Work<'a, W> = &'a (dyn Fn(usize, usize, &mut W) + Sync);
 
 /// Keeps a value off the cache lines of its neighbours.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
+/// The state that the threads of a team share.
 #[derive(Default)]
-struct Board {
+struct Shared {
     /// For each thread, its first unclaimed piece in the low half, and the end of its pieces in the high half.
-    queues: Vec<Apart<AtomicU64>>,
-    /// The [`Work`] that the pieces belong to.
+    queues: Vec<CachePadded<AtomicU64>>,
+    /// Points to the [`Work`] that the pieces belong to.
     work: AtomicPtr<()>,
-    unfinished: Apart<AtomicUsize>,
+    /// The number of pieces that are not done yet.
+    unfinished: CachePadded<AtomicUsize>,
+    /// The number of helpers that are polling.
     helpers: AtomicUsize,
-    is_over: AtomicBool,
-    has_failed: AtomicBool,
+    should_stop: AtomicBool,
+    has_panicked: AtomicBool,
 }
 
-/// What the calling thread leads.
+/// The calling thread's handle on its helpers.
 pub struct Team<'a, W> {
-    board: &'a Board,
-    space: &'a mut W,
+    shared: &'a Shared,
+    /// The calling thread's workspace.
+    workspace: &'a mut W,
 }
 
-/// Gives `lead` a team with one thread for each working space.
-pub fn gather<W: Send>(spaces: &mut [W], lead: impl FnOnce(&mut Team<'_, W>)) {
-    struct Dismiss<'a>(&'a Board);
-    impl Drop for Dismiss<'_> {
+/// Calls `body` with a team that has one thread for each workspace.
+pub fn with_team<W: Send>(workspaces: &mut [W], body: impl FnOnce(&mut Team<'_, W>)) {
+    /// Stops the helpers when `body` returns or panics.
+    struct StopOnDrop<'a>(&'a Shared);
+    impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {
-            self.0.is_over.store(true, Release);
+            self.0.should_stop.store(true, Release);
             // Otherwise rayon would put this thread to sleep for the moment that the helpers need to leave.
             wait_until(|| self.0.helpers.load(Acquire) == 0);
         }
     }
-    let board = &Board { queues: spaces.iter().map(|_| Apart::default()).collect(), ..Board::default() };
-    let (space, others) = spaces.split_first_mut().expect("a team has a leader");
+    let shared = &Shared { queues: workspaces.iter().map(|_| CachePadded::default()).collect(), ..Shared::default() };
+    let (workspace, others) = workspaces.split_first_mut().expect("a team has at least the calling thread");
     if others.is_empty() {
-        return lead(&mut Team { board, space });
+        return body(&mut Team { shared, workspace });
     }
     rayon::in_place_scope(|scope| {
-        for (thread, space) in (1..).zip(others) {
+        for (thread, workspace) in (1..).zip(others) {
             scope.spawn(move |_| {
-                board.helpers.fetch_add(1, AcqRel);
+                shared.helpers.fetch_add(1, AcqRel);
                 wait_until(|| {
-                    board.work_off(thread, space);
-                    board.is_over.load(Acquire)
+                    shared.drain_queues(thread, workspace);
+                    shared.should_stop.load(Acquire)
                 });
-                board.helpers.fetch_sub(1, AcqRel);
+                shared.helpers.fetch_sub(1, AcqRel);
             });
         }
-        let _dismiss = Dismiss(board);
-        lead(&mut Team { board, space });
+        let _stop = StopOnDrop(shared);
+        body(&mut Team { shared, workspace });
     });
 }
 
-/// Spins briefly, and then lets other threads have the processor between looks.
+/// Polls in a spin loop, and now and then lets other threads have the processor.
 fn wait_until(mut is_done: impl FnMut() -> bool) {
-    for look in 0u64.. {
+    for poll in 0u64.. {
         if is_done() {
             return;
         }
-        if look % 64 == 63 { std::thread::yield_now() } else { std::hint::spin_loop() }
+        if poll % 64 == 63 { std::thread::yield_now() } else { std::hint::spin_loop() }
     }
 }
 
 impl<W> Team<'_, W> {
+    /// The number of threads, the calling one included.
     pub fn size(&self) -> usize {
-        self.board.queues.len()
+        self.shared.queues.len()
     }
 
     /// Runs `count(owner)` pieces for each thread, and returns once all are done. A thread starts with
-    /// its own, whose data it is likely to have in its cache, and then helps the others.
-    pub fn share(&mut self, count: impl Fn(usize) -> usize, work: Work<'_, W>) {
-        let board = self.board;
+    /// its own pieces, whose data it is likely to have in its cache, and then takes those of the others.
+    pub fn run(&mut self, count: impl Fn(usize) -> usize, work: Work<'_, W>) {
+        let shared = self.shared;
         let total = (0..self.size()).map(&count).sum();
         if total == count(0) {
-            return (0..total).for_each(|index| work(0, index, self.space));
+            return (0..total).for_each(|index| work(0, index, self.workspace));
         }
-        board.work.store((&raw const work).cast_mut().cast(), Relaxed);
-        board.unfinished.0.store(total, Relaxed);
-        board
-            .queues
-            .iter()
-            .enumerate()
-            .rev()
-            .for_each(|(owner, queue)| queue.0.store((count(owner) as u64) << 32, Release));
-        board.work_off(0, self.space);
-        wait_until(|| board.unfinished.0.load(Acquire) == 0);
-        assert!(!board.has_failed.load(Relaxed), "a kernel panicked");
+        shared.work.store((&raw const work).cast_mut().cast(), Relaxed);
+        shared.unfinished.0.store(total, Relaxed);
+        for (owner, queue) in shared.queues.iter().enumerate().rev() {
+            queue.0.store((count(owner) as u64) << 32, Release);
+        }
+        shared.drain_queues(0, self.workspace);
+        wait_until(|| shared.unfinished.0.load(Acquire) == 0);
+        assert!(!shared.has_panicked.load(Relaxed), "a kernel panicked");
     }
 }
 
-impl Board {
-    /// Runs pieces until none is left to claim.
-    fn work_off<W>(&self, thread: usize, space: &mut W) {
+impl Shared {
+    /// Runs pieces on this thread until none is left to claim.
+    fn drain_queues<W>(&self, thread: usize, workspace: &mut W) {
         for owner in (thread..self.queues.len()).chain(0..thread) {
             while let Some(index) = self.claim(owner, owner == thread) {
-                // SAFETY: `share` stored a `Work<W>` before it dealt this piece, and keeps it until the piece is done.
+                // SAFETY: `Team::run` stored a pointer to a `Work<W>` before it released this piece's queue, and it does
+                // not return until the piece is done.
                 let work = unsafe { *self.work.load(Relaxed).cast::<Work<'_, W>>() };
-                // The leader must not leave `share`, not even by a panic, while others use its work.
-                if catch_unwind(AssertUnwindSafe(|| work(owner, index, space))).is_err() {
-                    self.has_failed.store(true, Relaxed);
+                // The calling thread must not leave `Team::run`, not even by a panic, while others use its work.
+                if catch_unwind(AssertUnwindSafe(|| work(owner, index, workspace))).is_err() {
+                    self.has_panicked.store(true, Relaxed);
                 }
                 self.unfinished.0.fetch_sub(1, Release);
             }
         }
     }
 
-    /// The owner takes pieces from the front, and other threads from the back.
+    /// Takes a piece from a thread's queue: from the front for the owner, and from the back for other threads.
     fn claim(&self, owner: usize, is_owner: bool) -> Option<usize> {
         let ends = |queue: u64| (queue as u32 as usize, (queue >> 32) as usize);
-        let taken =
+        let shortened =
             |queue: u64| (ends(queue).0 < ends(queue).1).then(|| if is_owner { queue + 1 } else { queue - (1 << 32) });
-        let (first, end) = ends(self.queues[owner].0.fetch_update(AcqRel, Acquire, taken).ok()?);
+        let (first, end) = ends(self.queues[owner].0.fetch_update(AcqRel, Acquire, shortened).ok()?);
         Some(if is_owner { first } else { end - 1 })
     }
 }

@@ -1,17 +1,18 @@
 //! Running a [`Transform`] on one sample.
 
-use super::{norm, pool, shrink, wide::widest};
-use crate::compute::{Draw, Transform, Weighing};
+use super::{norm, pool, shrink, simd::widest};
+use crate::compute::{RandomKey, Transform, Weighing};
 
-/// What the transform does not have is empty.
+/// Transforms sample number `row`. The inputs and outputs that the transform does not have are empty slices.
 pub fn run(
     transform: &Transform,
-    inputs: [&[f32]; Transform::MOST_INPUTS],
+    inputs: [&[f32]; Transform::MAX_INPUTS],
     outputs: [&mut [f32]; 2],
-    draw: &Draw,
+    key: &RandomKey,
     row: usize,
 ) {
-    let ([source, second, ..], [out, other]) = (inputs, outputs);
+    let [source, second, ..] = inputs;
+    let [out, other] = outputs;
     match transform {
         Transform::Shrink(shape) => shrink::shrink(shape, out, source),
         Transform::Spread(shape) => shrink::spread(shape, out, source),
@@ -23,7 +24,7 @@ pub fn run(
         Transform::Drop(dropout) => widest(
             #[inline(always)]
             || {
-                let mask = dropout.mask(draw, row);
+                let mask = dropout.mask(key, row);
                 for (column, (out, value)) in out.iter_mut().zip(source).enumerate() {
                     *out = value * mask(column);
                 }
@@ -33,12 +34,11 @@ pub fn run(
         Transform::Weigh(weighing) => weigh(weighing, out, [source, second, inputs[2]]),
         Transform::Precise => by_precision(out, source, second, |error, precision| precision * error),
         Transform::Slack => by_precision(out, source, second, |error, precision| 0.5 - 0.5 * precision * error * error),
-        Transform::Normal(number) => {
-            out.iter_mut().zip(draw.normal(*number, row)).for_each(|(out, drawn)| *out = drawn)
-        }
+        Transform::Normal(number) => out.iter_mut().zip(key.normal(*number, row)).for_each(|(out, drawn)| *out = drawn),
     }
 }
 
+/// `out ← value(error, π)`, where `logs` has one `ln π` or one for each column.
 fn by_precision(out: &mut [f32], errors: &[f32], logs: &[f32], value: impl Fn(f32, f32) -> f32) {
     let run = out.len() / logs.len();
     for ((out, errors), log) in out.chunks_exact_mut(run).zip(errors.chunks_exact(run)).zip(logs) {
@@ -48,7 +48,8 @@ fn by_precision(out: &mut [f32], errors: &[f32], logs: &[f32], value: impl Fn(f3
 }
 
 fn weigh(weighing: &Weighing, out: &mut [f32], [targets, probabilities, weights]: [&[f32]; 3]) {
-    let (kept, floor) = (1.0 - weighing.smoothing as f32, weighing.floor(out.len()) as f32);
+    let kept = 1.0 - weighing.smoothing as f32;
+    let floor = weighing.floor(out.len()) as f32;
     let smooth = |column: usize| kept * targets[column] + floor;
     let weighed = |column: usize| weights.get(column).unwrap_or(&1.0) * smooth(column);
     let total: f32 = (0..out.len()).map(weighed).sum();
@@ -58,7 +59,7 @@ fn weigh(weighing: &Weighing, out: &mut [f32], [targets, probabilities, weights]
     }
 }
 
-/// Adds a value to each channel of an image, if there are any.
+/// Adds a bias to each channel of an image. An empty bias adds nothing.
 pub fn add_bias(image: &mut [f32], bias: &[f32]) {
     let Some(pixels) = image.len().checked_div(bias.len()) else { return };
     widest(

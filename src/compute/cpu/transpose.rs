@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-/// `out ← sourceᵀ`, where `source` is `rows × columns`. Each has its rows a stride apart.
+/// `out ← sourceᵀ`, where `source` is `rows × columns`. Each has its rows a stride out_of_line.
 #[inline(always)]
 pub fn transpose<S: Simd>(
     out: &mut [f32],
@@ -14,13 +14,14 @@ pub fn transpose<S: Simd>(
     assert!((rows - 1) * stride + columns <= source.len() && (columns - 1) * out_stride + rows <= out.len());
     let (out, source) = (out.as_mut_ptr(), source.as_ptr());
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the assertion covers the reads and the writes.
+    // SAFETY: the assertion keeps both matrices in bounds.
     let done = unsafe { x86::transpose::<S>(out, out_stride, source, stride, [rows, columns]) };
     #[cfg(not(target_arch = "x86_64"))]
     let done = 0;
+    // The values that the vector code has left: its last columns, and all of the rows after `done`.
     for row in if columns % 4 == 0 { done } else { 0 }..rows {
         for column in if row < done { columns / 4 * 4 } else { 0 }..columns {
-            // SAFETY: as above.
+            // SAFETY: the row and the column are within the shape that the assertion covers.
             unsafe { *out.add(column * out_stride + row) = *source.add(row * stride + column) };
         }
     }
@@ -35,7 +36,7 @@ mod x86 {
         x86::{V3, V4},
     };
 
-    /// Transposes whole groups of four columns, and returns for how many rows.
+    /// Transposes whole groups of four columns, and returns the number of rows that it has done.
     ///
     /// # Safety
     /// Both matrices are in bounds.
@@ -61,7 +62,7 @@ mod x86 {
                 ]
             }};
         }
-        // A vector is loaded in quarters from rows that lie four apart, so that this leaves whole lines.
+        // A vector is loaded in quarters from rows that lie four out_of_line, so that this leaves whole lines.
         macro_rules! strip {
             ($first:expr, $lanes:literal, $vector:ty, $low:ident, $high:ident, $shuffle:ident) => {{
                 for left in ($first / 4..columns / 4).map(|group| 4 * group) {
@@ -77,7 +78,8 @@ mod x86 {
                 top += $lanes;
             }};
         }
-        // SAFETY: the caller's promise, and `S` vouches for the instructions.
+        // SAFETY: each loop stays within `rows × columns`, which the caller keeps in bounds. The AVX and AVX-512 loops run
+        // only if `S` is a type that exists only on processors with those instructions.
         unsafe {
             while TypeId::of::<S>() == TypeId::of::<V4>() && top + 16 <= rows {
                 // Sixteen rows can fall on one set of the cache. A whole square touches each of its lines only once.

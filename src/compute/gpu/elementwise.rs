@@ -2,10 +2,10 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use burn_cubecl::{CubeRuntime, compute::into_contiguous, tensor::CubeTensor};
+use burn_cubecl::{CubeRuntime, kernel::into_contiguous, tensor::CubeTensor};
 use cubecl::{calculate_cube_count_elemwise, prelude::*};
 
-use crate::compute::{Activation, Descent, Nonlinearity, activation::LEAK};
+use crate::compute::{Activation, Descent, Nonlinearity, operations::LEAK};
 
 /// How many numbers a descent has.
 pub const DESCENT: usize = 7;
@@ -56,8 +56,9 @@ fn activate(z: &Array<f32>, values: &mut Array<f32>, slopes: &mut Array<f32>, #[
 
 /// The numbers of a [`Descent`], in the order of [`Rates`]. `1 − β` is formed in f64.
 pub fn numbers(descent: &Descent) -> [f32; DESCENT] {
-    let adam =
-        descent.adam.map_or([0.0; 4], |own| [1.0 - own.beta_1, 1.0 - own.beta_2, own.epsilon, own.root_correction]);
+    let adam = descent
+        .adam
+        .map_or([0.0; 4], |adam| [1.0 - adam.beta_1, 1.0 - adam.beta_2, adam.epsilon, adam.root_correction]);
     [descent.rate, descent.penalty, descent.keep, adam[0], adam[1], adam[2], adam[3]].map(|number| number as f32)
 }
 
@@ -83,7 +84,7 @@ fn average(mean: f32, share: f32, sample: f32) -> f32 {
     select(f32::abs(next) < SMALLEST_NORMAL, 0.0, next)
 }
 
-/// The parameter and its two moments.
+/// The parameter and its two moments after an update by Adam.
 #[cube]
 pub fn after_adam(old: f32, old_first: f32, old_second: f32, gradient: f32, rates: &Rates) -> (f32, f32, f32) {
     let slope = gradient + rates.penalty * old;
@@ -123,20 +124,20 @@ fn adam(
 
 /// An elementwise kernel with its numbers.
 #[derive(Clone, Copy, Debug)]
-pub enum Pass {
+pub enum ElementwiseKernel {
     Activate(Nonlinearity),
     Descend(Descent),
 }
 
-pub fn launch<R: CubeRuntime>(pass: Pass, inputs: Vec<CubeTensor<R>>, outputs: &[CubeTensor<R>]) {
+pub fn launch<R: CubeRuntime>(pass: ElementwiseKernel, inputs: Vec<CubeTensor<R>>, outputs: &[CubeTensor<R>]) {
     let (client, length) = (&outputs[0].client, outputs[0].meta.num_elements());
     let cube = CubeDim::new_1d(256);
     let count = calculate_cube_count_elemwise(client, length, cube);
     let mut tensors = inputs.into_iter().map(into_contiguous).chain(outputs.iter().cloned());
     let mut next = || tensors.next().expect("the kernel was given its tensors").into_array_arg();
     match pass {
-        Pass::Activate(f) => activate::launch::<R>(client, count, cube, next(), next(), next(), f),
-        Pass::Descend(descent) => {
+        ElementwiseKernel::Activate(f) => activate::launch::<R>(client, count, cube, next(), next(), next(), f),
+        ElementwiseKernel::Descend(descent) => {
             let [rate, penalty, keep, first, second, epsilon, correction] = numbers(&descent);
             let rates = RatesLaunch::new(rate, penalty, keep, first, second, epsilon, correction);
             match descent.adam {

@@ -13,47 +13,50 @@ use crate::{
     Result,
     compute::{
         Buffer, Frame, Matrices, Peers, Program, Slot,
-        eager::Tools,
+        eager::Interpreter,
         executor::{Executor, Store},
     },
 };
 
-/// The cache of tables starts afresh after so many.
-const MOST_TABLES: usize = 4096;
+/// The cache of tables is emptied when it has this many.
+const MAX_TABLES: usize = 4096;
 
 #[derive(Clone)]
-pub(in crate::compute) struct Resident<B: Backend> {
-    /// One row. Duplicates share it until one of them writes.
+pub(in crate::compute) struct GpuExecutor<B: Backend> {
+    /// The buffer of all slots, as one row. Duplicates of the executor share it until one of them writes.
     values: Option<Arc<Matrices<B>>>,
+    /// The part of the buffer that each slot has.
     places: HashMap<Slot, Range<usize>>,
+    /// The end of the last slot in the buffer.
     end: usize,
     /// The most values in one buffer.
     limit: usize,
-    /// By the program's address and the batch size. Holding the program keeps its address from being used again.
+    /// The tables, by the program's address and the batch size. Holding the program keeps its address from being reused.
     tables: HashMap<[usize; 2], (Arc<Program>, Arc<Table>)>,
-    tools: Tools<B>,
+    interpreter: Interpreter<B>,
 }
 
-impl<B: Backend> Resident<B> {
-    pub fn new(tools: Tools<B>) -> Self {
-        let limit = fusion::largest_buffer::<B>(&tools.device) as usize / size_of::<f32>();
-        Self { values: None, places: HashMap::new(), end: 0, limit, tables: HashMap::new(), tools }
+impl<B: Backend> GpuExecutor<B> {
+    pub fn new(interpreter: Interpreter<B>) -> Self {
+        let limit = fusion::largest_buffer::<B>(&interpreter.device) as usize / size_of::<f32>();
+        Self { values: None, places: HashMap::new(), end: 0, limit, tables: HashMap::new(), interpreter }
     }
 
-    /// The room that a slot must be given anew to hold so many values. One that grows gets some to spare.
-    fn room_needed(&self, slot: Slot, size: usize) -> usize {
+    /// The length of the new place that a slot needs for `size` values, or 0. A slot that grows gets some to spare.
+    fn new_length(&self, slot: Slot, size: usize) -> usize {
         match self.places.get(&slot) {
             Some(place) if place.len() >= size => 0,
             place => size.max(place.map_or(0, |place| place.len() * 3 / 2)).next_multiple_of(32),
         }
     }
 
-    /// Only a slot with a row for each sample grows, and only in a new batch. So it need not keep its values.
+    /// Gives a slot a place for `size` values, and returns its start. Only a slot with a row for each sample grows, and
+    /// only in a new batch, so it need not keep its values.
     fn place(&mut self, slot: Slot, size: usize) -> usize {
-        let room = self.room_needed(slot, size);
-        if room > 0 {
-            self.end += room;
-            if self.places.insert(slot, self.end - room..self.end).is_some() {
+        let length = self.new_length(slot, size);
+        if length > 0 {
+            self.end += length;
+            if self.places.insert(slot, self.end - length..self.end).is_some() {
                 self.tables.clear();
             }
         }
@@ -61,22 +64,27 @@ impl<B: Backend> Resident<B> {
     }
 
     fn place_all(&mut self, program: &Program, frame: &Frame<'_>) {
-        program.all_written().for_each(|slot| _ = self.place(slot, frame.size(slot)));
+        for slot in program.all_written() {
+            self.place(slot, frame.size(slot));
+        }
     }
 
-    /// The buffer, with room for every slot, and shared with no duplicate.
+    /// Takes the buffer out, long enough for every slot and shared with no duplicate.
     fn take_buffer(&mut self) -> Matrices<B> {
         let length = self.values.as_ref().map_or(0, |values| values.dims()[2]);
         let old = match self.values.take().map(Arc::try_unwrap) {
-            Some(Ok(own)) if length >= self.end => return own,
+            Some(Ok(unshared)) if length >= self.end => return unshared,
             other => other.map(|values| values.unwrap_or_else(|shared| (*shared).clone())),
         };
         let length = if length >= self.end { length } else { self.end.max(length + length / 4).min(self.limit) };
-        let new = Tensor::empty([1, 1, length], (&self.tools.device, self.tools.dtype));
-        old.into_iter()
-            .fold(new, |new, old| fusion::launch(Kernel::Put(0), vec![new, old], [1, 1, length], 1).remove(0))
+        let new = Tensor::empty([1, 1, length], (&self.interpreter.device, self.interpreter.dtype));
+        match old {
+            Some(old) => fusion::launch(Kernel::Put(0), vec![new, old], [1, 1, length], 1).remove(0),
+            None => new,
+        }
     }
 
+    /// Launches a kernel that changes the buffer in place.
     fn change(&mut self, kernel: Kernel, input: Option<Matrices<B>>) {
         let values = self.take_buffer();
         let dims = values.dims();
@@ -85,7 +93,7 @@ impl<B: Backend> Resident<B> {
 
     fn table(&mut self, program: &Arc<Program>, frame: &Frame<'_>) -> Arc<Table> {
         self.place_all(program, frame);
-        if self.tables.len() >= MOST_TABLES {
+        if self.tables.len() >= MAX_TABLES {
             self.tables.clear();
         }
         let make = || (program.clone(), Arc::new(Table::new(program, frame, &|slot| self.places[&slot].start)));
@@ -93,7 +101,7 @@ impl<B: Backend> Resident<B> {
     }
 }
 
-impl<B: Backend> Store<B> for Resident<B> {
+impl<B: Backend> Store<B> for GpuExecutor<B> {
     fn read(&self, slot: Slot, [rows, columns]: [usize; 2], out: &mut Buffer<B>) {
         let values = self.values.as_deref().expect("a slot is written before it is read").clone();
         out.set(fusion::launch(Kernel::Get(self.places[&slot].start), vec![values], [1, rows, columns], 1).remove(0));
@@ -105,27 +113,28 @@ impl<B: Backend> Store<B> for Resident<B> {
     }
 }
 
-impl<B: Backend> Executor<B> for Resident<B> {
+impl<B: Backend> Executor<B> for GpuExecutor<B> {
     fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
         programs.iter().for_each(|program| self.place_all(program, frame));
         self.values = Some(Arc::new(self.take_buffer()));
     }
 
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
-        let (table, tools) = (self.table(program, frame), self.tools.clone());
+        let table = self.table(program, frame);
+        let interpreter = self.interpreter.clone();
         let numbers: Arc<[f32]> = table.numbers(frame).into();
-        let launch = |resident: &mut Self, stages: Range<usize>| {
+        let launch = |executor: &mut Self, stages: Range<usize>| {
             if table.launches[stages.clone()].iter().any(|launch| launch.cubes > 0) {
-                resident
+                executor
                     .change(Kernel::Stages(Launches { table: table.clone(), stages, numbers: numbers.clone() }), None);
             }
         };
         let mut done = 0;
         for (index, stage) in program.stages.iter().enumerate() {
-            // Burn's operations head their chain, so it can go before the rest of its stage.
+            // The operations that the stage kernel lacks come first in their chains, so they can run before the launch.
             for operation in stage.chains.iter().flat_map(|chain| table::split(chain, frame).0) {
                 launch(self, std::mem::replace(&mut done, index)..index);
-                tools.run(self, operation, frame, peers)?;
+                interpreter.run(self, operation, frame, peers)?;
             }
         }
         launch(self, done..program.stages.len());
@@ -134,7 +143,7 @@ impl<B: Backend> Executor<B> for Resident<B> {
 
     fn fits(&self, slots: &mut dyn Iterator<Item = (Slot, usize)>) -> bool {
         let needed: HashMap<Slot, usize> =
-            slots.map(|(slot, size)| (slot, self.room_needed(slot, size))).filter(|own| own.1 > 0).collect();
+            slots.map(|(slot, size)| (slot, self.new_length(slot, size))).filter(|&(_, length)| length > 0).collect();
         self.end + needed.values().sum::<usize>() <= self.limit
     }
 

@@ -17,28 +17,29 @@ use burn_fusion::{
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
 use super::{
-    elementwise::{self, Pass},
+    elementwise::{self, ElementwiseKernel},
     product,
     stage::{self, Launches},
-    transfer::{self, Way},
+    transfer::{self, Direction},
 };
-use crate::compute::{Matrices, unbox};
+use crate::compute::{Matrices, tensors::unbox};
 
 type Boxes = Vec<Box<dyn Any>>;
 type Primitive<R> = FusionTensor<FusionCubeRuntime<R>>;
 
-/// A kernel with its numbers. The last three take an arena as their first input.
+/// A kernel with its arguments. `Get`, `Put` and `Stages` take an executor's buffer as their first input.
 #[derive(Clone, Debug)]
 pub(super) enum Kernel {
     Product {
         transposed: [bool; 2],
         scale: f32,
     },
-    Elementwise(Pass),
-    /// Copies its output from this offset.
+    Elementwise(ElementwiseKernel),
+    /// Copies its output from this offset in the buffer.
     Get(usize),
-    /// These two change the arena in place, and give it back as their output.
+    /// Copies its second input to this offset in the buffer, in place. Its output is the buffer.
     Put(usize),
+    /// Runs stages on the buffer, in place. Its output is the buffer.
     Stages(Launches),
     /// Hides the end of each row, as the padding of CUDA's rows is hidden.
     #[cfg(test)]
@@ -46,20 +47,20 @@ pub(super) enum Kernel {
 }
 
 /// How to launch kernels on the tensors of one backend.
-struct Access {
+struct Launcher {
     primitive: TypeId,
     launch: fn(Kernel, Boxes, [usize; 3], usize) -> Boxes,
     largest_buffer: fn(&dyn Any) -> u64,
 }
 
 trait Fused {
-    /// For this backend, and for `Autodiff` of it, whose tensors come back outside any graph.
-    const ACCESSES: [Access; 2];
+    /// The launchers for this backend and for `Autodiff` of it, whose tensors come back outside any graph.
+    const LAUNCHERS: [Launcher; 2];
 }
 
 impl<R: CubeRuntime, Bit: BoolElement> Fused for Fusion<CubeBackend<R, f32, i32, Bit>> {
-    const ACCESSES: [Access; 2] = [
-        Access {
+    const LAUNCHERS: [Launcher; 2] = [
+        Launcher {
             primitive: TypeId::of::<Primitive<R>>(),
             launch: |kernel, inputs, dims, count| {
                 let outputs = register::<R>(kernel, inputs.into_iter().map(unbox).collect(), dims, count);
@@ -67,7 +68,7 @@ impl<R: CubeRuntime, Bit: BoolElement> Fused for Fusion<CubeBackend<R, f32, i32,
             },
             largest_buffer: largest_page::<R>,
         },
-        Access {
+        Launcher {
             primitive: TypeId::of::<FloatTensor<Autodiff<Self>>>(),
             launch: |kernel, inputs, dims, count| {
                 let inputs = inputs.into_iter().map(|input| Autodiff::<Self>::inner(unbox(input))).collect();
@@ -79,32 +80,32 @@ impl<R: CubeRuntime, Bit: BoolElement> Fused for Fusion<CubeBackend<R, f32, i32,
     ];
 }
 
-static ACCESSES: &[[Access; 2]] = &[
+static LAUNCHERS: &[[Launcher; 2]] = &[
     #[cfg(feature = "wgpu")]
-    <burn::backend::Wgpu>::ACCESSES,
+    <burn::backend::Wgpu>::LAUNCHERS,
     #[cfg(any(feature = "vulkan", feature = "metal"))]
-    <burn::backend::Wgpu<f32, i32, u8>>::ACCESSES,
+    <burn::backend::Wgpu<f32, i32, u8>>::LAUNCHERS,
     #[cfg(feature = "cuda")]
-    <burn::backend::Cuda>::ACCESSES,
+    <burn::backend::Cuda>::LAUNCHERS,
     #[cfg(feature = "rocm")]
-    <burn::backend::Rocm>::ACCESSES,
+    <burn::backend::Rocm>::LAUNCHERS,
 ];
 
-fn access<B: Backend>() -> Option<&'static Access> {
-    ACCESSES.iter().flatten().find(|access| access.primitive == TypeId::of::<FloatTensor<B>>())
+fn launcher<B: Backend>() -> Option<&'static Launcher> {
+    LAUNCHERS.iter().flatten().find(|launcher| launcher.primitive == TypeId::of::<FloatTensor<B>>())
 }
 
 /// Whether the kernels run on tensors of this backend and element type.
 pub(in crate::compute) fn holds<B: Backend>(dtype: DType) -> bool {
-    dtype == DType::F32 && access::<B>().is_some()
+    dtype == DType::F32 && launcher::<B>().is_some()
 }
 
 /// The bytes of the largest tensor that the device takes, and that the kernels' 32-bit offsets reach.
 pub(super) fn largest_buffer<B: Backend>(device: &B::Device) -> u64 {
-    access::<B>().map_or(0, |access| (access.largest_buffer)(device)).min(4 * i32::MAX as u64)
+    launcher::<B>().map_or(0, |launcher| (launcher.largest_buffer)(device)).min(4 * i32::MAX as u64)
 }
 
-/// The same values in rows that are padded with NaN, as on no backend but CUDA they would be.
+/// The same values in rows that are padded with NaN. Outside tests, only CUDA pads rows.
 #[cfg(test)]
 pub(in crate::compute) fn padded<B: Backend>(values: Matrices<B>) -> Matrices<B> {
     let dims @ [count, rows, columns] = values.dims();
@@ -124,7 +125,7 @@ pub(super) fn launch<B: Backend>(
     count: usize,
 ) -> Vec<Matrices<B>> {
     let inputs = inputs.into_iter().map(|input| Box::new(input.into_primitive().tensor()) as _).collect();
-    let outputs = (access::<B>().expect("callers ask `holds` first").launch)(kernel, inputs, dims, count);
+    let outputs = (launcher::<B>().expect("callers ask `holds` first").launch)(kernel, inputs, dims, count);
     outputs.into_iter().map(|output| Tensor::from_primitive(TensorPrimitive::Float(unbox(output)))).collect()
 }
 
@@ -169,8 +170,8 @@ impl<R: CubeRuntime> Operation<FusionCubeRuntime<R>> for Queued {
         match self.kernel {
             Kernel::Product { transposed, scale } => product::launch(&inputs, &outputs[0], transposed, scale),
             Kernel::Elementwise(pass) => elementwise::launch(pass, inputs, &outputs),
-            Kernel::Get(offset) => transfer::launch(Way::OutOfArena, &inputs[0], offset, &outputs[0]),
-            Kernel::Put(offset) => transfer::launch(Way::IntoArena, &inputs[0], offset, &inputs[1]),
+            Kernel::Get(offset) => transfer::launch(Direction::OutOfArena, &inputs[0], offset, &outputs[0]),
+            Kernel::Put(offset) => transfer::launch(Direction::IntoArena, &inputs[0], offset, &inputs[1]),
             Kernel::Stages(ref launches) => stage::launch(&inputs[0], launches),
             #[cfg(test)]
             Kernel::Crop => {}

@@ -6,18 +6,18 @@
 use burn::prelude::*;
 
 use super::{
-    elementwise::Pass,
+    elementwise::ElementwiseKernel,
     fusion::{self, Kernel, launch},
     product::SIDE,
 };
 use crate::compute::{Activated, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Portable, Product};
 
-/// A data set may take this much of the device's memory.
+/// A data set may take this many bytes of the device's memory.
 const RESIDENT_BYTES: u64 = 2 << 30;
 /// A grid of cubes has at most 65,535 along each side.
 const LONGEST_SIDE: usize = 65_535 * SIDE;
 
-pub(in crate::compute) struct Gpu;
+pub(in crate::compute) struct GpuKernels;
 
 /// Launches a kernel whose outputs all have the shape `dims`.
 fn run<B: Backend>(kernel: Kernel, inputs: Vec<Matrices<B>>, dims: [usize; 3], outputs: Vec<&mut Buffer<B>>) {
@@ -25,12 +25,12 @@ fn run<B: Backend>(kernel: Kernel, inputs: Vec<Matrices<B>>, dims: [usize; 3], o
     outputs.into_iter().zip(results).for_each(|(output, result)| output.set(result));
 }
 
-/// Giving a tensor up lets the device free it as soon as the kernel has run.
-fn spend<B: Backend>(buffer: &mut Buffer<B>) -> Matrices<B> {
+/// Takes the tensor out of a buffer, so that the device can free it as soon as the kernel has run.
+fn take_input<B: Backend>(buffer: &mut Buffer<B>) -> Matrices<B> {
     buffer.take().expect("a buffer is written before it is updated")
 }
 
-impl<B: Backend> Kernels<B> for Gpu {
+impl<B: Backend> Kernels<B> for GpuKernels {
     fn resident_bytes(&self, device: &B::Device) -> u64 {
         // CUDA pads rows, to at most twice their length.
         (fusion::largest_buffer::<B>(device) / 2).min(RESIDENT_BYTES)
@@ -41,8 +41,8 @@ impl<B: Backend> Kernels<B> for Gpu {
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
-        let ([left_count, rows, depth], [right_count, right_depth, columns]) =
-            (product.left.dims(), product.right.dims());
+        let [left_count, rows, depth] = product.left.dims();
+        let [right_count, right_depth, columns] = product.right.dims();
         assert_eq!(depth, right_depth, "the factors of a product must agree");
         let dims = [left_count.max(right_count), rows, columns];
         if rows.max(columns) > LONGEST_SIDE || dims[0] > 65_535 {
@@ -50,7 +50,7 @@ impl<B: Backend> Kernels<B> for Gpu {
         }
         let onto = match product.onto {
             Onto::Zero => None,
-            Onto::Itself => Some(spend(out)),
+            Onto::Itself => Some(take_input(out)),
             Onto::Row(row) => Some(row.clone()),
         };
         let inputs = [product.left.tensor.clone(), product.right.tensor.clone()].into_iter().chain(onto).collect();
@@ -59,7 +59,12 @@ impl<B: Backend> Kernels<B> for Gpu {
     }
 
     fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrices<B>) {
-        run(Kernel::Elementwise(Pass::Activate(f)), vec![z.clone()], z.dims(), vec![&mut out.value, &mut out.slope]);
+        run(
+            Kernel::Elementwise(ElementwiseKernel::Activate(f)),
+            vec![z.clone()],
+            z.dims(),
+            vec![&mut out.value, &mut out.slope],
+        );
     }
 
     fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
@@ -67,7 +72,8 @@ impl<B: Backend> Kernels<B> for Gpu {
         if descent.adam.is_some() {
             outputs.extend([&mut moments.first, &mut moments.second]);
         }
-        let inputs = [gradient.clone()].into_iter().chain(outputs.iter_mut().map(|buffer| spend(buffer))).collect();
-        run(Kernel::Elementwise(Pass::Descend(*descent)), inputs, gradient.dims(), outputs);
+        let inputs =
+            [gradient.clone()].into_iter().chain(outputs.iter_mut().map(|buffer| take_input(buffer))).collect();
+        run(Kernel::Elementwise(ElementwiseKernel::Descend(*descent)), inputs, gradient.dims(), outputs);
     }
 }

@@ -9,8 +9,8 @@ mod stage;
 mod table;
 mod transfer;
 
-pub(super) use executor::Resident;
+pub(super) use executor::GpuExecutor;
 pub(super) use fusion::holds;
 #[cfg(test)]
 pub(super) use fusion::padded;
-pub(super) use kernels::Gpu;
+pub(super) use kernels::GpuKernels;

@@ -31,7 +31,7 @@ pub struct Strip {
     pub sides: usize,
 }
 
-/// Room for `SIDE` levels of a factor. The odd row length spreads a column over the memory's banks.
+/// Shared memory for `SIDE` steps along the depth of a factor. The odd row length spreads a column over the memory's banks.
 #[cube]
 pub fn shared_tile(#[comptime] reach: usize) -> SharedMemory<f32> {
     SharedMemory::<f32>::new(comptime!(SIDE * (SIDE * reach + 1)))
@@ -84,7 +84,7 @@ pub fn tile(
         load(left_tile, left_values, left, block * SIDE, depth, down);
         load(right_tile, right_values, right, block * SIDE, depth, across);
         sync_cube();
-        // Software drivers end a shader after 65,535 turns of its loops in all.
+        // This is unrolled because software drivers end a shader after 65,535 loop iterations in all.
         #[unroll]
         for level in 0..SIDE {
             #[unroll]
@@ -108,7 +108,7 @@ fn strip(steps: &Steps, first: usize, sides: usize) -> Strip {
     Strip { start, side_step: steps.side as usize, depth_step: steps.depth as usize, first, sides }
 }
 
-/// The addend's side is its row, and its depth its column.
+/// `out ← addend + scale · left × right`. In the addend's steps, `side` is for its rows and `depth` for its columns.
 #[cube(launch)]
 #[allow(clippy::too_many_arguments)]
 fn multiply(
@@ -156,7 +156,7 @@ pub fn launch<R: CubeRuntime>(inputs: &[CubeTensor<R>], out: &CubeTensor<R>, tra
     let (left, right, addend) = (&inputs[0], &inputs[1], &inputs[inputs.len() - 1]);
     let [left_depth, right_depth] = [if transposed[0] { 1 } else { 2 }, if transposed[1] { 2 } else { 1 }];
     let steps = |tensor: &CubeTensor<R>, depth: usize| {
-        // An axis of length 1 serves every index.
+        // An axis of length 1 is broadcast.
         let step = |axis: usize| if tensor.meta.shape()[axis] == 1 { 0 } else { tensor.meta.strides()[axis] as u32 };
         StepsLaunch::new(step(0), step(3 - depth), step(depth))
     };

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::compute::Activation;
 
-/// A grid of cubes has at most so many along each side.
+/// A grid of cubes has at most this many along each side.
 const GRID: usize = 65_535;
 
 /// Some stages of a program, with the numbers of this run.
@@ -37,9 +37,9 @@ fn evaluate_any(z: f32, index: usize) -> (f32, f32) {
     #[unroll]
     for candidate in 1..comptime!(Activation::ALL.len()) {
         if index == candidate {
-            let (own_value, own_slope) = evaluate(z, comptime!(Activation::ALL[candidate]));
-            value = own_value;
-            slope = own_slope;
+            let (candidate_value, candidate_slope) = evaluate(z, comptime!(Activation::ALL[candidate]));
+            value = candidate_value;
+            slope = candidate_slope;
         }
     }
     (value, slope)
@@ -89,7 +89,7 @@ fn product(
     }
 }
 
-/// One value of an operation that is no product.
+/// Computes one value of an operation other than a product or a softmax.
 #[cube]
 fn element(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, record: usize, row: usize, column: usize) {
     let (code, columns) = (table[record], word(table, record + 2));
@@ -109,9 +109,9 @@ fn element(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, rec
         arena[out] = sum;
     } else if code == ACTIVATE {
         let z = arena[first + at];
-        let (value, own_slope) = evaluate_any(z, second);
+        let (value, exact_slope) = evaluate_any(z, second);
         if table[record + 7] == 1 {
-            let mut slope = own_slope;
+            let mut slope = exact_slope;
             if third != second {
                 let (_value, substitute) = evaluate_any(z, third);
                 slope = substitute;
@@ -151,7 +151,7 @@ fn element(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, rec
     }
 }
 
-/// This unit's columns of one row.
+/// Computes this unit's columns of one row of a softmax.
 #[cube]
 fn softmax(arena: &mut Array<f32>, table: &Array<u32>, record: usize, row: usize) {
     let columns = word(table, record + 2);
@@ -214,7 +214,7 @@ pub fn launch<R: CubeRuntime>(arena: &CubeTensor<R>, Launches { table, stages, n
     let rates = client.create_from_slice(f32::as_bytes(numbers));
     for launch in table.launches[stages.clone()].iter().filter(|launch| launch.cubes > 0) {
         let count = CubeCount::Static(launch.cubes.min(GRID) as u32, launch.cubes.div_ceil(GRID) as u32, 1);
-        // SAFETY: each buffer was made from so many values.
+        // SAFETY: each handle was created above from a slice of exactly this length.
         let [words, rates] = unsafe {
             [
                 ArrayArg::from_raw_parts(words.clone(), table.words.len()),

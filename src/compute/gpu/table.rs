@@ -8,7 +8,7 @@ use super::{
     elementwise::{self, DESCENT},
     product::{ENOUGH_CUBES, SIDE},
 };
-use crate::compute::{Activation, Chain, Factor, Frame, Grain, Onto, Operation, Program, Scalar, Slot, Stage};
+use crate::compute::{Activation, Chain, Factor, Frame, Granularity, Onto, Operation, Program, Scalar, Slot, Stage};
 
 /// A cube's words: its first record, the end of its records, its first row, its first column and the end of its columns.
 pub const CUBE: usize = 5;
@@ -29,9 +29,9 @@ pub const DESCEND: u32 = 5;
 #[derive(Debug)]
 pub struct Table {
     pub words: Vec<u32>,
-    /// For each stage.
+    /// One launch for each stage.
     pub launches: Vec<Launch>,
-    /// They follow the descents among the numbers of a run.
+    /// The scalars of the operations. In the numbers that a run uploads, their values follow those of the descents.
     scalars: Vec<Scalar>,
     /// The words on the device, from the first run on.
     pub uploaded: OnceLock<Handle>,
@@ -46,17 +46,18 @@ pub struct Launch {
     pub down: usize,
 }
 
-/// The operations of a chain that are Burn's, and the rest, which the stage kernel runs after them.
+/// Splits a chain into the operations that the interpreter runs on tensors, and the rest, which the stage kernel runs
+/// after them.
 pub fn split<'a>(chain: &'a Chain, frame: &Frame<'_>) -> (&'a [Operation], &'a [Operation]) {
-    let is_burns = |operation: &Operation| match *operation {
+    let is_interpreted = |operation: &Operation| match *operation {
         Operation::SumRows { out, source, .. } => frame.dims(out)[1] != frame.dims(source)[1],
-        _ => matches!(operation.grain(), Grain::Sample | Grain::Whole),
+        _ => matches!(operation.granularity(), Granularity::Sample | Granularity::Whole),
     };
     // The kernel takes a chain's operations to be of one shape.
     let is_narrower = |operation: &Operation| {
         operation.elementwise_output().is_some_and(|out| frame.dims(out)[1] != chain.shape.columns)
     };
-    let last = chain.operations.iter().rposition(|operation| is_burns(operation) || is_narrower(operation));
+    let last = chain.operations.iter().rposition(|operation| is_interpreted(operation) || is_narrower(operation));
     chain.operations.split_at(last.map_or(0, |last| last + 1))
 }
 
@@ -68,7 +69,7 @@ impl Table {
         Self { words: writer.words, launches, scalars: writer.scalars, uploaded: OnceLock::new() }
     }
 
-    /// What a run uploads. It is never empty, as no buffer may be.
+    /// The numbers that a run uploads. A zero is appended, because a buffer must not be empty.
     pub fn numbers(&self, frame: &Frame<'_>) -> Vec<f32> {
         let scalars = self.scalars.iter().map(|&scalar| frame.value(scalar) as f32);
         frame.descents.iter().flat_map(elementwise::numbers).chain(scalars).chain([0.0]).collect()
@@ -92,13 +93,13 @@ impl Writer<'_> {
             let records: Vec<[usize; RECORD]> =
                 operations.collect::<Vec<_>>().into_iter().map(|operation| self.record(operation)).collect();
             let Some(columns) = records.iter().map(|record| record[2]).max() else { continue };
-            let is_whole = stage.by_rows || records[0][0] == SOFTMAX as usize;
+            let needs_whole_rows = stage.by_rows || records[0][0] == SOFTMAX as usize;
             let start = self.push(records.as_flattened());
             parts.push((
                 start..self.words.len(),
                 records[0][1],
                 columns,
-                if is_whole { columns } else { SIDE * ACROSS },
+                if needs_whole_rows { columns } else { SIDE * ACROSS },
             ));
         }
         let count = |down: usize| {
@@ -108,30 +109,32 @@ impl Writer<'_> {
         let launch = Launch { start: self.words.len(), cubes: count(down), down };
         for (records, rows, columns, width) in parts {
             for row in (0..rows).step_by(SIDE * down) {
-                (0..columns)
-                    .step_by(width)
-                    .for_each(|column| _ = self.push(&[records.start, records.end, row, column, column + width]));
+                for column in (0..columns).step_by(width) {
+                    self.push(&[records.start, records.end, row, column, column + width]);
+                }
             }
         }
         launch
     }
 
-    /// Returns where the words start.
+    /// Appends words, and returns where they start.
     fn push(&mut self, words: &[usize]) -> usize {
         self.words.extend(words.iter().map(|&word| u32::try_from(word).expect("an arena has 32-bit offsets")));
         self.words.len() - words.len()
     }
 
+    /// Adds a scalar, and returns its index in the numbers of a run.
     fn number(&mut self, scalar: Scalar) -> usize {
         self.scalars.push(scalar);
         DESCENT * self.frame.descents.len() + self.scalars.len() - 1
     }
 
-    /// Whether there is a slot, and where.
+    /// Two words: whether there is a slot, and its offset.
     fn optional(&self, slot: Option<Slot>) -> [usize; 2] {
         slot.map_or([0; 2], |slot| [1, (self.offset)(slot)])
     }
 
+    /// An operation's words. A comment on each arm lists those after the first four, where they are not its fields.
     fn record(&mut self, operation: &Operation) -> [usize; RECORD] {
         let (frame, offset) = (self.frame, self.offset);
         let (code, out, rest): (u32, Slot, Vec<usize>) = match *operation {
@@ -167,7 +170,7 @@ impl Writer<'_> {
             }
             Operation::Activate { z, f, value, slope, change } => {
                 let index = |function: Activation| {
-                    Activation::ALL.iter().position(|&own| own == function).expect("all are listed")
+                    Activation::ALL.iter().position(|&listed| listed == function).expect("every activation is listed")
                 };
                 (
                     ACTIVATE,
@@ -188,7 +191,7 @@ impl Writer<'_> {
                 let moments = moments.map_or([0; 3], |[first, second]| [1, offset(first), offset(second)]);
                 (DESCEND, parameter, [&[DESCENT * descent as usize, offset(gradient)][..], &moments].concat())
             }
-            _ => unreachable!("it is not listed"),
+            _ => unreachable!("`split` leaves this operation to the interpreter"),
         };
         let [rows, columns] = frame.dims(out);
         let mut words = [code as usize, rows, columns, offset(out)].into_iter().chain(rest);

@@ -2,61 +2,91 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Facts, Freshness, Name, Setting, Slots, Sum, facts::Ledger, layout, listing, slots::Scope, stages};
-use crate::compute::{Factor, Nonlinearity, Onto, Operation, Program, Rows, Scalar, Shape, Slot, Term, Transform};
+use indexmap::IndexSet;
+
+use super::{
+    facts::{FactTracker, Facts, Freshness},
+    layout, listing,
+    settings::Setting,
+    slots::{Name, Scope, Slots},
+    stages,
+    sum::Sum,
+};
+use crate::compute::{
+    Access, Factor, Nonlinearity, Onto, Operation, Program, Rows, Scalar, Shape, Slot, Term, Transform,
+    verify::Declarations,
+};
 
 /// A program, and what it takes to fill its [`Frame`](crate::compute::Frame).
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub program: Arc<Program>,
-    /// What each scalar is.
+    /// The setting that each of the frame's scalars stands for.
     pub settings: Vec<Setting>,
-    /// The number of the parameter that each descent updates.
+    /// The number of the parameter that each of the frame's descents updates.
     pub updates: Vec<usize>,
-    /// The number of its normal draws.
+    /// How many matrices of normal noise the program draws.
     pub normals: u64,
 }
 
+/// A list of operations that leaves out work on values that are known to be zero or still up to date.
 pub(crate) struct Draft<'a> {
     scope: Scope<'a>,
-    ledger: Ledger,
+    tracker: FactTracker,
     /// Whether other ranks hold the rest of the batch.
-    is_spread: bool,
+    is_distributed: bool,
     operations: Vec<Operation>,
-    settings: Vec<Setting>,
+    settings: IndexSet<Setting>,
     updates: Vec<usize>,
     normals: u64,
+    /// The latest temporary of each name that was made by [`remember`](Self::remember).
     remembered: HashMap<Name, Slot>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(slots: &'a mut Slots, facts: Facts, is_spread: bool) -> Self {
-        let (scope, ledger) = (Scope::new(slots), Ledger::new(facts));
+    /// Starts a plan that will run when these facts hold.
+    pub fn new(slots: &'a mut Slots, facts: Facts, is_distributed: bool) -> Self {
         Self {
-            scope,
-            ledger,
-            is_spread,
+            scope: Scope::new(slots),
+            tracker: FactTracker::new(facts),
+            is_distributed,
             operations: Vec::new(),
-            settings: Vec::new(),
+            settings: IndexSet::new(),
             updates: Vec::new(),
             normals: 0,
             remembered: HashMap::new(),
         }
     }
 
-    /// The plan, and the facts that hold once it has run.
+    /// The verified plan, and the facts that hold once it has run.
+    ///
+    /// # Panics
+    /// If the verifier refuses the plan. Configurations are checked before they are planned, so that is a bug in a rule.
     pub fn finish(mut self) -> (Plan, Facts) {
-        let facts = self.ledger.close(|slot| !self.scope.is_temporary(slot));
-        let stages = stages::form(self.operations, &self.scope, &facts);
-        let program = Arc::new(layout::place(stages, &mut self.scope));
-        (Plan { program, settings: self.settings, updates: self.updates, normals: self.normals }, facts)
+        let facts = self.tracker.finish(|slot| !self.scope.is_temporary(slot));
+        let mut stages = stages::form(self.operations, &self.scope, &facts);
+        layout::place_temporaries(&mut stages, &mut self.scope);
+        let slots = &*self.scope.slots;
+        let declared = Declarations {
+            shapes: slots.shapes(),
+            is_scratch: &|slot| slots.is_scratch(slot),
+            scalars: self.settings.len(),
+            descents: self.updates.len(),
+        };
+        let program = match Program::verify(stages, &declared) {
+            Ok(program) => Arc::new(program),
+            Err(fault) => panic!("a plan is invalid, which is a bug in backburn: {fault}"),
+        };
+        let settings = self.settings.into_iter().collect();
+        (Plan { program, settings, updates: self.updates, normals: self.normals }, facts)
     }
 
-    /// Each stage as text, and the facts.
+    /// Each stage of the plan as text, and the facts that hold once it has run.
     pub fn list(self) -> (Vec<String>, Facts) {
-        let facts = self.ledger.close(|slot| !self.scope.is_temporary(slot));
+        let facts = self.tracker.finish(|slot| !self.scope.is_temporary(slot));
         let stages = stages::form(self.operations, &self.scope, &facts);
-        (stages.iter().map(|stage| listing::stage(stage, &self.scope, &self.settings)).collect(), facts)
+        let settings: Vec<Setting> = self.settings.into_iter().collect();
+        (stages.iter().map(|stage| listing::stage(stage, &self.scope, &settings)).collect(), facts)
     }
 
     /// A new slot that lasts no longer than the plan.
@@ -68,25 +98,24 @@ impl<'a> Draft<'a> {
         self.scope.shape(slot)
     }
 
+    /// A scalar that takes this setting's value in each run.
     pub fn setting(&mut self, setting: Setting) -> Scalar {
-        let index = self.settings.iter().position(|&known| known == setting).unwrap_or_else(|| {
-            self.settings.push(setting);
-            self.settings.len() - 1
-        });
+        let (index, _) = self.settings.insert_full(setting);
         Scalar { constant: 1.0, variable: Some(index as u32) }
     }
 
+    /// The facts that hold after the operations so far.
     pub fn facts(&self) -> &Facts {
-        &self.ledger.facts
+        self.tracker.facts()
     }
 
     pub fn freshness(&self, slot: Slot) -> Freshness {
-        self.ledger.freshness(slot)
+        self.tracker.freshness(slot)
     }
 
-    /// Notes that a slot now holds what its sources give.
+    /// Notes that a slot is now up to date with these sources.
     pub fn derived(&mut self, slot: Slot, sources: &[Slot]) {
-        self.ledger.derive(slot, sources);
+        self.tracker.derive(slot, sources);
     }
 
     /// Lets `compute` write a slot from its sources, unless none of them has changed since it last did.
@@ -97,7 +126,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// A temporary that `compute` writes from these sources: the last one of its name, if that is still fresh.
+    /// A temporary that `compute` writes from these sources. The last one of this name is reused if it is still fresh.
     pub fn remember(
         &mut self,
         name: Name,
@@ -114,17 +143,18 @@ impl<'a> Draft<'a> {
 
     /// Notes that a slot is given a value from outside, before the plan runs.
     pub fn given(&mut self, slot: Slot) {
-        self.ledger.write(slot, false);
+        self.tracker.write(slot, false);
     }
 
-    /// Says whether a slot is a mean over this rank's samples that must be averaged before it is used.
+    /// Says whether a slot is a mean over this rank's samples that must be averaged over all ranks before it is used.
     pub fn mark_batch_mean(&mut self, slot: Slot, is_mean: bool) {
-        self.ledger.fact(slot).into_iter().for_each(|fact| fact.is_partial = is_mean && self.is_spread);
+        self.tracker.set_partial(slot, is_mean && self.is_distributed);
     }
 
+    /// Notes that a slot has no value any more.
     pub fn forget(&mut self, slot: Slot) {
-        self.evict(slot);
-        self.ledger.forget(slot);
+        self.copy_to_sharers(slot);
+        self.tracker.forget(slot);
     }
 
     /// Whether a sum is known to be zero.
@@ -137,11 +167,15 @@ impl<'a> Draft<'a> {
         self.sum(out, sum.into(), false);
     }
 
-    /// `out ← source`, with no copy until `source` changes. `out` must then be [derived](Self::derived) from it.
+    /// `out ← source`, where the copy is put off until one of the two changes.
     pub fn share(&mut self, out: Slot, source: Slot) {
-        match self.facts().is_zero(source) {
-            true => self.set(out, source),
-            false => self.ledger.write(out, false).same_as = Some(source),
+        let holder = self.facts().holder(source);
+        let memory_holds_value = !self.facts().is_zero(holder) && !self.facts().is_partial(holder);
+        if memory_holds_value && holder != out && !self.scope.is_temporary(holder) {
+            self.copy_to_sharers(out);
+            self.tracker.share(out, holder);
+        } else {
+            self.set(out, source);
         }
     }
 
@@ -171,14 +205,16 @@ impl<'a> Draft<'a> {
 
     /// `out ← scale · Σ rows`, if there is an output.
     pub fn sum_rows(&mut self, out: Option<Slot>, scale: Scalar, source: Slot) {
-        out.into_iter().for_each(|out| self.linear(Operation::SumRows { out, source, scale }, &[source]));
+        if let Some(out) = out {
+            self.linear(Operation::SumRows { out, source, scale }, &[source]);
+        }
     }
 
     pub fn transform(&mut self, how: Transform, inputs: &[Slot], outputs: &[Slot]) {
         self.push(Operation::Transform { how: how.into(), inputs: inputs.into(), outputs: outputs.into() });
     }
 
-    /// A temporary of new normal numbers, in the shape of `like`.
+    /// A temporary with new standard normal noise, in the shape of `like`.
     pub fn normal(&mut self, name: Name, like: Slot) -> Slot {
         let out = self.temporary(name, self.shape(like));
         self.transform(Transform::Normal(self.normals), &[like], &[out]);
@@ -186,12 +222,12 @@ impl<'a> Draft<'a> {
         out
     }
 
-    /// A transform that is linear in the one of its inputs that is an error.
+    /// A transform that is linear in `error`, which is one of its inputs. It is left out if the error is zero.
     pub fn transform_error(&mut self, how: Transform, error: Slot, inputs: &[Slot], outputs: &[Slot]) {
         self.linear(Operation::Transform { how: how.into(), inputs: inputs.into(), outputs: outputs.into() }, &[error]);
     }
 
-    /// `value ← f(z)` and `slope ← f′(z)`. With `change`, `value` advances by that.
+    /// `value ← f(z)` and `slope ← f′(z)`. `change` gets the step by which `value` [advances](Self::advance).
     pub fn activate(&mut self, z: Slot, f: Nonlinearity, value: Slot, [slope, change]: [Option<Slot>; 2]) {
         self.append(Operation::Activate { z, f, value, slope, change }, change.map(|_| value));
     }
@@ -209,15 +245,16 @@ impl<'a> Draft<'a> {
         self.updates.push(number);
     }
 
-    /// An operation whose outputs are zero if any of these inputs is.
+    /// Appends an operation whose outputs are zero if any of these inputs is. In that case it is left out.
     pub fn linear(&mut self, operation: Operation, inputs: &[Slot]) {
         if inputs.iter().any(|&slot| self.facts().is_zero(slot)) {
-            self.note_writes(&operation, None, true);
+            self.record_writes(&operation, FactTracker::write_zero);
         } else {
             self.push(operation);
         }
     }
 
+    /// Appends an operation.
     pub fn push(&mut self, operation: Operation) {
         self.append(operation, None);
     }
@@ -229,54 +266,87 @@ impl<'a> Draft<'a> {
     fn sum(&mut self, out: Slot, Sum(mut terms): Sum, advances: bool) {
         terms.retain(|term| !self.term_vanishes(term));
         if terms.is_empty() {
-            self.evict(out);
-            self.ledger.write(out, false).is_zero = true;
+            self.copy_to_sharers(out);
+            self.tracker.write_zero(out);
         } else if terms != Sum::from(out).0 {
             self.append(Operation::Sum { out, terms }, advances.then_some(out));
         }
     }
 
-    /// To come before a slot changes.
-    fn evict(&mut self, holder: Slot) {
-        let copy = |out: Slot| Operation::Sum { out, terms: Sum::from(holder).0 };
-        self.operations.extend(self.ledger.evict(holder).into_iter().map(copy));
-    }
-
+    /// Appends an operation, after whatever its operands need to be in memory. `advanced` is an output that moves by
+    /// one step.
     fn append(&mut self, mut operation: Operation, advanced: Option<Slot>) {
-        operation.visit(|slot, access| *slot = if access.writes() { *slot } else { self.facts().holder(*slot) });
-        for (slot, _) in operation.accesses().into_iter().filter(|(_, access)| access.reads()) {
-            if self.ledger.fact(slot).is_some_and(|fact| fact.is_partial) {
-                self.average();
-            }
-            self.fill_if_zero(slot);
+        // A sum may read its own output. Any other operation needs outputs whose memory no input shares.
+        if !matches!(operation, Operation::Sum { .. }) {
+            operation.visit(|&slot, access| self.stop_sharing(slot, access));
         }
-        self.note_writes(&operation, advanced, false);
+        operation.visit_mut(|slot, access| {
+            if !access.writes() {
+                *slot = self.facts().holder(*slot);
+            }
+        });
+        operation.visit(|&slot, access| {
+            if access.reads() {
+                if self.facts().is_partial(slot) {
+                    self.average();
+                }
+                self.fill_if_zero(slot);
+            }
+        });
+        self.record_writes(&operation, |tracker, slot| tracker.write(slot, advanced == Some(slot)));
         self.operations.push(operation);
     }
 
-    /// Whatever turns a batch into something of a fixed size is a mean over this rank's samples.
-    fn note_writes(&mut self, operation: &Operation, advanced: Option<Slot>, is_zero: bool) {
-        let accesses = operation.accesses();
-        let from_batch = accesses.iter().any(|&(slot, access)| access.reads() && self.shape(slot).rows == Rows::Batch);
-        for (slot, _) in accesses.into_iter().filter(|(_, access)| access.writes()) {
-            self.evict(slot);
-            self.ledger.write(slot, advanced == Some(slot)).is_zero = is_zero;
-            self.mark_batch_mean(slot, from_batch && self.shape(slot).rows != Rows::Batch);
+    /// Lets `record` note each output of an operation. An output of a fixed size that is computed from a batch counts
+    /// as a mean over this rank's samples.
+    fn record_writes(&mut self, operation: &Operation, record: impl Fn(&mut FactTracker, Slot)) {
+        let mut reads_batch = false;
+        operation.visit(|&slot, access| reads_batch |= access.reads() && self.shape(slot).rows == Rows::Batch);
+        operation.visit(|&slot, access| {
+            if access.writes() {
+                self.copy_to_sharers(slot);
+                record(&mut self.tracker, slot);
+                self.mark_batch_mean(slot, reads_batch && self.shape(slot).rows != Rows::Batch);
+            }
+        });
+    }
+
+    /// Gives an output its memory to itself, with its value in there if the operation reads that too.
+    fn stop_sharing(&mut self, slot: Slot, access: Access) {
+        if access.writes() {
+            self.copy_to_sharers(slot);
+        }
+        if access == Access::Update
+            && let Some(holder) = self.tracker.take_holder(slot)
+        {
+            self.copy(slot, holder);
         }
     }
 
+    /// Makes the copies that [`share`](Self::share) has put off. It must be called before `holder` changes.
+    fn copy_to_sharers(&mut self, holder: Slot) {
+        for sharer in self.tracker.take_sharers(holder) {
+            self.copy(sharer, holder);
+        }
+    }
+
+    /// Appends a copy between two slots that have the same value, so no fact changes.
+    fn copy(&mut self, out: Slot, source: Slot) {
+        self.operations.push(Operation::Sum { out, terms: Sum::from(source).0 });
+    }
+
+    /// Writes zeros to the memory of a slot that is only known to be zero.
     fn fill_if_zero(&mut self, slot: Slot) {
-        if self.ledger.fact(slot).is_some_and(|fact| std::mem::take(&mut fact.is_zero)) {
+        if self.tracker.take_zero(slot) {
             self.operations.push(Operation::Sum { out: slot, terms: Vec::new() });
         }
     }
 
-    /// All means that wait go in one message.
+    /// Averages all means that wait, so that they travel in one message.
     fn average(&mut self) {
-        let slots = self.ledger.partial();
+        let slots = self.tracker.take_partial();
         for &slot in &slots {
             self.fill_if_zero(slot);
-            self.mark_batch_mean(slot, false);
         }
         self.operations.push(Operation::Average(slots));
     }

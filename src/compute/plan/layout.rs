@@ -1,59 +1,78 @@
-//! The pass that gives temporaries their places in the arena.
+//! The pass that replaces temporaries by scratch slots of the arena.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
+};
 
-use super::slots::Scope;
-use crate::compute::{Chain, Grain, Program, Shape, Slot, Stage};
+use super::slots::{Scope, ScratchKind};
+use crate::compute::{Chain, Granularity, Slot, Stage};
 
-/// A temporary that one chain alone uses becomes private to it. A place is used again once its temporary has been read.
-pub(super) fn place(mut stages: Vec<Stage>, scope: &mut Scope<'_>) -> Program {
-    // The chains that may run at the same time.
-    let mut moments: Vec<&mut [Chain]> = stages
+/// The scratch slots of one kind, by their numbers within that kind.
+#[derive(Default)]
+struct ScratchPool {
+    free: BinaryHeap<Reverse<usize>>,
+    /// The slots in use, each after the last step that needs it.
+    busy: BinaryHeap<Reverse<(usize, usize)>>,
+}
+
+impl ScratchPool {
+    /// Takes the lowest slot that is free in step `now`, up to and including step `last`.
+    fn take(&mut self, now: usize, last: usize) -> usize {
+        while let Some(&Reverse((end, number))) = self.busy.peek()
+            && end < now
+        {
+            self.busy.pop();
+            self.free.push(Reverse(number));
+        }
+        let number = self.free.pop().map_or(self.busy.len(), |Reverse(number)| number);
+        self.busy.push(Reverse((last, number)));
+        number
+    }
+}
+
+/// Gives each temporary a scratch slot, which is used again after the temporary's last use. A temporary that only one
+/// chain uses becomes private to that chain.
+pub(super) fn place_temporaries(stages: &mut [Stage], scope: &mut Scope<'_>) {
+    // A step is a group of chains that may run at the same time.
+    let mut steps: Vec<&mut [Chain]> = stages
         .iter_mut()
         .flat_map(|stage| stage.chains.chunks_mut(if stage.by_rows { 1 } else { usize::MAX }))
         .collect();
-    let mut last_use: HashMap<Slot, [usize; 2]> = HashMap::new();
-    for (moment, chains) in moments.iter().enumerate() {
+    // For each temporary, the last step that uses it and the chain within that step.
+    let mut last_use: HashMap<Slot, (usize, usize)> = HashMap::new();
+    for (step, chains) in steps.iter().enumerate() {
         for (index, chain) in chains.iter().enumerate() {
-            last_use.extend(
-                chain
-                    .operations
-                    .iter()
-                    .flat_map(|operation| operation.accesses())
-                    .map(|(slot, _)| (slot, [moment, index])),
-            );
-        }
-    }
-
-    let mut places: HashMap<Slot, Slot> = HashMap::new();
-    // For each kind of place, the moment until which each is taken.
-    let mut taken: HashMap<(Shape, bool), Vec<usize>> = HashMap::new();
-    let (mut written, mut touched) = (BTreeSet::new(), BTreeSet::new());
-    for (moment, chains) in moments.iter_mut().enumerate() {
-        for (index, chain) in chains.iter_mut().enumerate() {
-            let has_blocks = chain.head().grain() != Grain::Whole;
-            for operation in &mut chain.operations {
-                operation.visit(|slot, access| {
-                    if scope.is_temporary(*slot) {
-                        let (temporary, last) = (*slot, last_use[slot]);
-                        *slot = *places.entry(temporary).or_insert_with(|| {
-                            let kind = (scope.shape(temporary), has_blocks && last == [moment, index]);
-                            let ends = taken.entry(kind).or_default();
-                            let free = ends.iter().position(|&end| end < moment).unwrap_or(ends.len());
-                            ends.resize(ends.len().max(free + 1), 0);
-                            ends[free] = last[0];
-                            let place = scope.slots.scratch(kind, free);
-                            chain.private.extend(kind.1.then_some(place));
-                            place
-                        });
-                    }
-                    if !chain.private.contains(slot) {
-                        touched.insert(*slot);
-                        written.extend(access.writes().then_some(*slot));
+            for operation in &chain.operations {
+                operation.visit(|&slot, _| {
+                    if scope.is_temporary(slot) {
+                        last_use.insert(slot, (step, index));
                     }
                 });
             }
         }
     }
-    Program { stages, written: written.into_iter().collect(), touched: touched.into_iter().collect() }
+
+    let mut places: HashMap<Slot, Slot> = HashMap::new();
+    let mut pools: HashMap<ScratchKind, ScratchPool> = HashMap::new();
+    for (step, chains) in steps.iter_mut().enumerate() {
+        for (index, chain) in chains.iter_mut().enumerate() {
+            let runs_in_blocks = chain.head().granularity() != Granularity::Whole;
+            for operation in &mut chain.operations {
+                operation.visit_mut(|slot, _| {
+                    let temporary = *slot;
+                    let Some(&last) = last_use.get(&temporary) else { return };
+                    *slot = *places.entry(temporary).or_insert_with(|| {
+                        let is_private = runs_in_blocks && last == (step, index);
+                        let kind = ScratchKind { shape: scope.shape(temporary), is_private };
+                        let place = scope.slots.scratch(kind, pools.entry(kind).or_default().take(step, last.0));
+                        if is_private {
+                            chain.private.push(place);
+                        }
+                        place
+                    });
+                });
+            }
+        }
+    }
 }

@@ -1,9 +1,9 @@
 //! A stage as text.
 
-use super::{Setting, slots::Scope};
-use crate::compute::{Factor, NormPass, Onto, Operation, Pass, Scalar, Slot, Stage, Term, Transform};
+use super::{settings::Setting, slots::Scope};
+use crate::compute::{ConvolutionPass, Factor, NormPass, Onto, Operation, Scalar, Slot, Stage, Term, Transform};
 
-/// A heading, and a line for each chain.
+/// Prints a stage as a heading, and a line for each chain.
 pub(super) fn stage(stage: &Stage, scope: &Scope<'_>, settings: &[Setting]) -> String {
     let printer = Printer { scope, settings };
     let heading = match stage.chains.len() {
@@ -31,7 +31,7 @@ impl Printer<'_> {
         slots.into_iter().map(|slot| self.name(slot)).collect::<Vec<_>>().join(", ")
     }
 
-    /// With its sign, as in ` − rate e1`.
+    /// A scaled value with its sign, as in ` − rate e1`.
     fn scaled(&self, scale: Scalar, value: String) -> String {
         let size = scale.constant.abs();
         let constant = if size == 1.0 { String::new() } else { format!("{size:.3} ") };
@@ -50,9 +50,9 @@ impl Printer<'_> {
             }
             Operation::Sum { ref terms, .. } if terms.is_empty() => "0".into(),
             Operation::Sum { ref terms, .. } => {
-                let term =
+                let gated =
                     |term: &Term| term.gate.map(|gate| name(gate) + " ⊙ ").unwrap_or_default() + &name(term.slot);
-                terms.iter().map(|own| self.scaled(own.scale, term(own))).collect()
+                terms.iter().map(|term| self.scaled(term.scale, gated(term))).collect()
             }
             Operation::Activate { z, f, .. } => format!("{}({})", f.function, name(z)),
             Operation::Softmax { logits, .. } => format!("softmax({})", name(logits)),
@@ -67,9 +67,9 @@ impl Printer<'_> {
             }
             Operation::Convolve { ref how, .. } => {
                 let function = match how.pass {
-                    Pass::Forward => "convolve",
-                    Pass::InputGradient => "convolveᵀ",
-                    Pass::WeightGradient => "correlate",
+                    ConvolutionPass::Forward => "convolve",
+                    ConvolutionPass::InputGradient => "convolveᵀ",
+                    ConvolutionPass::WeightGradient => "correlate",
                 };
                 self.scaled(how.scale, format!("{function}({})", self.names(how.operands.into_iter().chain(how.bias))))
             }

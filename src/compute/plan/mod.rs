@@ -1,7 +1,8 @@
 //! A step as data: operations on named slots, and the passes that turn them into a program.
 //!
 //! Rules write operations into a [`Draft`], which leaves out what is known to be zero or still fresh.
-//! [`Draft::finish`] then drops what is never read, fuses chains, forms stages and lays out the scratch.
+//! [`Draft::finish`] then drops what is never read, fuses chains, forms stages, lays out the scratch and verifies
+//! the result.
 
 mod draft;
 mod facts;

@@ -4,40 +4,49 @@ use std::collections::HashMap;
 
 use crate::compute::{Shape, Slot};
 
-/// A symbol of the equations, and its layer or state.
+/// A symbol of the equations, and the number of its layer or state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Name(pub &'static str, pub usize);
 
-/// The slots of one arena. A named one means one thing for its whole life. The others hold the
-/// scratch of whichever plan runs.
+/// What scratch slots must have in common to be used for one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ScratchKind {
+    pub shape: Shape,
+    /// Whether only one chain at a time uses the slot. The CPU executor gives such a slot no memory.
+    pub is_private: bool,
+}
+
+/// The slots of one arena. A named slot means one thing for its whole life. The others are scratch, which holds the
+/// temporaries of whichever plan runs.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Slots {
     shapes: Vec<Shape>,
     names: Vec<Option<Name>>,
-    /// By shape, and by whether they are private to a chain.
-    scratch: HashMap<(Shape, bool), Vec<Slot>>,
+    scratch: HashMap<ScratchKind, Vec<Slot>>,
 }
 
 impl Slots {
+    /// Adds a named slot.
     pub fn named(&mut self, name: Name, shape: Shape) -> Slot {
         self.add(Some(name), shape)
     }
 
-    /// Scratch slot number `index` of this kind.
-    pub(super) fn scratch(&mut self, kind: (Shape, bool), index: usize) -> Slot {
-        while self.scratch.entry(kind).or_default().len() <= index {
-            let slot = self.add(None, kind.0);
-            self.scratch.entry(kind).or_default().push(slot);
-        }
-        self.scratch[&kind][index]
-    }
-
+    /// The shape of every slot, by its number.
     pub fn shapes(&self) -> &[Shape] {
         &self.shapes
     }
 
-    pub(super) fn name(&self, slot: Slot) -> Option<Name> {
-        self.names[slot.index()]
+    pub(in crate::compute) fn is_scratch(&self, slot: Slot) -> bool {
+        self.names[slot.index()].is_none()
+    }
+
+    /// Scratch slot number `index` of this kind, which is added if it is new.
+    pub(super) fn scratch(&mut self, kind: ScratchKind, index: usize) -> Slot {
+        while self.scratch.entry(kind).or_default().len() <= index {
+            let slot = self.add(None, kind.shape);
+            self.scratch.entry(kind).or_default().push(slot);
+        }
+        self.scratch[&kind][index]
     }
 
     fn add(&mut self, name: Option<Name>, shape: Shape) -> Slot {
@@ -69,14 +78,16 @@ impl<'a> Scope<'a> {
     }
 
     pub fn shape(&self, slot: Slot) -> Shape {
-        slot.index()
-            .checked_sub(self.first_temporary)
-            .map_or_else(|| self.slots.shapes[slot.index()], |at| self.temporaries[at].1)
+        match slot.index().checked_sub(self.first_temporary) {
+            Some(index) => self.temporaries[index].1,
+            None => self.slots.shapes[slot.index()],
+        }
     }
 
     pub fn name(&self, slot: Slot) -> Option<Name> {
-        slot.index()
-            .checked_sub(self.first_temporary)
-            .map_or_else(|| self.slots.name(slot), |at| Some(self.temporaries[at].0))
+        match slot.index().checked_sub(self.first_temporary) {
+            Some(index) => Some(self.temporaries[index].0),
+            None => self.slots.names[slot.index()],
+        }
     }
 }

@@ -1,120 +1,185 @@
-//! The passes from a list of operations to stages.
+//! The passes from a list of operations to stages. Each takes time linear in the number of operations.
 
 use std::collections::HashMap;
 
-use super::{Facts, slots::Scope};
-use crate::compute::{Access, Chain, Grain, Operation, Rows, Shape, Slot, Stage};
+use super::{facts::Facts, slots::Scope};
+use crate::{
+    compute::{Access, Chain, Granularity, Operation, Rows, Shape, Slot, Stage},
+    support::error::size_of_shape,
+};
 
-/// A product is narrow if its right factor has at most so many values. Each group of samples then reads it anew.
+/// A product can run by rows if its right factor has at most this many values, since each group of samples reads it all.
 const NARROW_FACTOR: usize = 256 * 256;
+/// A chain can run by rows if it has at most this many columns.
 const NARROW_OUTPUT: usize = 1024;
-/// A stage with more chains has enough to do side by side.
+/// A stage with more chains than this has enough parallel work, and is not joined with its neighbours.
 const FEW_CHAINS: usize = 2;
-/// A convolution takes all threads, so each waits for the one before as if both wrote this slot. What feeds it is then
-/// computed just before it, and need not be held for every layer at once.
+/// A convolution takes all threads, so each waits for the one before as if both wrote this slot. The operands of a
+/// convolution are then computed just before it, and need not be held for every layer at once.
 const ALL_THREADS: Slot = Slot(u32::MAX);
 
-/// `facts` are those that hold afterwards.
+/// Groups operations into stages. `facts` are those that hold once the operations have run.
 pub(super) fn form(operations: Vec<Operation>, scope: &Scope<'_>, facts: &Facts) -> Vec<Stage> {
     join_by_rows(schedule(drop_unread(operations, facts), scope), scope)
 }
 
-/// Drops operations whose results are overwritten or forgotten unread.
+/// Drops operations whose results are overwritten or forgotten before anything reads them.
 fn drop_unread(mut operations: Vec<Operation>, facts: &Facts) -> Vec<Operation> {
-    let mut is_needed: HashMap<Slot, bool> = HashMap::new();
+    let outlasts_plan = |slot: Slot| facts.has(slot) && facts.holder(slot) == slot;
+    // For each slot that a later operation uses, whether the first of those reads it.
+    let mut is_read_next: HashMap<Slot, bool> = HashMap::new();
     operations.reverse();
     operations.retain(|operation| {
         let accesses = operation.accesses();
-        let needed =
-            |slot: Slot| is_needed.get(&slot).copied().unwrap_or(facts.has(slot) && facts.holder(slot) == slot);
-        let keep = accesses.iter().any(|&(slot, access)| access.writes() && needed(slot));
-        is_needed.extend(accesses.into_iter().rev().filter(|_| keep).map(|(slot, access)| (slot, access.reads())));
+        let is_needed = |slot: Slot| is_read_next.get(&slot).copied().unwrap_or_else(|| outlasts_plan(slot));
+        let keep = accesses.iter().any(|&(slot, access)| access.writes() && is_needed(slot));
+        if keep {
+            is_read_next.extend(accesses.into_iter().rev().map(|(slot, access)| (slot, access.reads())));
+        }
         keep
     });
     operations.reverse();
     operations
 }
 
-/// Puts each operation as late as it can be, which keeps what waits for nothing out of a long chain of dependent
-/// ones. An operation joins the elementwise chain that waits for it, if nothing else that does is as early.
+/// A chain while [`schedule`] grows it towards its head.
+struct GrowingChain {
+    /// The operations, last one first.
+    reversed: Vec<Operation>,
+    shape: Shape,
+    granularity: Granularity,
+    /// The number of stages that follow the chain's stage.
+    level: usize,
+}
+
+/// A later chain that must wait for an operation, because both use a slot and one of them writes it.
+struct Dependent {
+    chain: usize,
+    /// Whether both use the slot only at the position that they compute.
+    is_elementwise: bool,
+}
+
+/// Puts each operation as late as it can be, which keeps independent work out of a long series of dependent stages.
+/// An operation joins the first chain that waits for it, if they can be fused and all others that wait come later.
 fn schedule(operations: Vec<Operation>, scope: &Scope<'_>) -> Vec<Stage> {
-    // Each chain, with the number of stages that follow it.
-    let mut chains: Vec<(Chain, usize)> = Vec::new();
-    // For each slot, the chains that use it up to its next write, and how.
+    let mut chains: Vec<GrowingChain> = Vec::new();
+    // For each slot, the chain that writes it next, if any does, and then the chains that read it before that.
     let mut uses: HashMap<Slot, Vec<(usize, Access)>> = HashMap::new();
     for operation in operations.into_iter().rev() {
+        let granularity = operation.granularity();
+        let shape = scope.shape(operation.last_output().expect("an operation without an output has been dropped"));
         let mut accesses = operation.accesses();
-        let shape = scope.shape(accesses[accesses.len() - 1].0);
-        accesses.extend(matches!(operation, Operation::Convolve { .. }).then_some((ALL_THREADS, Access::Update)));
-        // The chains that must wait for it, and whether they need only the same place of a slot.
-        let waiting: Vec<(usize, bool)> = accesses
-            .iter()
-            .flat_map(|&(slot, own)| {
-                let conflicts =
-                    uses.get(&slot).into_iter().flatten().filter(move |(_, other)| own.writes() || other.writes());
-                conflicts.map(move |&(chain, other)| (chain, own != Access::Survey && other != Access::Survey))
-            })
-            .collect();
-        let earliest = waiting.iter().map(|&(chain, _)| chain).max_by_key(|&chain| chains[chain].1);
-        let joined = earliest.filter(|&at| {
-            let (chain, level) = &chains[at];
-            let by_elements =
-                operation.grain() != Grain::Whole && chain.grain() == Grain::Element && chain.shape == shape;
-            let by_samples = join_by_samples([(operation.grain(), shape), (chain.grain(), chain.shape)]);
-            let fits = |other: usize, aligned: bool| {
-                if other == at { aligned || by_samples } else { chains[other].1 < *level }
-            };
-            (by_elements || by_samples) && waiting.iter().all(|&(other, aligned)| fits(other, aligned))
-        });
-        let at = joined.unwrap_or_else(|| {
-            let level = earliest.map_or(0, |at| chains[at].1 + 1);
-            chains.push((Chain { operations: Vec::new(), shape, private: Vec::new() }, level));
-            chains.len() - 1
-        });
-        let chain = &mut chains[at].0;
-        chain.operations.insert(0, operation);
+        if matches!(operation, Operation::Convolve { .. }) {
+            accesses.push((ALL_THREADS, Access::Update));
+        }
+
+        let dependents = dependents(&accesses, &uses);
+        let earliest = dependents.iter().map(|dependent| dependent.chain).max_by_key(|&index| chains[index].level);
+        let index = match earliest {
+            Some(index) if can_join(granularity, shape, index, &chains, &dependents) => index,
+            _ => {
+                let level = earliest.map_or(0, |index| chains[index].level + 1);
+                chains.push(GrowingChain { reversed: Vec::new(), shape, granularity, level });
+                chains.len() - 1
+            }
+        };
+
+        let chain = &mut chains[index];
+        chain.reversed.push(operation);
         chain.shape.columns = chain.shape.columns.max(shape.columns);
+        if chain.granularity != Granularity::Sample {
+            chain.granularity = granularity;
+        }
         for (slot, access) in accesses.into_iter().rev() {
             let uses = uses.entry(slot).or_default();
-            uses.retain(|_| !access.writes());
-            uses.push((at, access));
+            if access.writes() {
+                uses.clear();
+            }
+            uses.push((index, access));
         }
     }
-    let count = chains.iter().map(|(_, level)| level + 1).max().unwrap_or(0);
+
+    let count = chains.iter().map(|chain| chain.level + 1).max().unwrap_or(0);
     let mut stages = vec![Stage { chains: Vec::new(), by_rows: false }; count];
-    chains.into_iter().rev().for_each(|(chain, level)| stages[count - 1 - level].chains.push(chain));
+    for GrowingChain { reversed: mut operations, shape, level, .. } in chains.into_iter().rev() {
+        operations.reverse();
+        stages[count - 1 - level].chains.push(Chain { operations, shape, private: Vec::new() });
+    }
     stages
 }
 
-/// Whether two parts take one sample at a time, and at least one needs all of it.
-fn join_by_samples(parts: [(Grain, Shape); 2]) -> bool {
-    parts.iter().all(|(grain, shape)| matches!(grain, Grain::Element | Grain::Sample) && shape.rows == Rows::Batch)
-        && parts.iter().any(|(grain, _)| *grain == Grain::Sample)
+/// The chains that must wait for an operation with these accesses.
+fn dependents(accesses: &[(Slot, Access)], uses: &HashMap<Slot, Vec<(usize, Access)>>) -> Vec<Dependent> {
+    let mut dependents = Vec::new();
+    for &(slot, access) in accesses {
+        let Some(uses) = uses.get(&slot) else { continue };
+        // A read conflicts only with the write, which is first. Walking the other reads too would take quadratic time
+        // for a slot that every layer reads, such as the target.
+        let candidates = if access.writes() { &uses[..] } else { &uses[..1] };
+        for &(chain, later) in candidates {
+            if access.writes() || later.writes() {
+                dependents
+                    .push(Dependent { chain, is_elementwise: access != Access::Gather && later != Access::Gather });
+            }
+        }
+    }
+    dependents
 }
 
-/// Samples do not depend on one another. So a run of small stages can be one, in which each group of
+/// Whether an operation of this granularity and shape can become the head of chain number `index`.
+fn can_join(
+    granularity: Granularity,
+    shape: Shape,
+    index: usize,
+    chains: &[GrowingChain],
+    dependents: &[Dependent],
+) -> bool {
+    let chain = &chains[index];
+    let by_elements =
+        granularity != Granularity::Whole && chain.granularity == Granularity::Element && chain.shape == shape;
+    let by_samples = fuse_by_samples([(granularity, shape), (chain.granularity, chain.shape)]);
+    let is_satisfied = |dependent: &Dependent| {
+        if dependent.chain == index {
+            dependent.is_elementwise || by_samples
+        } else {
+            chains[dependent.chain].level < chain.level
+        }
+    };
+    (by_elements || by_samples) && dependents.iter().all(is_satisfied)
+}
+
+/// Whether two parts of a chain can both take one sample at a time, and at least one needs whole samples.
+fn fuse_by_samples(parts: [(Granularity, Shape); 2]) -> bool {
+    let takes_samples = |&(granularity, shape): &(Granularity, Shape)| {
+        matches!(granularity, Granularity::Element | Granularity::Sample) && shape.rows == Rows::Batch
+    };
+    parts.iter().all(takes_samples) && parts.iter().any(|&(granularity, _)| granularity == Granularity::Sample)
+}
+
+/// Samples do not depend on one another. So a series of small stages can be one, in which each group of
 /// samples goes through all chains without waiting for another group.
 fn join_by_rows(stages: Vec<Stage>, scope: &Scope<'_>) -> Vec<Stage> {
     let is_narrow = |chain: &Chain| {
         let head_is_narrow = match *chain.head() {
             Operation::Product { right, .. } => {
-                crate::support::error::size_of_shape(&scope.shape(right.slot).dims(usize::MAX)) <= NARROW_FACTOR
+                size_of_shape(&scope.shape(right.slot).dims(usize::MAX)) <= NARROW_FACTOR
             }
-            _ => matches!(chain.grain(), Grain::Row | Grain::Element),
+            _ => matches!(chain.granularity(), Granularity::Row | Granularity::Element),
         };
         head_is_narrow && chain.shape.rows == Rows::Batch && chain.shape.columns <= NARROW_OUTPUT
     };
-    let (mut joined, mut is_open): (Vec<Stage>, bool) = (Vec::new(), false);
+    let mut joined: Vec<Stage> = Vec::new();
+    let mut previous_is_small = false;
     for stage in stages {
         let is_small = stage.chains.len() <= FEW_CHAINS && stage.chains.iter().all(is_narrow);
-        match joined.last_mut().filter(|_| is_open && is_small) {
-            Some(last) => {
-                last.chains.extend(stage.chains);
-                last.by_rows = true;
+        match joined.last_mut() {
+            Some(previous) if previous_is_small && is_small => {
+                previous.chains.extend(stage.chains);
+                previous.by_rows = true;
             }
-            None => joined.push(stage),
+            _ => joined.push(stage),
         }
-        is_open = is_small;
+        previous_is_small = is_small;
     }
     joined
 }

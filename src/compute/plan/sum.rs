@@ -36,7 +36,7 @@ impl From<Slot> for Sum {
     }
 }
 
-/// What is missing counts as zero.
+/// `None` counts as zero.
 impl<T: Into<Sum>> From<Option<T>> for Sum {
     fn from(term: Option<T>) -> Self {
         term.map(Into::into).unwrap_or_default()
@@ -85,7 +85,9 @@ macro_rules! add_and_subtract {
             type Output = Sum;
 
             fn add(self, other: T) -> Sum {
-                Sum([Sum::from(self).0, other.into().0].concat())
+                let mut sum = Sum::from(self);
+                sum.0.extend(other.into().0);
+                sum
             }
         }
 

@@ -2,72 +2,107 @@
 
 use std::ops::Range;
 
-use super::{canvas::Canvas, direct, winograd};
+use super::padded::PaddedImage;
 use crate::{compute::Convolution, support::error::size_of_shape};
 
-/// The widest vector. A buffer has so many values to spare at its end.
+/// The number of values in the widest vector. Each buffer has this many to spare at its end.
 pub const LINE: usize = 16;
-/// The planes of a batch of rows hold about so many values, to stay in the L2 cache.
+/// The side of a tile of the output in Winograd's method.
+pub const TILE: usize = 4;
+/// The side of a tile of the input, and of a transformed tile.
+pub const SIDE: usize = 6;
+/// The number of points in a transformed tile.
+pub const POINTS: usize = SIDE * SIDE;
+/// In Winograd's method, the planes of a batch of rows hold about this many values, to stay in the L2 cache.
 const PLANE_VALUES: usize = 96 * 1024;
-/// Directly, the output of a batch of rows holds about so many, to stay in the L1 cache.
+/// In the direct method, the output of a batch of rows holds about this many values, to stay in the L1 cache.
 const DIRECT_VALUES: usize = 4 * 1024;
 /// With fewer rows, reading the weights would take longer than multiplying by them.
 const FEWEST_ROWS: usize = 32;
 
+/// The input or the output of the forward convolution, whichever way a pass goes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Input,
     Output,
 }
 
-/// The work is matrix products, `output = input × weights`, whose rows are the places of a grid.
+/// A convolution as matrix products, `output = input × weights`, whose rows are the positions of a grid.
 ///
-/// Directly, a place is a pixel, and the weights have a plane for each run of a patch. By Winograd's method, a
-/// place is a tile, and all three have a plane for each point of a transformed tile. Each array is indexed by [`Side`].
+/// In the direct method a position is a pixel, and the weights have a plane (a matrix) for each run of a patch. In
+/// Winograd's method a position is a tile, and all three have a plane for each point of a transformed tile. `padded` and
+/// `widths` are indexed by [`Side`].
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub shape: Convolution,
     pub is_winograd: bool,
-    pub canvases: [Canvas; 2],
+    pub padded: [PaddedImage; 2],
     pub grid: [usize; 2],
     pub planes: usize,
     /// The columns of a plane.
     pub widths: [usize; 2],
-    /// The samples that are on the canvases together.
+    /// The samples that are on the padded together.
     pub samples: usize,
-    /// The most rows that are multiplied at once. Directly, they are whole lines.
+    /// The most rows that are multiplied at once. In the direct method they are whole lines of the grid.
     pub rows: usize,
 }
 
+/// Whether to use Winograd's method. With few channels or a tiny image, the transforms cost more than they save.
+fn winograd_pays(shape: &Convolution) -> bool {
+    (shape.window.size, shape.window.stride, shape.dilation, shape.groups) == ([3; 2], [1; 2], [1; 2], 1)
+        && shape.input[0].min(shape.channels) >= LINE / 2
+        && shape.unpooled().iter().all(|&side| side > TILE / 2)
+}
+
+/// For the direct method, the number of runs of neighbouring values in a line of a patch, and their length.
+pub fn runs_in_line(shape: &Convolution) -> [usize; 2] {
+    let (width, members) = (shape.window.size[1], shape.input[0] / shape.groups);
+    if shape.groups == 1 && shape.dilation[1] == 1 { [1, width * members] } else { [width, members] }
+}
+
+/// The padded input and output, with these sides and this many values for each pixel.
+fn padded_images(shape: &Convolution, sides: [[usize; 2]; 2], depths: [usize; 2]) -> [PaddedImage; 2] {
+    [
+        PaddedImage { image: shape.input, corner: shape.window.padding, sides: sides[0], depth: depths[0] },
+        PaddedImage { image: shape.output(), corner: [0; 2], sides: sides[1], depth: depths[1] },
+    ]
+}
+
 impl Layout {
+    /// The layout of a [bare](Convolution::bare) convolution on a batch of this size.
     pub fn new(shape: Convolution, batch: usize) -> Self {
-        let (channels, padding, is_winograd) =
-            ([shape.input[0], shape.channels], shape.window.padding, winograd::pays(&shape));
-        let (grid, sides, depths, planes, widths, rows, unit);
-        if is_winograd {
-            grid = shape.unpooled().map(|side| side.div_ceil(winograd::TILE));
-            sides = [2, 0].map(|overlap| grid.map(|tiles| tiles * winograd::TILE + overlap));
-            (depths, planes, widths) = (channels.map(|count| count.next_multiple_of(LINE)), winograd::POINTS, channels);
-            (rows, unit) = ((PLANE_VALUES / planes / (depths[0] + depths[1])).max(FEWEST_ROWS), 1);
-        } else {
-            let ([across, run], members) = (direct::runs_in_line(&shape), shape.channels / shape.groups);
-            grid = shape.unpooled();
-            sides = [[0, 1].map(|axis| shape.image()[axis] + 2 * padding[axis]), grid];
-            depths = [channels[0], channels[1] - members + members.next_multiple_of(LINE)];
-            (planes, widths) = (size_of_shape(&[shape.groups, shape.window.size[0], across]), [run, members]);
-            (rows, unit) = ((DIRECT_VALUES / depths[1]).max(FEWEST_ROWS), grid[1]);
-        }
-        let canvas = |side: usize, image: [usize; 3], corner: [usize; 2]| Canvas {
-            image,
-            corner,
-            sides: sides[side],
-            depth: depths[side],
-        };
-        let canvases = [canvas(0, shape.input, padding), canvas(1, shape.output(), [0; 2])];
-        let samples = (rows / size_of_shape(&grid)).clamp(1, batch);
-        let all = size_of_shape(&[samples, grid[0], grid[1]]);
-        let rows = all.div_ceil((all / rows).max(1)).next_multiple_of(unit);
-        Self { shape, is_winograd, canvases, grid, planes, widths, samples, rows }
+        let mut layout = if winograd_pays(&shape) { Self::winograd(shape) } else { Self::direct(shape) };
+        // Take as many samples as give about the preferred number of rows, and split their rows evenly.
+        let [down, across] = layout.grid;
+        layout.samples = (layout.rows / size_of_shape(&layout.grid)).clamp(1, batch);
+        let all_rows = size_of_shape(&[layout.samples, down, across]);
+        let unit = if layout.is_winograd { 1 } else { across };
+        layout.rows = all_rows.div_ceil((all_rows / layout.rows).max(1)).next_multiple_of(unit);
+        layout
+    }
+
+    /// The layout for Winograd's method, with the preferred number of rows.
+    fn winograd(shape: Convolution) -> Self {
+        let widths = [shape.input[0], shape.channels];
+        let grid = shape.unpooled().map(|side| side.div_ceil(TILE));
+        let sides = [SIDE - TILE, 0].map(|overlap| grid.map(|tiles| tiles * TILE + overlap));
+        let depths = widths.map(|channels| channels.next_multiple_of(LINE));
+        let rows = (PLANE_VALUES / POINTS / (depths[0] + depths[1])).max(FEWEST_ROWS);
+        let padded = padded_images(&shape, sides, depths);
+        Self { shape, is_winograd: true, padded, grid, planes: POINTS, widths, samples: 1, rows }
+    }
+
+    /// The layout for the direct method, with the preferred number of rows.
+    fn direct(shape: Convolution) -> Self {
+        let [runs, run_length] = runs_in_line(&shape);
+        let group_channels = shape.channels / shape.groups;
+        let grid = shape.unpooled();
+        let sides = [[0, 1].map(|axis| shape.image()[axis] + 2 * shape.window.padding[axis]), grid];
+        let depths = [shape.input[0], shape.channels - group_channels + group_channels.next_multiple_of(LINE)];
+        let planes = size_of_shape(&[shape.groups, shape.window.size[0], runs]);
+        let rows = (DIRECT_VALUES / depths[1]).max(FEWEST_ROWS);
+        let padded = padded_images(&shape, sides, depths);
+        Self { shape, is_winograd: false, padded, grid, planes, widths: [run_length, group_channels], samples: 1, rows }
     }
 
     /// The values from one row of a plane to the next.
@@ -80,43 +115,43 @@ impl Layout {
         size_of_shape(&[self.rows, self.stride(side)]).saturating_add(LINE)
     }
 
-    /// The same for weights with a row for each column of this side.
+    /// The values from one plane of the weights to the next, if they have a row for each column of this side.
     pub fn weight_plane_size(&self, from: Side) -> usize {
         size_of_shape(&[self.widths[from as usize], self.stride(from.other())]).saturating_add(LINE)
     }
 
-    /// The values that a side's canvas and its planes take.
-    pub fn room(&self, side: Side) -> [usize; 2] {
-        let canvas = self.canvases[side as usize].size().saturating_mul(self.samples).saturating_add(2 * LINE);
-        [canvas / LINE * LINE, if self.is_winograd { self.planes.saturating_mul(self.plane_size(side)) } else { 0 }]
+    /// The number of values that a side's padded images take, and the number that its planes take.
+    pub fn scratch_sizes(&self, side: Side) -> [usize; 2] {
+        let padded = self.padded[side as usize].size().saturating_mul(self.samples).saturating_add(2 * LINE);
+        [padded / LINE * LINE, if self.is_winograd { self.planes.saturating_mul(self.plane_size(side)) } else { 0 }]
     }
 }
 
-/// The sample and the place of each of some rows.
+/// Iterates over the sample and the `[y, x]` in the grid of each of a range of rows.
 #[derive(Clone)]
-pub struct Places {
+pub struct Positions {
     grid: [usize; 2],
     next: (usize, [usize; 2]),
-    left: usize,
+    remaining: usize,
 }
 
-impl Places {
+impl Positions {
     #[inline(always)]
     pub fn new(grid @ [height, width]: [usize; 2], rows: Range<usize>) -> Self {
         Self {
             grid,
             next: (rows.start / (height * width), [rows.start / width % height, rows.start % width]),
-            left: rows.len(),
+            remaining: rows.len(),
         }
     }
 }
 
-impl Iterator for Places {
+impl Iterator for Positions {
     type Item = (usize, [usize; 2]);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.left = self.left.checked_sub(1)?;
+        self.remaining = self.remaining.checked_sub(1)?;
         let (sample, [y, x]) = self.next;
         self.next = match (y + 1 == self.grid[0], x + 1 == self.grid[1]) {
             (_, false) => (sample, [y, x + 1]),

@@ -1,12 +1,12 @@
-//! The products inside a convolution, which read and write their matrices where those lie.
+//! The products inside a convolution, which read and write their matrices in place.
 //!
 //! They are too small to pay for packing, and their rows need not be evenly spaced.
 
 use pulp::Simd;
 
-use crate::compute::cpu::{ahead::Ahead, wide::apart};
+use crate::compute::cpu::{prefetcher::Prefetcher, simd::out_of_line};
 
-/// `out ← left × right`, or with `adds` that is added to it. Each offset counts values.
+/// `out ← left × right`, or with `adds`, `out ← out + left × right`. Each offset counts values.
 pub struct Product<'a, Rows, Runs> {
     pub out: &'a mut [f32],
     pub left: &'a [f32],
@@ -16,29 +16,30 @@ pub struct Product<'a, Rows, Runs> {
     /// The sum goes over runs of `length` terms. These are where each run starts, in a row of `left` and in `right`.
     pub runs: Runs,
     pub length: usize,
-    /// From one term to the next, in `left` and in `right`.
+    /// The offsets from one term to the next, in `left` and in `right`.
     pub steps: [usize; 2],
-    /// They are computed in whole vectors.
+    /// The columns of the output. They are computed in whole vectors, so a few more may be written.
     pub columns: usize,
     pub adds: bool,
 }
 
 impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]> + Clone> Product<'_, Rows, Runs> {
-    /// It ticks once for each row of each vector.
+    /// Computes the product. The prefetcher gets one tick for each vector of each row.
     #[inline(always)]
-    pub fn run<S: Simd>(mut self, simd: S, ahead: &mut Ahead) {
-        let (vectors, mut done) = (self.columns.div_ceil(S::F32_LANES), 0);
+    pub fn run<S: Simd>(mut self, simd: S, prefetcher: &mut Prefetcher) {
+        let vectors = self.columns.div_ceil(S::F32_LANES);
+        let mut done = 0;
         let furthest = self.runs.clone().fold([0; 2], |most, run| [most[0].max(run[0]), most[1].max(run[1])]);
         let reach = [0, 1].map(|factor| furthest[factor] + (self.length - 1) * self.steps[factor]);
         assert!(reach[1] + vectors * S::F32_LANES <= self.right.len());
-        // Twelve sums fit 16 registers, and twenty-four fit 32.
+        // Twelve vectors of sums fit 16 registers, and twenty-four fit 32.
         while done < vectors {
             macro_rules! panel {
                 ($rows:literal, $vectors:literal) => {
-                    apart(
+                    out_of_line(
                         simd,
                         #[inline(always)]
-                        || self.panel::<S, $rows, $vectors>(simd, done, reach[0], ahead),
+                        || self.panel::<S, $rows, $vectors>(simd, done, reach[0], prefetcher),
                     )
                 };
             }
@@ -59,23 +60,31 @@ impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]
         simd: S,
         first: usize,
         reach: usize,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> usize {
-        let (column, mut rows) = (first * S::F32_LANES, self.rows.clone());
-        let (left, right, out) = (self.left, self.right[column..].as_ptr(), &mut self.out[column..]);
-        let (length, steps, adds) = (self.length, self.steps, self.adds);
+        let Self { left, length, steps, adds, .. } = *self;
+        let column = first * S::F32_LANES;
+        let mut rows = self.rows.clone();
+        let right = self.right[column..].as_ptr();
+        let out = &mut self.out[column..];
         let ends = [left.len().saturating_sub(reach), (out.len() + 1).saturating_sub(VECTORS * S::F32_LANES)];
         while let Some(mut row) = rows.next() {
             // A tile that runs out of rows repeats the last, and does not store those.
-            let (mut lefts, mut outs, mut count) = ([left.as_ptr(); ROWS], [0; ROWS], 1);
+            let mut lefts = [left.as_ptr(); ROWS];
+            let mut outs = [0; ROWS];
+            let mut count = 1;
             for index in 0..ROWS {
-                if let Some(next) = (index > 0).then(|| rows.next()).flatten() {
-                    (row, count) = (next, index + 1);
+                if index > 0
+                    && let Some(next) = rows.next()
+                {
+                    row = next;
+                    count = index + 1;
                 }
                 assert!(row[0] < ends[0] && row[1] < ends[1]);
-                (lefts[index], outs[index]) = (left.as_ptr().wrapping_add(row[0]), row[1]);
+                lefts[index] = left.as_ptr().wrapping_add(row[0]);
+                outs[index] = row[1];
             }
-            ahead.ticks(ROWS * VECTORS);
+            prefetcher.advance(ROWS * VECTORS);
             let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
             for [mut at, start] in self.runs.clone() {
                 let mut line = right.wrapping_add(start);
@@ -89,7 +98,8 @@ impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]
                             sums[index][vector] = simd.mul_add_e_f32s(factor, vectors[vector], sums[index][vector]);
                         }
                     }
-                    (at, line) = (at + steps[0], line.wrapping_add(steps[1]));
+                    at += steps[0];
+                    line = line.wrapping_add(steps[1]);
                 }
             }
             for (index, sums) in sums.into_iter().enumerate() {

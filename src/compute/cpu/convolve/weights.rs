@@ -1,4 +1,4 @@
-//! From W, `[patch, channels]`, to the planes that the products read, and from theirs to its gradient.
+//! Packing W, `[patch, channels]`, into the planes that the products read, and unpacking its gradient from such planes.
 //!
 //! Each piece of that work takes some channels, and writes nothing that another does.
 
@@ -8,31 +8,34 @@ use pulp::Simd;
 
 use super::{
     direct,
-    layout::{LINE, Layout, Side},
-    winograd::{self, POINTS},
+    layout::{LINE, Layout, POINTS, Side},
+    winograd,
 };
-use crate::compute::cpu::{area::Area, pack::copy_short};
+use crate::compute::cpu::{pack::copy_short, pointer::MatrixPtr};
 
-/// The channels that the work is shared by.
+/// The number of channels by which the work is split.
 pub fn channels(layout: &Layout, from: Side) -> usize {
     if layout.is_winograd { layout.widths[from as usize] } else { layout.shape.input[0] / layout.shape.groups }
 }
 
-/// Writes planes that have a row for each column of side `from`. Directly, it leaves the rest of a row's last vector.
+/// Writes planes that have a row for each column of side `from`. The direct method does not write the rest of a
+/// row's last vector.
 ///
 /// # Safety
-/// `planes` has room for them, and no other thread takes these channels.
+/// `planes` is large enough for all planes, and no other thread takes these channels.
 #[inline(always)]
-pub unsafe fn lay_out<S: Simd>(
+pub unsafe fn pack<S: Simd>(
     simd: S,
     layout: &Layout,
     from: Side,
     channels: Range<usize>,
-    planes: Area,
+    planes: MatrixPtr,
     (weight, scale): (&[f32], f32),
 ) {
-    let (size, stride, [_, outputs]) = (layout.weight_plane_size(from), layout.stride(from.other()), layout.widths);
-    // SAFETY: the caller's promise.
+    let size = layout.weight_plane_size(from);
+    let stride = layout.stride(from.other());
+    let [_, outputs] = layout.widths;
+    // SAFETY: each use below stays within the planes, in the values of one of this thread's channels.
     let line = |plane: usize, at: usize, length: usize| unsafe { planes.at(0, plane * size + at).row_mut(0, length) };
     for channel in channels {
         if !layout.is_winograd {
@@ -51,7 +54,8 @@ pub unsafe fn lay_out<S: Simd>(
             continue;
         }
         for first in (0..stride).step_by(LINE) {
-            let (mut kernels, count) = ([[0.0; LINE]; 9], LINE.min(layout.widths[from.other() as usize] - first));
+            let mut kernels = [[0.0; LINE]; 9];
+            let count = LINE.min(layout.widths[from.other() as usize] - first);
             for (cell, lanes) in kernels.iter_mut().enumerate() {
                 match from {
                     Side::Input => {
@@ -78,11 +82,12 @@ pub unsafe fn collect<S: Simd>(
     simd: S,
     layout: &Layout,
     channels: Range<usize>,
-    out: Area,
+    out: MatrixPtr,
     (parts, scale): (&[f32], f32),
 ) {
-    let (size, stride, outputs) =
-        (layout.weight_plane_size(Side::Input), layout.stride(Side::Output), layout.widths[1]);
+    let size = layout.weight_plane_size(Side::Input);
+    let stride = layout.stride(Side::Output);
+    let [_, outputs] = layout.widths;
     let sum = |plane: usize, at: usize| {
         let mut sum = [0.0f32; LINE];
         for part in parts.chunks(layout.planes * size) {
@@ -93,7 +98,7 @@ pub unsafe fn collect<S: Simd>(
     for channel in channels {
         for first in (0..outputs).step_by(LINE) {
             let count = LINE.min(outputs - first);
-            // SAFETY: the caller's promise.
+            // SAFETY: each use below stays within a row of W that belongs to one of this thread's channels.
             let line = |start: usize| unsafe { out.at(0, start + first).row_mut(0, count) };
             if layout.is_winograd {
                 let mut points = [[0.0; LINE]; POINTS];

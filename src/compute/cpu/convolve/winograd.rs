@@ -8,17 +8,10 @@ use std::{iter::once, ops::Range};
 use pulp::Simd;
 
 use super::{
-    layout::{LINE, Layout, Places, Side},
+    layout::{LINE, Layout, POINTS, Positions, SIDE, Side, TILE},
     product::Product,
 };
-use crate::compute::{
-    Convolution,
-    cpu::{ahead::Ahead, wide::apart},
-};
-
-pub const TILE: usize = 4;
-const SIDE: usize = 6;
-pub const POINTS: usize = SIDE * SIDE;
+use crate::compute::cpu::{prefetcher::Prefetcher, simd::out_of_line};
 
 // Each matrix has a row for each point.
 const B_T: [[f32; SIDE]; SIDE] = paired([
@@ -68,13 +61,6 @@ const fn transposed<const R: usize, const C: usize>(matrix: [[f32; C]; R]) -> [[
     out
 }
 
-/// With few channels or a tiny image, the transforms cost more than they save.
-pub fn pays(shape: &Convolution) -> bool {
-    (shape.window.size, shape.window.stride, shape.dilation, shape.groups) == ([3; 2], [1; 2], [1; 2], 1)
-        && shape.input[0].min(shape.channels) >= LINE / 2
-        && shape.unpooled().iter().all(|&side| side > TILE / 2)
-}
-
 /// Repeats `$body` for each index below `$count`, so that what depends on the index is folded.
 macro_rules! unrolled {
     ($index:ident < $count:expr, $body:block) => {
@@ -85,10 +71,10 @@ macro_rules! unrolled {
     )*};
 }
 
-/// `Σ factor(index) · x[index]` for constant factors. Zeros cost nothing, and nor does the first one.
+/// `Σ factor(index) · x[index]` for constant factors. The compiler drops the zeros, and the first factor of 1.
 #[inline(always)]
 fn combine<S: Simd, const C: usize>(simd: S, x: [S::f32s; C], factor: impl Fn(usize) -> f32) -> S::f32s {
-    // Adding to −0 changes nothing, and so is left out.
+    // Adding to −0 changes nothing, so the compiler leaves that addition out.
     let mut sum = simd.splat_f32s(-0.0);
     unrolled!(index < C, {
         if factor(index) == 1.0 {
@@ -103,7 +89,7 @@ fn combine<S: Simd, const C: usize>(simd: S, x: [S::f32s; C], factor: impl Fn(us
     sum
 }
 
-/// The product with one of the matrices, which leads to the points or away from them.
+/// Multiplies by one of the [`paired`] matrices if `TO_POINTS`, and else by the transpose of one.
 #[inline(always)]
 fn times<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
     simd: S,
@@ -137,7 +123,7 @@ fn times<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
 #[derive(Clone, Copy)]
 struct Square(usize, [usize; 2]);
 
-/// `out ← M x Mᵀ`, or with `adds` that is added to it, for each vector of so many lanes.
+/// `out ← M x Mᵀ` for each of `lanes` channels. With `adds`, the result is added to `out`.
 #[inline(always)]
 fn transform<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
     simd: S,
@@ -155,7 +141,7 @@ fn transform<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
             let mut column = [simd.splat_f32s(0.0); C];
             unrolled!(y < C, {
                 let at = from.0 + lane + y * from.1[0] + x * from.1[1];
-                // SAFETY: the assertion covers the furthest vector.
+                // SAFETY: the assertion covers the furthest vector of `source`.
                 column[y] = unsafe { source.as_ptr().add(at).cast::<S::f32s>().read_unaligned() };
             });
             let column = times::<S, R, C, TO_POINTS>(simd, matrix, column);
@@ -166,7 +152,7 @@ fn transform<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
         unrolled!(y < R, {
             let row = times::<S, R, C, TO_POINTS>(simd, matrix, halfway[y]);
             unrolled!(x < R, {
-                // SAFETY: as above.
+                // SAFETY: the assertion covers the furthest vector of `out`.
                 unsafe {
                     let at = out.as_mut_ptr().add(to.0 + lane + y * to.1[0] + x * to.1[1]).cast::<S::f32s>();
                     at.write_unaligned(if adds { simd.add_f32s(at.read_unaligned(), row[x]) } else { row[x] });
@@ -176,24 +162,27 @@ fn transform<S: Simd, const R: usize, const C: usize, const TO_POINTS: bool>(
     }
 }
 
-/// Each of these rows' tile on the canvas, and its points in the planes.
+/// For each of these rows, its tile in the padded images and its points in the planes.
 #[inline(always)]
 fn tiles(layout: &Layout, side: Side, rows: Range<usize>) -> impl Iterator<Item = [Square; 2]> + use<> {
-    let (canvas, plane, stride) = (layout.canvases[side as usize], layout.plane_size(side), layout.stride(side));
-    Places::new(layout.grid, rows).enumerate().map(move |(row, (sample, [y, x]))| {
-        let tile = Square(canvas.at(sample, [TILE * y, TILE * x]), [canvas.at(0, [1, 0]), canvas.depth]);
+    let padded = layout.padded[side as usize];
+    let plane = layout.plane_size(side);
+    let stride = layout.stride(side);
+    Positions::new(layout.grid, rows).enumerate().map(move |(row, (sample, [y, x]))| {
+        let tile = Square(padded.at(sample, [TILE * y, TILE * x]), [padded.at(0, [1, 0]), padded.depth]);
         [tile, Square(row * stride, [SIDE * plane, plane])]
     })
 }
 
+/// Transforms the tiles of these rows from one side's padded images into its planes.
 #[inline(always)]
-pub fn gather<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>, planes: &mut [f32], canvas: &[f32]) {
-    apart(
+pub fn gather<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>, planes: &mut [f32], padded: &[f32]) {
+    out_of_line(
         simd,
         #[inline(always)]
         || {
             for [tile, points] in tiles(layout, side, rows.clone()) {
-                let (to, from, lanes) = ((&mut *planes, points), (canvas, tile), layout.stride(side));
+                let (to, from, lanes) = ((&mut *planes, points), (padded, tile), layout.stride(side));
                 match side {
                     Side::Input => transform::<S, _, _, true>(simd, &B_T, to, from, lanes, false),
                     Side::Output => transform::<S, _, _, true>(simd, &A, to, from, lanes, false),
@@ -203,15 +192,15 @@ pub fn gather<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>,
     )
 }
 
-/// The transpose of [`gather`]. The input's tiles overlap, and are added to its canvas.
+/// The transpose of [`gather`]. The input's tiles overlap, and are added to its padded images.
 #[inline(always)]
-pub fn scatter<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>, canvas: &mut [f32], planes: &[f32]) {
-    apart(
+pub fn scatter<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>, padded: &mut [f32], planes: &[f32]) {
+    out_of_line(
         simd,
         #[inline(always)]
         || {
             for [tile, points] in tiles(layout, side, rows.clone()) {
-                let (to, from, lanes) = ((&mut *canvas, tile), (planes, points), layout.stride(side));
+                let (to, from, lanes) = ((&mut *padded, tile), (planes, points), layout.stride(side));
                 match side {
                     Side::Input => transform::<S, _, _, false>(simd, &const { transposed(B_T) }, to, from, lanes, true),
                     Side::Output => transform::<S, _, _, false>(simd, &const { transposed(A) }, to, from, lanes, false),
@@ -221,29 +210,32 @@ pub fn scatter<S: Simd>(simd: S, layout: &Layout, side: Side, rows: Range<usize>
     )
 }
 
-/// From the planes of one side to those of the other.
+/// Multiplies the planes of side `from` by the weights, which gives the other side's planes.
 #[inline(always)]
-pub fn carry<S: Simd>(
+pub fn convolve<S: Simd>(
     simd: S,
     layout: &Layout,
     from: Side,
     rows: usize,
     [source, target]: [&mut [f32]; 2],
     weights: &[f32],
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
-    let (to, size) = (from.other(), layout.weight_plane_size(from));
-    let ([length, columns], strides) =
-        ([from, to].map(|side| layout.widths[side as usize]), [from, to].map(|side| layout.stride(side)));
+    let to = from.other();
+    let size = layout.weight_plane_size(from);
+    let [length, columns] = [from, to].map(|side| layout.widths[side as usize]);
+    let strides = [from, to].map(|side| layout.stride(side));
     for plane in 0..POINTS {
-        let (left, out) = (&source[plane * layout.plane_size(from)..], &mut target[plane * layout.plane_size(to)..]);
-        let (rows, runs) = ((0..rows).map(|row| [row * strides[0], row * strides[1]]), once([0, plane * size]));
+        let left = &source[plane * layout.plane_size(from)..];
+        let out = &mut target[plane * layout.plane_size(to)..];
+        let rows = (0..rows).map(|row| [row * strides[0], row * strides[1]]);
+        let runs = once([0, plane * size]);
         Product { out, left, right: weights, rows, runs, length, steps: [1, strides[1]], columns, adds: false }
-            .run(simd, ahead);
+            .run(simd, prefetcher);
     }
 }
 
-/// Adds the weights' gradient in so many rows of both sides' planes to `sums`.
+/// Writes or `adds` to `sums` the weights' gradient from the first `length` rows of both sides' planes.
 #[inline(always)]
 pub fn correlate<S: Simd>(
     simd: S,
@@ -252,21 +244,25 @@ pub fn correlate<S: Simd>(
     [left, right]: [&[f32]; 2],
     sums: &mut [f32],
     adds: bool,
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
-    let (sides, [inputs, columns]) = ([Side::Input, Side::Output], layout.widths);
-    let (steps, sizes) = (sides.map(|side| layout.stride(side)), sides.map(|side| layout.plane_size(side)));
+    let sides = [Side::Input, Side::Output];
+    let [inputs, columns] = layout.widths;
+    let steps = sides.map(|side| layout.stride(side));
+    let sizes = sides.map(|side| layout.plane_size(side));
     for (plane, out) in sums.chunks_mut(layout.weight_plane_size(Side::Input)).enumerate() {
-        let (rows, runs) = ((0..inputs).map(|row| [row, row * steps[1]]), once([plane * sizes[0], plane * sizes[1]]));
-        Product { out, left, right, rows, runs, length, steps, columns, adds }.run(simd, ahead);
+        let rows = (0..inputs).map(|row| [row, row * steps[1]]);
+        let runs = once([plane * sizes[0], plane * sizes[1]]);
+        Product { out, left, right, rows, runs, length, steps, columns, adds }.run(simd, prefetcher);
     }
 }
 
-/// The kernels of a few channels.
+/// The 3 × 3 kernels of one vector of channels.
 pub type Kernels = [[f32; LINE]; 9];
-/// The same once they are transformed.
+/// Those kernels once they are transformed.
 pub type Points = [[f32; LINE]; POINTS];
 
+/// `G g Gᵀ`
 #[inline(always)]
 pub fn to_points<S: Simd>(simd: S, kernels: &Kernels) -> Points {
     let mut points = [[0.0; LINE]; POINTS];

@@ -1,8 +1,8 @@
-//! What a plain loop needs of the processor: its widest vectors, chosen at run time, and prefetching.
+//! Running plain loops with the processor's widest vectors, which are chosen at run time, and prefetching.
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// `pulp` takes closures itself, but as `FnOnce`, whose call shim is not inlined when the loop is
+/// A closure for `pulp` to dispatch. `pulp` takes closures itself, but as `FnOnce`, whose call shim is not inlined when the loop is
 /// long. The loop would then silently use the baseline instructions.
 struct Work<F>(F);
 
@@ -15,15 +15,15 @@ impl<T, F: FnMut() -> T> WithSimd for Work<F> {
     }
 }
 
-/// Runs `work`, which must be marked `#[inline(always)]` to be compiled for each instruction set.
+/// Runs `work` with the widest vectors. It must be marked `#[inline(always)]` to be compiled for each instruction set.
 #[inline(always)]
 pub fn widest<T>(work: impl FnMut() -> T) -> T {
     Arch::new().dispatch(Work(work))
 }
 
-/// The same for a known instruction set, as a function of its own. One huge function takes minutes to compile.
+/// Runs `work` with a known instruction set, in a separate function. One huge function would take minutes to compile.
 #[inline(never)]
-pub fn apart<S: Simd, T>(simd: S, work: impl FnMut() -> T) -> T {
+pub fn out_of_line<S: Simd, T>(simd: S, work: impl FnMut() -> T) -> T {
     simd.vectorize(Work(work))
 }
 

@@ -8,14 +8,17 @@ use burn::{
 };
 
 use super::{
-    Activated, Activation, Buffer, Descent, Matrices, Moments, Nonlinearity, Onto, Operand, Product, activation::LEAK,
+    buffer::Buffer,
+    operands::{Activated, Moments, Operand, Product},
 };
+use crate::compute::{Activation, Descent, Matrices, Nonlinearity, Onto, operations::LEAK};
 
 /// The kernels of any backend that has no tuned ones.
 pub(crate) struct Portable;
 
 impl<B: Backend> Kernels<B> for Portable {}
 
+/// Kernels on stacks of matrices. The default methods define the results, and tuned kernels override them.
 pub(crate) trait Kernels<B: Backend>: Sync {
     /// Whether these kernels run on the host's thread pool, where reading a result costs nothing.
     fn on_host(&self) -> bool {
@@ -27,15 +30,16 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         0
     }
 
-    /// The bytes of the largest tensor that they can work on.
+    /// The bytes of the largest tensor that these kernels can work on.
     fn largest_buffer(&self, _device: &B::Device) -> u64 {
         u64::MAX
     }
 
+    /// `out ← onto + scale · left × right`
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
-        let factor = |operand: Operand<'_, B>| match operand.transposed {
-            true => operand.tensor.clone().transpose(),
-            false => operand.tensor.clone(),
+        let factor = |operand: Operand<'_, B>| {
+            let tensor = operand.tensor.clone();
+            if operand.transposed { tensor.transpose() } else { tensor }
         };
         let term = scale(factor(product.left).matmul(factor(product.right)), product.scale);
         match product.onto {
@@ -96,7 +100,7 @@ pub(crate) trait Kernels<B: Backend>: Sync {
         left.clone().argmax(2).equal(right.clone().argmax(2)).float().sum_dim(1).cast(left.dtype())
     }
 
-    /// See [`Descent`]. Adam needs `moments` to hold values.
+    /// One optimiser update, as [`Descent`] defines it. Adam needs `moments` to hold values.
     fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
         let mut direction = gradient.clone();
         if descent.penalty != 0.0 {
@@ -114,17 +118,18 @@ pub(crate) trait Kernels<B: Backend>: Sync {
     }
 }
 
-pub(super) fn scale<B: Backend>(tensor: Matrices<B>, factor: f64) -> Matrices<B> {
+/// `factor · tensor`, with no work for a factor of 1.
+pub(in crate::compute) fn scale<B: Backend>(tensor: Matrices<B>, factor: f64) -> Matrices<B> {
     if factor == 1.0 { tensor } else { tensor * factor }
 }
 
-/// A decaying moment would otherwise pass through the subnormal numbers, which are slow on CPUs.
+/// Rounds subnormal numbers to zero. A decaying moment would otherwise pass through them, and they are slow on CPUs.
 fn flush<B: Backend>(moment: Matrices<B>) -> Matrices<B> {
     let subnormal = magnitude(moment.clone()).lower_elem(f32::MIN_POSITIVE);
     moment.mask_fill(subnormal, 0.0)
 }
 
-/// burn-ndarray's own `abs` scrambles a transposed tensor that has a clone.
+/// `|z|`. burn-ndarray's `abs` scrambles a transposed tensor that has a clone.
 fn magnitude<B: Backend>(z: Matrices<B>) -> Matrices<B> {
     z.clone().mask_where(z.clone().lower_elem(0.0), -z)
 }
@@ -133,7 +138,7 @@ fn normal_cdf<B: Backend>(z: Matrices<B>) -> Matrices<B> {
     ((z * FRAC_1_SQRT_2).erf() + 1.0) * 0.5
 }
 
-/// Masks stand in for `max` and `clamp`, which hide NaN on some backends.
+/// `f(z)`. Masks stand in for `max` and `clamp`, which hide NaN on some backends.
 fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
     match function {
         Activation::Linear => z,
@@ -149,6 +154,7 @@ fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
     }
 }
 
+/// `f′(z)`
 fn slope<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
     match function {
         Activation::Linear => z.ones_like(),

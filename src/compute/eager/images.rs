@@ -9,34 +9,44 @@ use burn::{
     },
 };
 
-use super::{Convolution, Matrices, Pass, Pooled, Pooling, Window};
+use crate::compute::{Convolution, ConvolutionPass, Matrices, PoolShape, Pooling, Window};
 
 /// Adds a row with one value for each channel to images, `[samples, channels, pixels]`.
 pub(super) fn add_bias<B: Backend>(images: Matrices<B>, bias: Option<Matrices<B>>) -> Matrices<B> {
-    bias.into_iter().fold(images, |images, bias| images + bias.transpose())
+    match bias {
+        Some(bias) => images + bias.transpose(),
+        None => images,
+    }
 }
 
 fn primitive<B: Backend>(tensor: Tensor<B, 4>) -> FloatTensor<B> {
     tensor.into_primitive().tensor()
 }
 
-/// An image as `[samples, channels, pixels]`, or the weights' gradient as `[1, patch, channels]`.
-pub(super) fn convolve<B: Backend>(pass: Pass, shape: &Convolution, [first, second]: [Matrices<B>; 2]) -> Matrices<B> {
+/// One pass of a convolution. It gives images as `[samples, channels, pixels]`, or the weights' gradient as `[1, patch, channels]`.
+pub(in crate::compute) fn convolve<B: Backend>(
+    pass: ConvolutionPass,
+    shape: &Convolution,
+    [first, second]: [Matrices<B>; 2],
+) -> Matrices<B> {
     let (rows, device, dtype) = (first.dims()[1], first.device(), first.dtype());
-    let ([channels, height, width], [down, across], size) = (shape.input, shape.unpooled(), shape.window.size);
-    let (inputs, outputs) = ([rows, channels, height, width], [rows, shape.channels, down, across]);
+    let [channels, height, width] = shape.input;
+    let [down, across] = shape.unpooled();
+    let Window { size, stride, padding } = shape.window;
+    let inputs = [rows, channels, height, width];
+    let outputs = [rows, shape.channels, down, across];
     let weights = [shape.channels, channels / shape.groups, size[0], size[1]];
-    let options = ConvOptions::new(shape.window.stride, shape.window.padding, shape.dilation, shape.groups);
+    let options = ConvOptions::new(stride, padding, shape.dilation, shape.groups);
     // Burn takes a whole tensor where it needs only the shape.
     let like = |dims: [usize; 4]| primitive(Tensor::<B, 4>::empty(dims, (&device, dtype)));
     let tensor = |gradient: FloatTensor<B>| Tensor::<B, 4>::from_primitive(TensorPrimitive::Float(gradient));
     match pass {
-        Pass::Forward => {
+        ConvolutionPass::Forward => {
             conv2d(first.reshape(inputs), second.transpose().reshape(weights), None, options).flatten(2, 3)
         }
-        Pass::InputGradient => {
+        ConvolutionPass::InputGradient => {
             // Burn 0.21's GPU kernel skips a window that is shorter than its stride, so zeros lengthen it.
-            let (Window { stride, padding, .. }, dilation) = (shape.window, shape.dilation);
+            let dilation = shape.dilation;
             let long = [0, 1].map(|axis| size[axis].max(stride[axis].div_ceil(dilation[axis])));
             let reach = |axis: usize| (outputs[2 + axis] - 1) * stride[axis] + (long[axis] - 1) * dilation[axis] + 1;
             let sides = [0, 1].map(|axis| inputs[2 + axis].max(reach(axis).saturating_sub(2 * padding[axis])));
@@ -45,12 +55,13 @@ pub(super) fn convolve<B: Backend>(pass: Pass, shape: &Convolution, [first, seco
                 let zeros = Tensor::zeros([weights[0], weights[1], long[0], long[1]], (&device, dtype));
                 weight = zeros.slice_assign(s![.., .., ..size[0], ..size[1]], weight);
             }
-            let (error, image) = (primitive(first.reshape(outputs)), like([rows, channels, sides[0], sides[1]]));
+            let error = primitive(first.reshape(outputs));
+            let image = like([rows, channels, sides[0], sides[1]]);
             let gradient = tensor(B::conv2d_x_backward(image, primitive(weight), error, options));
             if sides == [height, width] { gradient } else { gradient.slice(s![.., .., ..height, ..width]) }
                 .flatten(2, 3)
         }
-        Pass::WeightGradient => {
+        ConvolutionPass::WeightGradient => {
             let (input, error) = (primitive(first.reshape(inputs)), primitive(second.reshape(outputs)));
             let gradient = tensor(B::conv2d_weight_backward(input, like(weights), error, options));
             gradient.reshape([1, shape.channels, shape.patch()]).transpose()
@@ -58,52 +69,57 @@ pub(super) fn convolve<B: Backend>(pass: Pass, shape: &Convolution, [first, seco
     }
 }
 
-/// The line of the image at which each window starts, and the column, as `[1, 1, places]`.
-fn corners<B: Backend>(shape: &Pooled, device: &B::Device) -> [Tensor<B, 3, Int>; 2] {
-    let (Window { stride, padding, .. }, [down, across]) = (*shape.pooling.window(), shape.places());
+/// The row and the column of the image at which each window starts, both as `[1, 1, places]`.
+fn corners<B: Backend>(shape: &PoolShape, device: &B::Device) -> [Tensor<B, 3, Int>; 2] {
+    let Window { stride, padding, .. } = *shape.pooling.window();
+    let [down, across] = shape.places();
     let places = Tensor::<B, 1, Int>::arange(0..(down * across) as i64, device).unsqueeze::<3>();
     let [line, column] = divide(places, across);
     [line * stride[0] as i64 - padding[0] as i64, column * stride[1] as i64 - padding[1] as i64]
 }
 
+/// The quotient and the remainder.
 fn divide<B: Backend>(values: Tensor<B, 3, Int>, by: usize) -> [Tensor<B, 3, Int>; 2] {
     let quotient = values.clone().div_scalar(by as i64);
     [quotient.clone(), values - quotient * by as i64]
 }
 
 /// The pooled images as `[samples, channels, places]`, and the switches of max pooling.
-pub(super) fn pool<B: Backend>(shape: &Pooled, images: Matrices<B>) -> (Matrices<B>, Option<Matrices<B>>) {
-    let (Window { size, stride, padding }, [height, width]) = (*shape.pooling.window(), shape.image);
+pub(super) fn pool<B: Backend>(shape: &PoolShape, images: Matrices<B>) -> (Matrices<B>, Option<Matrices<B>>) {
+    let Window { size, stride, padding } = *shape.pooling.window();
+    let [height, width] = shape.image;
     let (rows, dtype) = (images.dims()[1], images.dtype());
     let images = images.reshape([rows, shape.channels, height, width]);
     match shape.pooling {
         Pooling::Average(_) => (avg_pool2d(images, size, stride, padding, true, false).flatten(2, 3), None),
         Pooling::Max(_) => {
             let (pooled, winners) = max_pool2d_with_indices(images, size, stride, padding, [1; 2], false);
-            let ([line, column], [top, left]) =
-                (divide(winners.flatten(2, 3), width), corners(shape, &pooled.device()));
+            let [line, column] = divide(winners.flatten(2, 3), width);
+            let [top, left] = corners(shape, &pooled.device());
             (pooled.flatten(2, 3), Some(((line - top) * size[1] as i64 + column - left).float().cast(dtype)))
         }
     }
 }
 
 /// The error before pooling. Burn's own gradients of pooling would panic on an autodiff backend.
-pub(super) fn unpool<B: Backend>(shape: &Pooled, error: Matrices<B>, switches: Option<&Matrices<B>>) -> Matrices<B> {
-    let (window, [height, width], [down, across]) = (*shape.pooling.window(), shape.image, shape.places());
+pub(super) fn unpool<B: Backend>(shape: &PoolShape, error: Matrices<B>, switches: Option<&Matrices<B>>) -> Matrices<B> {
+    let window = *shape.pooling.window();
+    let [height, width] = shape.image;
+    let [down, across] = shape.places();
     let (rows, device, dtype) = (error.dims()[1], error.device(), error.dtype());
     let Some(switches) = switches else {
         let mean = Convolution { window, ..Convolution::new([1, height, width], 1, 1) };
         let shares = Tensor::full([1, window.area(), 1], 1.0 / window.area() as f64, (&device, dtype));
         return convolve(
-            Pass::InputGradient,
+            ConvolutionPass::InputGradient,
             &mean,
             [error.reshape([1, rows * shape.channels, down * across]), shares],
         );
     };
     let dims = [rows, shape.channels, down * across];
-    let ([line, column], [top, left]) =
-        (divide(switches.clone().reshape(dims).int(), window.size[1]), corners(shape, &device));
-    // A window of NaN has no winner.
+    let [line, column] = divide(switches.clone().reshape(dims).int(), window.size[1]);
+    let [top, left] = corners(shape, &device);
+    // A window of NaN has no largest cell, so its switch may point outside the image.
     let winners = ((line + top) * width as i64 + column + left).clamp(0, (height * width - 1) as i64);
     let zeros = Tensor::zeros([rows, shape.channels, height * width], (&device, dtype));
     zeros.scatter(2, winners, error.reshape(dims), IndexingUpdateOp::Add)

@@ -1,10 +1,11 @@
-//! What kernels take.
+//! The arguments and results of kernels.
 
 use burn::prelude::*;
 
-use super::{Activation, Buffer, Matrices, Onto};
+use super::buffer::Buffer;
+use crate::compute::{Matrices, Onto};
 
-/// A factor of a matrix product. A stack of one matrix serves every matrix of the other.
+/// A factor of a matrix product. A stack of one matrix is broadcast over the stack of the other factor.
 pub(crate) struct Operand<'a, B: Backend> {
     pub tensor: &'a Matrices<B>,
     pub transposed: bool,
@@ -48,17 +49,6 @@ impl<'a, B: Backend> Product<'a, B> {
     }
 }
 
-/// A function, and the function whose derivative stands for its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Nonlinearity {
-    pub function: Activation,
-    pub derivative: Activation,
-}
-
-impl Nonlinearity {
-    pub const IDENTITY: Self = Self { function: Activation::Linear, derivative: Activation::Linear };
-}
-
 /// `f(z)` and `f′(z)`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Activated<B: Backend> {
@@ -71,27 +61,4 @@ pub(crate) struct Activated<B: Backend> {
 pub(crate) struct Moments<B: Backend> {
     pub first: Buffer<B>,
     pub second: Buffer<B>,
-}
-
-/// One optimiser update of `p` by its gradient `g`:
-///
-/// ```text
-/// g ← g + penalty · p
-/// p ← keep · p − rate · g                                      without `adam`
-/// p ← keep · p − rate · m / (√v · root_correction + epsilon)   with it
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Descent {
-    pub rate: f64,
-    pub penalty: f64,
-    pub keep: f64,
-    pub adam: Option<Adam>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Adam {
-    pub beta_1: f64,
-    pub beta_2: f64,
-    pub epsilon: f64,
-    pub root_correction: f64,
 }

@@ -13,7 +13,7 @@ pub(crate) struct Shrinking {
 }
 
 impl Shrinking {
-    /// Down to at most `side` cells along each side.
+    /// Averages an image down to at most `side` cells along each side.
     pub fn new([channels, height, width]: [usize; 3], side: usize) -> Self {
         Self { channels, image: [height, width], grid: [height.min(side), width.min(side)], sums: false }
     }
@@ -26,24 +26,24 @@ impl Shrinking {
         self.grid[0] * self.grid[1]
     }
 
-    /// The values of a sample once it is shrunk.
+    /// The number of values in a shrunk sample.
     pub fn width(&self) -> usize {
         self.channels.saturating_mul(self.cells())
     }
 
-    /// The lines of the image that line `at` of the grid covers.
+    /// The rows (axis 0) or columns (axis 1) of the image that row or column `at` of the grid covers.
     #[inline(always)]
     pub fn lines(&self, axis: usize, at: usize) -> Range<usize> {
         at * self.image[axis] / self.grid[axis]..((at + 1) * self.image[axis]).div_ceil(self.grid[axis])
     }
 
-    /// The share of each of so many lines in their cell.
+    /// The weight of each line in a cell that covers this many lines.
     #[inline(always)]
     pub fn share(&self, lines: usize) -> f64 {
         if self.sums { 1.0 } else { 1.0 / lines as f64 }
     }
 
-    /// Each line's share in each line of the grid, as a matrix.
+    /// The matrix `[image lines, grid lines]` that shrinks along one axis, in row-major order.
     pub fn shares(&self, axis: usize) -> Vec<f64> {
         let share = |line: usize, at: usize| {
             let lines = self.lines(axis, at);

@@ -1,40 +1,44 @@
-//! Operations that take each sample by itself, and that mix its values: pooling, norms and the like.
+//! Operations on each sample by itself, which may mix its values: pooling, norms, dropout and the like.
 
 use burn::prelude::Backend;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{
-    Matrices, Pooling, Shrinking,
+use super::{pooling::PoolShape, shrinking::Shrinking};
+use crate::compute::{
+    Matrices,
     random::{self, Purpose},
 };
 
-/// Each lists `[inputs] → [outputs]`. An input of one fixed row serves every sample.
+/// An operation on each sample by itself. Each variant lists `[inputs] → [outputs]`, where `?` marks an optional one.
+/// An input of one fixed row, such as a bias, is broadcast over the samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Transform {
-    /// `[images] → [grids]`
+    /// Adaptive average pooling: `[images] → [grids]`.
     Shrink(Shrinking),
-    /// The transpose of that.
+    /// The transpose of `Shrink`: `[grids] → [images]`.
     Spread(Shrinking),
     /// `[images, bias?] → [pooled, switches?]`. A switch says which cell of a window was the largest.
-    Pool(Pooled),
-    /// `[error, switches?] → [error before pooling]`
-    Unpool(Pooled),
-    /// `[values] → [those that are kept, scaled up]`. It is its own transpose.
+    Pool(PoolShape),
+    /// The transpose of `Pool`: `[error, switches?] → [error before pooling]`.
+    Unpool(PoolShape),
+    /// Dropout: `[values] → [kept values, scaled up]`. It is its own transpose.
     Drop(Dropout),
-    Norm(Normed, NormPass),
-    /// `[targets, probabilities, class weights?] → [errors]`
+    /// One pass of a norm. [`NormPass`] lists the operands.
+    Norm(NormShape, NormPass),
+    /// The error of a weighted cross-entropy: `[targets, probabilities, class weights?] → [errors]`
     Weigh(Weighing),
-    /// `[e, ln π] → [π e]`, with one π or one for each column.
+    /// An error times its precision: `[e, ln π] → [π e]`. There is one π, or one for each column.
     Precise,
-    /// `[e, ln π] → [½ (1 − π e²)]`
+    /// The negative gradient of the energy by `ln π`: `[e, ln π] → [½ (1 − π e²)]`.
     Slack,
-    /// `[values] → [normal numbers in their shape]`: the program's draw with this number.
+    /// `[values] → [standard normal noise in their shape]`. The number tells a program's draws apart.
     Normal(u64),
 }
 
 impl Transform {
-    pub const MOST_INPUTS: usize = 7;
+    /// The most inputs that any transform has.
+    pub const MAX_INPUTS: usize = 7;
 }
 
 /// The error of a cross-entropy whose targets are smoothed to y and then weighed to `w y`: `w y − m p`.
@@ -47,7 +51,7 @@ pub(crate) struct Weighing {
 }
 
 impl Weighing {
-    /// What smoothing adds to each of so many targets.
+    /// What label smoothing adds to each target in a row of this width.
     pub fn floor(&self, columns: usize) -> f64 {
         self.smoothing / if self.is_exclusive { columns as f64 } else { 2.0 }
     }
@@ -58,33 +62,16 @@ impl Weighing {
     }
 }
 
+/// The layout of a sample for a norm. Each group of neighbouring channels has one mean and one variance.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Pooled {
-    pub channels: usize,
-    pub image: [usize; 2],
-    pub pooling: Pooling,
-}
-
-impl Pooled {
-    pub fn places(&self) -> [usize; 2] {
-        self.pooling.window().places(self.image)
-    }
-
-    pub fn has_switches(&self) -> bool {
-        matches!(self.pooling, Pooling::Max(_))
-    }
-}
-
-/// A sample as a norm sees it. Each group of neighbouring channels has one mean and one variance.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Normed {
+pub(crate) struct NormShape {
     pub channels: usize,
     pub pixels: usize,
     pub groups: usize,
     pub epsilon: f64,
 }
 
-/// With `x̂ = (x − mean) / √(variance + ε)`.
+/// The passes of a norm and of its gradient, with `x̂ = (x − mean) / √(variance + ε)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum NormPass {
     /// `[x] → [mean, variance]` of each group.
@@ -99,19 +86,19 @@ pub(crate) enum NormPass {
     Back,
 }
 
-/// What decides the random numbers of a step.
+/// The key from which a step's dropout masks and noise are derived.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Draw {
+pub(crate) struct RandomKey {
     pub seed: u64,
     pub step: u64,
     /// Where this rank's samples start in the whole batch.
     pub first_row: usize,
-    /// The normal draws of the run before this program's.
+    /// How many matrices of noise the run has drawn before this program.
     pub normals: u64,
 }
 
-impl Draw {
-    /// One sample's numbers in a [normal draw](Transform::Normal).
+impl RandomKey {
+    /// One sample's noise in a [normal draw](Transform::Normal).
     pub fn normal(&self, number: u64, row: usize) -> impl Iterator<Item = f32> + use<> {
         let seed = random::generator(self.seed, Purpose::Noise, self.normals + number).random();
         random::generator(seed, Purpose::Noise, (self.first_row + row) as u64).sample_iter(StandardNormal)
@@ -124,7 +111,7 @@ impl Draw {
     }
 }
 
-/// A mask is a function of the [`Draw`], so it is never stored, and is the same on every backend.
+/// A dropout layer. Its mask is a function of the [`RandomKey`], so it is never stored and is the same on every backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Dropout {
     pub probability: f64,
@@ -134,8 +121,9 @@ pub(crate) struct Dropout {
 impl Dropout {
     /// The factor on each column of one sample.
     #[inline(always)]
-    pub fn mask(&self, draw: &Draw, row: usize) -> impl Fn(usize) -> f32 + use<> {
-        let (bits, kept) = (draw.bits(self.stream, row), (1.0 - self.probability).recip() as f32);
+    pub fn mask(&self, key: &RandomKey, row: usize) -> impl Fn(usize) -> f32 + use<> {
+        let bits = key.bits(self.stream, row);
+        let kept = (1.0 - self.probability).recip() as f32;
         let threshold = (self.probability * f64::from(u32::MAX)) as u32;
         // The finaliser of MurmurHash3.
         let mix = |x: u32| {

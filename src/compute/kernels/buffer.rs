@@ -1,8 +1,8 @@
-//! A place that kernels write into.
+//! The tensors that kernels write into.
 
 use burn::prelude::*;
 
-use super::Matrices;
+use crate::compute::Matrices;
 
 /// A tensor that kernels update in place where they can. It keeps its memory between writes, and
 /// a clone taken from it never changes.
@@ -30,6 +30,7 @@ impl<B: Backend> Buffer<B> {
         self.0.expect("a buffer is written before it is read")
     }
 
+    /// The tensor, if one has been written.
     pub fn peek(&self) -> Option<&Matrices<B>> {
         self.0.as_ref()
     }

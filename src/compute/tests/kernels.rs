@@ -1,12 +1,16 @@
 //! The tuned kernels against their portable definitions.
 
-use burn::prelude::*;
+use burn::{prelude::*, tensor::DType};
 use rand::RngExt;
 
-use super::{
+use crate::compute::{
+    Activated, Activation, Adam, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Portable,
+    Product, choice,
     random::{self, Purpose},
-    *,
+    select, to_f64s, with_portable_kernels,
 };
+#[cfg(feature = "_gpu")]
+use crate::compute::{Arena, Convolution, ConvolutionPass, Slot, eager::images, gpu};
 
 /// Under this seed, all tensors on a GPU have padded rows.
 #[cfg(feature = "_gpu")]
@@ -144,7 +148,7 @@ macro_rules! on_each_backend {
 /// Mostly small, odd sides, and some that span several blocks and threads.
 fn cases() -> impl Iterator<Item = Case> {
     (0..if cfg!(feature = "_gpu") { 5 } else { 40 }).map(|seed| {
-        let mut random = <super::random::Rng as rand::SeedableRng>::seed_from_u64(seed);
+        let mut random = <random::Rng as rand::SeedableRng>::seed_from_u64(seed);
         let layers = random.random_range(1..4);
         let [rows, columns, depth] = [100..300, 100..300, 380..800].map(|large| {
             let sides = if random.random_ratio(1, 5) { large } else { 1..40 };
@@ -206,7 +210,7 @@ fn rows_may_be_padded_as_on_cuda() {
     }
     let (shape, weights) = (Convolution::new([3, 5, 5], 4, 3), Case { seed: 0, ..case }.tensor::<B>(1, [1, 27, 4]));
     let [found, expected] = [[plain.clone(), weights.clone()].map(gpu::padded), [plain, weights]]
-        .map(|operands| to_f64s(images::convolve(Pass::Forward, &shape, operands)));
+        .map(|operands| to_f64s(images::convolve(ConvolutionPass::Forward, &shape, operands)));
     assert_eq!(found, expected);
 }
 
@@ -272,7 +276,7 @@ mod on_the_cpu {
 }
 
 #[cfg(all(feature = "wgpu", not(any(feature = "cuda", feature = "rocm"))))]
-#[path = "../../benches/common/counter.rs"]
+#[path = "../../../benches/common/counter.rs"]
 #[allow(dead_code)]
 mod counter;
 

@@ -1,25 +1,26 @@
-//! A few images with their channels last and a border, as the products' rows are cut from them.
+//! Images with their channels last and a border of zeros, which is how a convolution's products read them.
 
 use pulp::Simd;
 
 use crate::{
-    compute::cpu::{transpose::transpose, wide::apart},
+    compute::cpu::{simd::out_of_line, transpose::transpose},
     support::error::size_of_shape,
 };
 
+/// The geometry of a padded image. Several lie one after another in a buffer.
 #[derive(Clone, Copy)]
-pub struct Canvas {
+pub struct PaddedImage {
     /// `[channels, height, width]` of an image.
     pub image: [usize; 3],
-    /// Where the image starts.
+    /// The row and the column at which the image starts within the border.
     pub corner: [usize; 2],
     /// The height and width with the border.
     pub sides: [usize; 2],
-    /// The values that a pixel takes.
+    /// The number of values for each pixel, which is at least the number of channels.
     pub depth: usize,
 }
 
-impl Canvas {
+impl PaddedImage {
     /// The values that one image takes.
     pub fn size(&self) -> usize {
         size_of_shape(&[self.sides[0], self.sides[1], self.depth])
@@ -31,7 +32,7 @@ impl Canvas {
         ((sample * self.sides[0] + y) * self.sides[1] + x) * self.depth
     }
 
-    /// Whether [`load`](Self::load) leaves part of it as it was.
+    /// Whether [`load`](Self::load) leaves part of the buffer unwritten.
     pub fn has_border(&self) -> bool {
         self.sides != self.image[1..]
     }
@@ -42,16 +43,18 @@ impl Canvas {
         if self.sides[1] == width { [1, height * width] } else { [height, width] }
     }
 
+    /// Copies images that have their channels first into the buffer.
     #[inline(always)]
-    pub fn load<S: Simd>(&self, simd: S, canvas: &mut [f32], images: &[f32]) {
-        let ([count, length], [top, left]) = (self.runs(), self.corner);
-        apart(
+    pub fn load<S: Simd>(&self, simd: S, padded: &mut [f32], images: &[f32]) {
+        let [count, length] = self.runs();
+        let [top, left] = self.corner;
+        out_of_line(
             simd,
             #[inline(always)]
             || {
                 for (sample, image) in images.chunks_exact(self.image[0] * count * length).enumerate() {
                     for run in 0..count {
-                        let line = &mut canvas[self.at(sample, [top + run, left])..];
+                        let line = &mut padded[self.at(sample, [top + run, left])..];
                         transpose::<S>(
                             line,
                             self.depth,
@@ -65,16 +68,18 @@ impl Canvas {
         )
     }
 
+    /// The inverse of [`load`](Self::load).
     #[inline(always)]
-    pub fn store<S: Simd>(&self, simd: S, images: &mut [f32], canvas: &[f32]) {
-        let ([count, length], [top, left]) = (self.runs(), self.corner);
-        apart(
+    pub fn store<S: Simd>(&self, simd: S, images: &mut [f32], padded: &[f32]) {
+        let [count, length] = self.runs();
+        let [top, left] = self.corner;
+        out_of_line(
             simd,
             #[inline(always)]
             || {
                 for (sample, image) in images.chunks_exact_mut(self.image[0] * count * length).enumerate() {
                     for run in 0..count {
-                        let line = &canvas[self.at(sample, [top + run, left])..];
+                        let line = &padded[self.at(sample, [top + run, left])..];
                         transpose::<S>(
                             &mut image[run * length..],
                             count * length,

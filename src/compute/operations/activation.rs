@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-pub(super) const LEAK: f64 = 0.01;
+/// The slope of [`Activation::LeakyRelu`] below zero.
+pub(in crate::compute) const LEAK: f64 = 0.01;
 
 /// An elementwise function with a hand-written derivative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
@@ -34,3 +35,14 @@ impl Activation {
 }
 
 crate::support::names::by_name!(Activation, "the activation");
+
+/// An activation `function`, and the activation whose `derivative` is used as its slope. They are usually the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Nonlinearity {
+    pub function: Activation,
+    pub derivative: Activation,
+}
+
+impl Nonlinearity {
+    pub const IDENTITY: Self = Self { function: Activation::Linear, derivative: Activation::Linear };
+}

@@ -2,16 +2,20 @@
 
 use burn::prelude::*;
 
-use super::{Buffer, Draw, Kernels, Matrices, NormPass, Normed, Operand, Product, Shrinking, Transform, images};
+use super::images;
+use crate::compute::{
+    Buffer, Kernels, Matrices, NormPass, NormShape, Operand, Product, RandomKey, Shrinking, Transform,
+};
 
-/// The outputs, each with a row for each sample but of any shape.
+/// The transform's outputs. Their values are in row-major order, but the caller must reshape them to their slots.
 pub(super) fn run<B: Backend>(
     kernels: &dyn Kernels<B>,
     transform: &Transform,
     inputs: &[Matrices<B>],
-    draw: &Draw,
+    key: &RandomKey,
 ) -> Vec<Matrices<B>> {
-    let (source, [_, rows, columns]) = (inputs[0].clone(), inputs[0].dims());
+    let source = inputs[0].clone();
+    let [_, rows, columns] = source.dims();
     let upload = |values: Vec<f32>| -> Matrices<B> {
         Tensor::from_data(TensorData::new(values, [1, rows, columns]), (&inputs[0].device(), inputs[0].dtype()))
     };
@@ -24,10 +28,10 @@ pub(super) fn run<B: Backend>(
         }
         Transform::Unpool(shape) => vec![images::unpool(shape, source, inputs.get(1))],
         Transform::Drop(dropout) => {
-            vec![upload((0..rows).flat_map(|row| (0..columns).map(dropout.mask(draw, row))).collect()) * source]
+            vec![upload((0..rows).flat_map(|row| (0..columns).map(dropout.mask(key, row))).collect()) * source]
         }
         Transform::Normal(number) => {
-            vec![upload((0..rows).flat_map(|row| draw.normal(*number, row).take(columns)).collect())]
+            vec![upload((0..rows).flat_map(|row| key.normal(*number, row).take(columns)).collect())]
         }
         Transform::Precise => vec![source * inputs[1].clone().exp()],
         Transform::Slack => vec![source.square() * inputs[1].clone().exp() * -0.5 + 0.5],
@@ -41,13 +45,14 @@ pub(super) fn run<B: Backend>(
     }
 }
 
-/// Along the rows of each image, and then along its columns.
+/// Shrinks images, or with `back` spreads grids, by one matrix product along each axis.
 fn resize<B: Backend>(kernels: &dyn Kernels<B>, shape: &Shrinking, source: Matrices<B>, back: bool) -> Matrices<B> {
     let [down, across] = [0, 1].map(|axis| {
         let shares = TensorData::new(shape.shares(axis), [1, shape.image[axis], shape.grid[axis]]);
         Tensor::from_data(shares, (&source.device(), source.dtype()))
     });
-    let ([height, width], planes) = (if back { shape.grid } else { shape.image }, source.dims()[1] * shape.channels);
+    let [height, width] = if back { shape.grid } else { shape.image };
+    let planes = source.dims()[1] * shape.channels;
     let times = |left: Operand<'_, B>, right: Operand<'_, B>| {
         let mut out = Buffer::default();
         kernels.product(&mut out, Product::new(left, right));
@@ -59,13 +64,14 @@ fn resize<B: Backend>(kernels: &dyn Kernels<B>, shape: &Shrinking, source: Matri
     times(Operand { tensor: &down, transposed: !back }, Operand::of(&planes))
 }
 
-fn norm<B: Backend>(shape: &Normed, pass: NormPass, inputs: &[Matrices<B>]) -> Vec<Matrices<B>> {
-    // As `[samples or 1, parts, values in a part]`.
+fn norm<B: Backend>(shape: &NormShape, pass: NormPass, inputs: &[Matrices<B>]) -> Vec<Matrices<B>> {
+    // Reshapes to `[samples or 1, parts, values in a part]`.
     let cut = |values: Matrices<B>, parts: usize| {
         let [_, rows, columns] = values.dims();
         values.reshape([rows, parts, columns / parts])
     };
-    let (rows, per_group) = (inputs[0].dims()[1], shape.channels / shape.groups);
+    let rows = inputs[0].dims()[1];
+    let per_group = shape.channels / shape.groups;
     let by_group = |index: usize| cut(inputs[index].clone(), shape.groups);
     let by_channel = |index: usize| cut(inputs[index].clone(), shape.channels);
     let as_channels = |values: Matrices<B>| values.reshape([rows, shape.channels, shape.pixels]);

@@ -1,75 +1,12 @@
-//! The geometry of a convolution and its pooling.
+//! The geometry of a convolution.
 
 use serde::{Deserialize, Serialize};
 
-use super::Pooled;
+use super::pooling::{PoolShape, Pooling, Window};
 use crate::{
     Error, Result,
     support::error::{check_positive, size_of_shape},
 };
-
-/// A window that slides over an image. Each pair is `[down, across]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Window {
-    /// Its height and width.
-    pub size: [usize; 2],
-    /// How far it moves.
-    pub stride: [usize; 2],
-    /// The border on each side of the image. It counts as zeros, except in max pooling, which ignores it.
-    pub padding: [usize; 2],
-}
-
-impl Window {
-    /// A window of any shape.
-    pub fn new(size: [usize; 2], stride: [usize; 2], padding: [usize; 2]) -> Self {
-        Self { size, stride, padding }
-    }
-
-    /// The places that it takes along each side of an image: none, if it does not fit.
-    pub(crate) fn places(&self, image: [usize; 2]) -> [usize; 2] {
-        [0, 1].map(|axis| {
-            let room = image[axis].saturating_add(self.padding[axis].saturating_mul(2)).checked_sub(self.size[axis]);
-            room.and_then(|room| room.checked_div(self.stride[axis])).map_or(0, |moves| moves.saturating_add(1))
-        })
-    }
-
-    pub(crate) fn area(&self) -> usize {
-        self.size[0].saturating_mul(self.size[1])
-    }
-
-    fn check(&self, what: &str, image: [usize; 2]) -> Result<()> {
-        check_positive(format_args!("the size of {what}"), self.area())?;
-        check_positive(format_args!("the stride of {what}"), self.stride[0].min(self.stride[1]))?;
-        if (0..2).any(|axis| self.padding[axis] >= self.size[axis]) {
-            let requirement = format!("less than its size, {:?}", self.size);
-            return Err(Error::invalid(format!("the padding of {what}"), format!("{:?}", self.padding), requirement));
-        }
-        if self.places(image).contains(&0) {
-            let requirement = format!("within its image, which is {image:?} with a padding of {:?}", self.padding);
-            return Err(Error::invalid(format!("the size of {what}"), format!("{:?}", self.size), requirement));
-        }
-        Ok(())
-    }
-}
-
-/// How a convolution's output is shrunk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Pooling {
-    /// The largest value in each window.
-    Max(Window),
-    /// The mean of each window.
-    Average(Window),
-}
-
-impl Pooling {
-    pub(crate) fn window(&self) -> &Window {
-        let (Self::Max(window) | Self::Average(window)) = self;
-        window
-    }
-}
 
 /// A two-dimensional convolution, and the pooling after it.
 ///
@@ -93,7 +30,7 @@ pub struct Convolution {
     /// How far apart the kernel's cells lie.
     #[serde(default = "undilated")]
     pub dilation: [usize; 2],
-    /// The channels on both sides are cut into so many groups, each of which sees only its own.
+    /// The channels on both sides are split into this many groups, and each output group sees only its input group.
     #[serde(default = "ungrouped")]
     pub groups: usize,
     /// Whether it is the transpose of a convolution, which makes an image larger by its stride.
@@ -168,28 +105,30 @@ impl Convolution {
         [self.channels, height, width]
     }
 
+    /// The input's height and width.
     pub(crate) fn image(&self) -> [usize; 2] {
         [self.input[1], self.input[2]]
     }
 
     /// The window that the dilated kernel spans.
-    fn reach(&self) -> Window {
+    fn dilated_window(&self) -> Window {
         let side = |axis: usize| self.window.size[axis].saturating_sub(1).saturating_mul(self.dilation[axis]);
         Window { size: [0, 1].map(|axis| side(axis).saturating_add(self.window.size[axis].min(1))), ..self.window }
     }
 
     /// The height and width before pooling.
     pub(crate) fn unpooled(&self) -> [usize; 2] {
-        let Window { size, stride, padding } = self.reach();
+        let Window { size, stride, padding } = self.dilated_window();
         let spread = |axis: usize| {
             let last = self.image()[axis].saturating_sub(1).saturating_mul(stride[axis]);
             let end = last.saturating_add(size[axis]).saturating_add(self.output_padding[axis]);
             end.saturating_sub(padding[axis].saturating_mul(2))
         };
-        if self.transposed { [0, 1].map(spread) } else { self.reach().places(self.image()) }
+        if self.transposed { [0, 1].map(spread) } else { self.dilated_window().places(self.image()) }
     }
 
-    /// The convolution without pooling that this one is, or is the transpose of. It has the same weights.
+    /// The plain convolution with the same weights. It has no pooling, and if `self` is transposed, its input and its
+    /// output are exchanged.
     pub(crate) fn bare(&self) -> Self {
         let [height, width] = self.unpooled();
         let (input, channels) =
@@ -197,11 +136,11 @@ impl Convolution {
         Self { input, channels, pooling: None, transposed: false, output_padding: [0; 2], ..*self }
     }
 
-    pub(crate) fn pooled(&self) -> Option<Pooled> {
-        self.pooling.map(|pooling| Pooled { channels: self.channels, image: self.unpooled(), pooling })
+    pub(crate) fn pooled(&self) -> Option<PoolShape> {
+        self.pooling.map(|pooling| PoolShape { channels: self.channels, image: self.unpooled(), pooling })
     }
 
-    /// Of a [bare](Self::bare) one: the input values that one output value sees.
+    /// How many input values one output value of a [bare](Self::bare) convolution is computed from.
     pub(crate) fn patch(&self) -> usize {
         (self.input[0] / self.groups.max(1)).saturating_mul(self.window.area())
     }
@@ -211,6 +150,7 @@ impl Convolution {
         [self.input, self.output()].map(|shape| size_of_shape(&shape))
     }
 
+    /// Checks the geometry. `owner` names the layer in the error.
     pub(crate) fn check(&self, owner: &str) -> Result<()> {
         check_positive(format_args!("the dilation of {owner}"), self.dilation[0].min(self.dilation[1]))?;
         if self.groups == 0 || [self.input[0], self.channels].iter().any(|channels| channels % self.groups != 0) {
@@ -222,7 +162,7 @@ impl Convolution {
             let (what, found) = (format!("the output padding of {owner}"), format!("{:?}", self.output_padding));
             return Err(Error::invalid(what, found, format!("less than {limit:?}")));
         }
-        self.reach().check(&format!("the kernel of {owner}"), self.bare().image())?;
+        self.dilated_window().check(&format!("the kernel of {owner}"), self.bare().image())?;
         let pool = |pooling: Pooling| pooling.window().check(&format!("the pooling of {owner}"), self.unpooled());
         self.pooling.map_or(Ok(()), pool)
     }
