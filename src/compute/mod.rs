@@ -26,7 +26,7 @@ mod tests;
 mod threads;
 mod verify;
 
-pub(crate) use arena::Arena;
+use arena::Arena;
 pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
 pub(crate) use cpu::{
@@ -42,7 +42,7 @@ pub(crate) use operations::{
     Term, Transform, Weighing,
 };
 pub use operations::{Activation, Convolution, Pooling, Window};
-pub(crate) use runner::Runner;
+pub(crate) use runner::{Run, Runner};
 pub(crate) use tensors::{Matrices, home, untracked};
 pub(crate) use threads::Threads;
 pub(crate) use verify::Program;

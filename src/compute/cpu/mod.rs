@@ -14,7 +14,6 @@ mod partition;
 mod pointer;
 mod pool;
 mod prefetcher;
-mod prefetcher;
 mod reduce;
 mod shrink;
 pub(super) mod simd;

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-/// `out ← sourceᵀ`, where `source` is `rows × columns`. Each has its rows a stride out_of_line.
+/// `out ← sourceᵀ`, where `source` is `rows × columns`. The rows of each matrix are its stride apart.
 #[inline(always)]
 pub fn transpose<S: Simd>(
     out: &mut [f32],
@@ -62,7 +62,7 @@ mod x86 {
                 ]
             }};
         }
-        // A vector is loaded in quarters from rows that lie four out_of_line, so that this leaves whole lines.
+        // A vector is loaded in quarters from rows that lie four apart, so that this leaves whole lines.
         macro_rules! strip {
             ($first:expr, $lanes:literal, $vector:ty, $low:ident, $high:ident, $shuffle:ident) => {{
                 for left in ($first / 4..columns / 4).map(|group| 4 * group) {

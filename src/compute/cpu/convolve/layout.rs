@@ -41,7 +41,7 @@ pub struct Layout {
     pub planes: usize,
     /// The columns of a plane.
     pub widths: [usize; 2],
-    /// The samples that are on the padded together.
+    /// The number of samples that a thread pads and convolves together.
     pub samples: usize,
     /// The most rows that are multiplied at once. In the direct method they are whole lines of the grid.
     pub rows: usize,
