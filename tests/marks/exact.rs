@@ -243,7 +243,7 @@ fn momentum_and_tolerance_act_as_in_native_layers() {
             (config(DirectFeedback::None, 0).with_inference(inference).init().unwrap(), model.clone());
         let step =
             rule.step(&mut own, &mut burn::optim::SgdConfig::new().init(), 1.0, run_chain, cross_entropy).unwrap();
-        let expected = native.network().to_linears().unwrap().into_iter().map(|own| own.1).collect();
+        let expected = common::linears(&native.network()).into_iter().map(|(_, linear)| linear).collect();
         assert_close(&weights(&own), &weights(&Chain::from_inner(expected)), 1e-5, "weights");
         let energies: Vec<f64> = (0..3).map(|layer| native.energy(layer).unwrap()).collect();
         assert_close(&step.energies, &energies, 1e-6, "energies");

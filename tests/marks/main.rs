@@ -5,9 +5,14 @@
 mod common;
 
 mod exact;
+mod frozen;
+mod layouts;
+mod masks;
+mod methods;
 mod mistakes;
 mod models;
 mod runs;
+mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
