@@ -37,8 +37,8 @@ struct Block<B: Backend> {
     down: Linear<B>,
 }
 
-impl Block<A> {
-    fn forward(&self, x: Tensor<A, 3>) -> Tensor<A, 3> {
+impl<B: Backend> Block<B> {
+    fn forward(&self, x: Tensor<B, 3>) -> Tensor<B, 3> {
         let x =
             self.attention.iter().fold(x, |x, attention| x.clone() + attention.forward(MhaInput::self_attn(x)).context);
         let [rows, tokens, width] = x.dims();
@@ -62,7 +62,9 @@ fn compare(title: &str, [tokens, width]: [usize; 2], attends: bool, regularises:
     let target =
         Tensor::<B, 1, Int>::arange(0..BATCH as i64, &device).remainder_scalar(CLASSES as i64).float().one_hot(CLASSES);
 
-    let wrapped = blocks.iter().map(|block| KppcLayerConfig::module(block, &[tokens, width], Block::forward).unwrap());
+    let wrapped = blocks
+        .iter()
+        .map(|block| KppcLayerConfig::module(block, &[tokens, width], Block::forward, Block::forward).unwrap());
     let layers = wrapped.chain([KppcLayerConfig::new(tokens * width, CLASSES)]).collect();
     let network = KppcNetworkConfig::new(layers).with_direct(DirectFeedback::Primed).init::<B>(&device).unwrap();
     let (mut trainer, batch) = (Trainer::new(network).unwrap(), (input.clone(), target.clone()));
@@ -72,12 +74,12 @@ fn compare(title: &str, [tokens, width]: [usize; 2], attends: bool, regularises:
     let mut model = Some((blocks, LinearConfig::new(tokens * width, CLASSES).init::<A>(&device)));
     let mut optimizer = AdamWConfig::new().init();
     let backprop = Contender::new("Burn's backprop", move || {
-        let own = model.take().unwrap();
+        let current = model.take().unwrap();
         let first = Tensor::<A, 2>::from_inner(input.clone()).reshape([BATCH, tokens, width]);
-        let last = own.0.iter().fold(first, |x, block| block.forward(x)).reshape([BATCH, tokens * width]);
-        let loss = -(log_softmax(own.1.forward(last), 1) * Tensor::from_inner(target.clone())).mean();
-        let gradients = GradientsParams::from_grads(loss.backward(), &own);
-        model = Some(optimizer.step(3e-6, own, gradients));
+        let last = current.0.iter().fold(first, |x, block| block.forward(x)).reshape([BATCH, tokens * width]);
+        let loss = -(log_softmax(current.1.forward(last), 1) * Tensor::from_inner(target.clone())).mean();
+        let gradients = GradientsParams::from_grads(loss.backward(), &current);
+        model = Some(optimizer.step(3e-6, current, gradients));
     });
     race(&format!("{BLOCKS} blocks {title}, batch {BATCH}"), vec![backprop, ours]);
 }

@@ -111,7 +111,7 @@ fn statistics_move_once_by_the_first_pass_under_every_rule() {
         let (rule, mut optimizer) =
             (config(direct, 4).with_inference_rate(Some(0.3)), burn::optim::SgdConfig::new().init());
         rule.init().unwrap().step(&mut model, &mut optimizer, 0.5, forward, cross_entropy).unwrap();
-        let [found, expected] = [model, twin].map(|own| weights(&own.1)[8..].to_vec());
+        let [found, expected] = [model, twin].map(|model| weights(&model.1)[8..].to_vec());
         assert_close(&found, &expected, 1e-6, "statistics");
     }
 }
@@ -228,8 +228,8 @@ fn momentum_and_tolerance_act_as_in_native_layers() {
     let model = chain(&[3, 4, 4, 4, 3]);
     let usual = InferenceConfig::new();
     for inference in [usual.with_steps(5).with_momentum(0.6), usual.with_steps(200).with_tolerance(Some(0.01))] {
-        let layer = |(index, own): (usize, &Linear<A>)| {
-            KppcLayer::from_linear(own.valid(), if index == 0 { Activation::Linear } else { Activation::Tanh })
+        let layer = |(index, linear): (usize, &Linear<A>)| {
+            KppcLayer::from_linear(linear.valid(), if index == 0 { Activation::Linear } else { Activation::Tanh })
         };
         let layers = model.iter().enumerate().map(layer).collect();
         let mut native =
@@ -239,12 +239,12 @@ fn momentum_and_tolerance_act_as_in_native_layers() {
         native.set_inference(inference).unwrap();
         native.step(uniform([6, 3], 1), one_hot([6, 3])).unwrap();
 
-        let (rule, mut own) =
+        let (rule, mut marked) =
             (config(DirectFeedback::None, 0).with_inference(inference).init().unwrap(), model.clone());
         let step =
-            rule.step(&mut own, &mut burn::optim::SgdConfig::new().init(), 1.0, run_chain, cross_entropy).unwrap();
+            rule.step(&mut marked, &mut burn::optim::SgdConfig::new().init(), 1.0, run_chain, cross_entropy).unwrap();
         let expected = common::linears(&native.network()).into_iter().map(|(_, linear)| linear).collect();
-        assert_close(&weights(&own), &weights(&Chain::from_inner(expected)), 1e-5, "weights");
+        assert_close(&weights(&marked), &weights(&Chain::from_inner(expected)), 1e-5, "weights");
         let energies: Vec<f64> = (0..3).map(|layer| native.energy(layer).unwrap()).collect();
         assert_close(&step.energies, &energies, 1e-6, "energies");
     }
@@ -260,7 +260,7 @@ fn one_short_error_based_step_is_backprop_on_a_branching_graph() {
     let step = rule.gradients(&model, |model, states| model.forward(states, |x| x), both).unwrap();
     let exact = GradientsParams::from_grads(both(model.forward(&mut States::off(), |x| x)).backward(), &model);
     for id in [model.embedding.weight.id, model.left.weight.id, model.shared.weight.id] {
-        let [found, exact] = [&step.gradients, &exact].map(|own| own.get::<Flex, 2>(id).unwrap());
+        let [found, exact] = [&step.gradients, &exact].map(|gradients| gradients.get::<Flex, 2>(id).unwrap());
         let (fault, size) = ((found / rate - exact.clone()).abs().max(), exact.abs().max());
         assert!(fault.into_scalar() < 0.02 * size.into_scalar());
     }

@@ -55,7 +55,10 @@ fn direct_feedback_learns_under_frozen_top_layers_as_backprop_does() {
         for (direct, steps) in [(DirectFeedback::Primed, 0), (DirectFeedback::Primed, 1), (DirectFeedback::Gated, 1)] {
             let accuracy = accuracy_on_digits(config(direct, steps), frozen);
             println!("{frozen} frozen, {direct} at T = {steps}: {accuracy} against {backprop}");
-            assert!(accuracy > backprop - 0.05, "{direct} at T = {steps} reaches {accuracy} under {frozen} frozen layers");
+            assert!(
+                accuracy > backprop - 0.05,
+                "{direct} at T = {steps} reaches {accuracy} under {frozen} frozen layers"
+            );
         }
     }
 }
@@ -168,4 +171,3 @@ fn a_model_in_which_no_mark_is_left_to_cut_is_told_so() {
     let warnings = primed(0).gradients(&frozen_chain(&[3, 4, 3], 1), run_chain, cross_entropy).unwrap().warnings;
     assert!(warnings[0].symptom.contains("plain backprop"), "{warnings:?}");
 }
-

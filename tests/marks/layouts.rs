@@ -46,7 +46,12 @@ fn assert_saves_and_loads<B: Backend>(copy: Columns<B>, expected: &[f64]) {
     let saved = Columns::<B>::new().load_record(copy.clone().into_record());
     assert_close(&saved.output(), expected, 1e-6, "the output after a save");
     let other = Columns::<B>::new();
-    assert_close(&copy.load_record(other.clone().into_record()).output(), &other.output(), 1e-6, "the output after a load");
+    assert_close(
+        &copy.load_record(other.clone().into_record()).output(),
+        &other.output(),
+        1e-6,
+        "the output after a load",
+    );
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn backprop_and_sweep_give_the_gradient_of_autodiff() {
 #[test]
 fn pc_takes_one_step_for_each_mark_unless_the_steps_are_set() {
     let _turn = turn();
-    let by_hand = |steps: usize| config(DirectFeedback::None, steps).with_inference_rate(Some(Method::Pc.inference_rate()));
+    let by_hand =
+        |steps: usize| config(DirectFeedback::None, steps).with_inference_rate(Some(Method::Pc.inference_rate()));
     for marks in [2, 4] {
         let model = chain(&vec![3; marks + 2]);
         assert_same_gradients(&model, &gradients(rule(Method::Pc), &model), &gradients(by_hand(marks), &model));
@@ -58,7 +59,10 @@ fn methods_that_marks_lack_are_refused_by_name() {
         if MarkedRuleConfig::METHODS.contains(&method) {
             result.unwrap();
         } else {
-            assert_refused(result, &[&format!("`{method}`"), "`primed`, `gated`, `pc`, `sweep`, `error-based`, `backprop`"]);
+            assert_refused(
+                result,
+                &[&format!("`{method}`"), "`primed`, `gated`, `pc`, `sweep`, `error-based`, `backprop`"],
+            );
         }
     }
     assert_refused(rule(Method::Backprop).with_inference_rate(Some(0.5)).init::<A>(), &["`backprop`", "unset"]);

@@ -72,7 +72,9 @@ fn a_cnn_with_batch_norm_and_dropout_learns_the_digits() {
     let batches = backburn::batch::DenseBreeder::new(32).unwrap().breed::<A, _>(&digits.train, &device).unwrap();
     let test = &backburn::batch::DenseBreeder::new(500).unwrap().breed::<Flex, _>(&digits.test, &device).unwrap()[0];
     for direct in [DirectFeedback::Primed, DirectFeedback::Gated] {
-        let blocks = [[1, 6], [6, 12]].map(|own| (convolution(own), BatchNormConfig::new(own[1]).init(&device))).into();
+        let blocks = [[1, 6], [6, 12]]
+            .map(|channels| (convolution(channels), BatchNormConfig::new(channels[1]).init(&device)))
+            .into();
         let (pool, dropout) = (MaxPool2dConfig::new([2, 2]).init(), DropoutConfig::new(0.1).init());
         let trained = train(
             Cnn { blocks, pool, dropout, head: linear(48, 10) },

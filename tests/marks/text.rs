@@ -7,7 +7,9 @@ use super::{common::assert_refused, *};
 
 /// Each window of a batch, and the characters that follow, as text again.
 fn spell(text: &Text, batch: TextBatch<Flex>) -> Vec<[String; 2]> {
-    let spell = |row: Tensor<Flex, 2, Int>| row.into_data().iter::<i64>().map(|token| text.alphabet()[token as usize]).collect();
+    let spell = |row: Tensor<Flex, 2, Int>| {
+        row.into_data().iter::<i64>().map(|token| text.alphabet()[token as usize]).collect()
+    };
     batch.tokens.iter_dim(0).zip(batch.next.iter_dim(0)).map(|(tokens, next)| [spell(tokens), spell(next)]).collect()
 }
 

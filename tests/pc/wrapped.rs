@@ -11,7 +11,7 @@ use backburn::{
 use burn::{
     backend::Autodiff,
     module::AutodiffModule,
-    nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, EmbeddingConfig, Linear, LinearConfig},
+    nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Embedding, EmbeddingConfig, Linear, LinearConfig},
     prelude::*,
 };
 
@@ -33,7 +33,7 @@ impl<B: Backend> Normed<B> {
 
 fn wrap(module: &Normed<A>) -> KppcLayerConfig {
     let shape = [module.linear.weight.dims()[0]];
-    KppcLayerConfig::module_with_inference(module, &shape, Normed::forward, Normed::forward).unwrap()
+    KppcLayerConfig::module(module, &shape, Normed::forward, Normed::forward).unwrap()
 }
 
 #[test]
@@ -99,29 +99,32 @@ fn a_frozen_encoder_trains_its_head_as_it_infers() {
 #[test]
 fn all_passes_of_a_step_see_one_dropout_mask() {
     let dropout = DropoutConfig::new(0.5).init();
-    let layer =
-        KppcLayerConfig::module_with_inference::<A, _, 2, 2>(&dropout, &[40], Dropout::forward, Dropout::forward);
+    let layer = KppcLayerConfig::module::<A, _, 2, 2>(&dropout, &[40], Dropout::forward, Dropout::forward);
     let layers = vec![KppcLayerConfig::new(3, 40), layer.unwrap(), KppcLayerConfig::new(40, 2)];
     let mut trainer = trainer::<B>(&KppcNetworkConfig::new(layers).with_direct(DirectFeedback::Primed));
     trainer.configure(.., |layer| layer.inference_rate = 1.0).unwrap();
     trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
     let zeros = |tensor: Tensor<B, 2>| values(tensor).iter().map(|&value| value == 0.0).collect::<Vec<bool>>();
-    // Other tests draw from Burn's one generator meanwhile, and may spoil a try.
-    let mut masks = (0..20).filter_map(|_| {
+    let masks = [(); 2].map(|()| {
         present(&mut trainer, 2);
         trainer.settle().unwrap();
-        let (forward, back) = (zeros(trainer.activation(2).unwrap()), zeros(trainer.error(0).unwrap()));
+        let mask = zeros(trainer.activation(2).unwrap());
+        assert!(mask.contains(&true));
+        assert_eq!(zeros(trainer.error(0).unwrap()), mask);
         trainer.update_weights(..).unwrap();
-        (forward == back && forward.contains(&true)).then_some(forward)
+        mask
     });
-    assert_ne!(masks.next().unwrap(), masks.next().unwrap());
+    assert_ne!(masks[0], masks[1]);
     assert_eq!(values(trainer.network().layers()[1].forward(uniform([2, 40], 0))), values(uniform::<B, 2>([2, 40], 0)));
 }
 
 #[test]
 fn an_embedding_learns() {
     let embedding = EmbeddingConfig::new(5, 4).init::<A>(&Default::default());
-    let layer = KppcLayerConfig::module(&embedding, &[1], |table, tokens: Tensor<A, 2>| table.forward(tokens.int()));
+    fn look_up<B: Backend>(table: &Embedding<B>, tokens: Tensor<B, 2>) -> Tensor<B, 3> {
+        table.forward(tokens.int())
+    }
+    let layer = KppcLayerConfig::module(&embedding, &[1], look_up, look_up);
     let config =
         KppcNetworkConfig::new(vec![layer.unwrap(), KppcLayerConfig::new(4, 2)]).with_direct(DirectFeedback::Primed);
     let mut trainer: Trainer<B> = trainer(&config);

@@ -119,7 +119,8 @@ fn replay(case: &Case, mut optimizer: impl Optimizer<Chain, A>, rate: f64) {
 
 #[test]
 fn a_marked_chain_replays_the_cases_of_its_rules() {
-    for (name, case) in load::<Case>(&["pc", "primed"]).into_iter().filter(|own| own.1.direct != DirectFeedback::Plain)
+    for (name, case) in
+        load::<Case>(&["pc", "primed"]).into_iter().filter(|(_, case)| case.direct != DirectFeedback::Plain)
     {
         println!("{name}");
         let OptimizerConfig { kind, rate, decay, beta_1, beta_2, epsilon, .. } = optimizer(&case.weight_optimizer);
@@ -128,15 +129,15 @@ fn a_marked_chain_replays_the_cases_of_its_rules() {
         let penalties = decays.map(|decay| Some(WeightDecayConfig::new(decay)));
         match kind {
             OptimizerKind::Sgd => {
-                replay(&case, Pair(penalties.map(|own| SgdConfig::new().with_weight_decay(own).init())), rate)
+                replay(&case, Pair(penalties.map(|decay| SgdConfig::new().with_weight_decay(decay).init())), rate)
             }
             OptimizerKind::Adam => {
                 let adam = AdamConfig::new().with_beta_1(beta_1).with_beta_2(beta_2).with_epsilon(epsilon);
-                replay(&case, Pair(penalties.map(|own| adam.clone().with_weight_decay(own).init())), rate)
+                replay(&case, Pair(penalties.map(|decay| adam.clone().with_weight_decay(decay).init())), rate)
             }
             _ => {
                 let adam = AdamWConfig::new().with_beta_1(beta_1).with_beta_2(beta_2).with_epsilon(epsilon);
-                replay(&case, Pair(decays.map(|own| adam.clone().with_weight_decay(own).init())), rate)
+                replay(&case, Pair(decays.map(|decay| adam.clone().with_weight_decay(decay).init())), rate)
             }
         }
     }
@@ -144,7 +145,7 @@ fn a_marked_chain_replays_the_cases_of_its_rules() {
 
 #[test]
 fn a_marked_chain_replays_the_error_based_case() {
-    let (_, case) = crate::methods::cases().into_iter().find(|own| own.0.ends_with("error-based.json")).unwrap();
+    let (_, case) = crate::methods::cases().into_iter().find(|(name, _)| name.ends_with("error-based.json")).unwrap();
     let network = crate::common::linears(&crate::layers::holding::<A>(&case.network, &case.initial));
     let (activations, mut chain): (Vec<Activation>, Chain) = network.into_iter().unzip();
     let config = MarkedRuleConfig::new().with_direct(DirectFeedback::None).with_inference(case.inference);

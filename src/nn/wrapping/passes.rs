@@ -1,47 +1,57 @@
-//! Running a wrapped module forward and back.
+//! Running a wrapped module forward and backward.
 
 use std::{
     any::Any,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
-use super::packing::{Packing, Row};
+use super::{
+    masks::MaskGuard,
+    packing::{Packing, Row},
+};
 use crate::{
-    Result,
-    compute::{
-        self, Call, Callee, Function, Matrices,
-        graph::{self, gradient},
-        host, random,
-    },
+    Error, Result,
+    compute::{self, CallContext, Callee, Function, Matrices, graph, host, random},
     nn::{config::Passes, parameters::Form},
-    support::error::check_shape,
 };
 
-/// From a module and its input to its output, and the shape of one sample of that.
+/// Takes a module and rows of input. It gives the rows of output, and the shape of one sample of that.
 pub type Apply<M, B> = Box<dyn Fn(&M, Matrices<B>) -> (Matrices<B>, Vec<usize>) + Send + Sync>;
 type Inner<A> = Matrices<<A as AutodiffBackend>::InnerBackend>;
-type Pass<A, M> = fn(&Runner<A, M>, Vec<Inner<A>>, u64) -> Vec<Inner<A>>;
+/// One of the [`Passes`], which takes its arguments and the seed of the step.
+type PassFunction<A, M> = fn(&ModulePasses<A, M>, Vec<Inner<A>>, u64) -> Result<Vec<Inner<A>>>;
 
-pub struct Runner<A: AutodiffBackend, M: AutodiffModule<A>> {
+/// The rows on which a module is tried when it is wrapped.
+const TRIAL_ROWS: usize = 3;
+
+/// The code behind a wrapped layer's [`Passes`].
+pub struct ModulePasses<A: AutodiffBackend, M: AutodiffModule<A>> {
     packing: Arc<Packing<A, M>>,
-    forward: Apply<M, A>,
-    infer: Option<Apply<M::InnerModule, A::InnerBackend>>,
-    /// Whether the module draws from Burn's generator, as dropout does.
-    draws: bool,
-    /// The last prediction's graph. Burn can run it backward once, which saves the parameters' gradients a forward pass.
-    kept: Mutex<Option<Graph<A, M>>>,
+    train: Apply<M, A>,
+    infer: Apply<M::InnerModule, A::InnerBackend>,
+    /// Only a module that draws from Burn's generator, as dropout does, has one.
+    masks: Option<MaskGuard>,
+    latest: Mutex<Option<Prediction<A, M>>>,
+}
+
+/// A prediction with its graphs. Burn can run each backward once, which saves a gradient its forward pass.
+struct Prediction<A: AutodiffBackend, M> {
+    arguments: Vec<Inner<A>>,
+    seed: u64,
+    output: Inner<A>,
+    graphs: Vec<Graph<A, M>>,
 }
 
 struct Graph<A: AutodiffBackend, M> {
-    arguments: Vec<Inner<A>>,
-    seed: u64,
+    tracking: Tracking,
     input: Matrices<A>,
     module: M,
     output: Matrices<A>,
 }
 
+/// What a graph can be differentiated by.
 #[derive(Clone, Copy, PartialEq)]
 enum Tracking {
     Nothing,
@@ -49,52 +59,73 @@ enum Tracking {
     Parameters,
 }
 
-impl<A: AutodiffBackend, M> Graph<A, M> {
+impl<A: AutodiffBackend, M> Prediction<A, M> {
     fn is_of(&self, arguments: &[Inner<A>], seed: u64) -> bool {
-        let same = |(own, other): (&Inner<A>, &Inner<A>)| host::read(own)[..] == host::read(other)[..];
-        self.seed == seed && self.arguments.iter().zip(arguments).all(same)
+        let is_same = |(kept, given): (&Inner<A>, &Inner<A>)| {
+            if host::holds::<A::InnerBackend>(kept.dtype()) {
+                host::read(kept)[..] == host::read(given)[..]
+            } else {
+                kept.dims() == given.dims() && compute::to_f64s((kept.clone() - given.clone()).abs().max())[0] == 0.0
+            }
+        };
+        self.seed == seed && self.arguments.iter().zip(arguments).all(is_same)
     }
+}
 
+impl<A: AutodiffBackend, M> Graph<A, M> {
     fn backward(&self, error: Inner<A>) -> A::Gradients {
         graph::backward_from_all(vec![(self.output.clone(), error)])
     }
 }
 
-impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
-    /// Runs the module once on zeros, for the shape of a sample of its output.
+impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
+    /// Also gives the shape of a sample of the output, for which it runs the module on zeros.
     pub fn new(
         packing: Arc<Packing<A, M>>,
-        forward: Apply<M, A>,
-        infer: Option<Apply<M::InnerModule, A::InnerBackend>>,
+        train: Apply<M, A>,
+        infer: Apply<M::InnerModule, A::InnerBackend>,
         d_input: usize,
     ) -> Result<(Self, Vec<usize>)> {
-        let (device, rows) = (packing.template.device(), 3);
-        let module = packing.template.training_from_inner(packing.template.values(), Form::Constants);
-        let input = Tensor::zeros([1, rows, d_input], compute::home::<A>(&device));
+        let (template, device) = (&packing.template, packing.template.device());
+        let input = Matrices::<A>::zeros([1, TRIAL_ROWS, d_input], compute::home::<A>(&device));
         let ((output, shape), draws) = graph::forward_only::<A, _>(&device, || {
-            let next = || random::backend_seed::<A>(&device);
-            let (result, after) = random::with_backend_seed::<A, _>(&device, 0, || (forward(&module, input), next()));
-            (result, after != random::with_backend_seed::<A, _>(&device, 0, next))
+            random::with_backend_seed::<A, _>(&device, 0, || {
+                let trial = train(&template.copy(Form::Constants), input.clone());
+                (trial, !random::is_start::<A>(&device, 0, random::position::<A>(&device)))
+            })
         });
-        check_shape("the module's list of output rows", &[rows], &output.dims()[1..2])?;
-        Ok((Self { packing, forward, infer, draws, kept: Mutex::new(None) }, shape))
+        let (inferred, inferred_shape) = infer(&template.inference(template.values()), input.inner());
+        if let Some(rows) = [output.dims()[1], inferred.dims()[1]].into_iter().find(|&rows| rows != TRIAL_ROWS) {
+            return Err(Error::other(format!(
+                "the module gives {rows} output rows for {TRIAL_ROWS} samples. Keep the samples on the first axis"
+            )));
+        }
+        if inferred_shape != shape {
+            return Err(Error::other(format!(
+                "a sample of the module's output has the shape {shape:?} in training, but {inferred_shape:?} in \
+                 inference. Pass the same function for both"
+            )));
+        }
+        let masks = draws.then(MaskGuard::default);
+        Ok((Self { packing, train, infer, masks, latest: Mutex::new(None) }, shape))
     }
 
     /// Each pass for the autodiff backend and for its inner one.
-    pub fn passes(self) -> Passes {
-        let runner = Arc::new(self);
-        let callee = |pass: Pass<A, M>| {
-            let (outer, inner) = (runner.clone(), runner.clone());
+    pub fn into_passes(self) -> Passes {
+        let shared = Arc::new(self);
+        let callee = |pass: PassFunction<A, M>| {
+            let this = shared.clone();
             let inner: Function<A::InnerBackend> =
-                Box::new(move |arguments, call| graph::exclusive(|| pass(&inner, arguments, call.seed)));
-            let outer: Function<A> = Box::new(move |arguments, Call { seed, tracks }| {
+                Box::new(move |arguments, call| graph::exclusive(|| pass(&this, arguments, call.seed)).unwrap());
+            let this = shared.clone();
+            let outer: Function<A> = Box::new(move |arguments, CallContext { seed, tracks }| {
                 if tracks {
-                    let module =
-                        outer.packing.template.training(&outer.packing.unpack_tracked(&arguments[1..]), Form::Tracked);
-                    return vec![(outer.forward)(&module, arguments[0].clone()).0];
+                    let values = this.packing.unpack_tracked(&arguments[1..]);
+                    let module = this.packing.template.training(&values, Form::Tracked);
+                    return vec![(this.train)(&module, arguments[0].clone()).0];
                 }
                 let results =
-                    graph::exclusive(|| pass(&outer, arguments.into_iter().map(Tensor::inner).collect(), seed));
+                    graph::exclusive(|| pass(&this, arguments.into_iter().map(Tensor::inner).collect(), seed)).unwrap();
                 results.into_iter().map(Tensor::from_inner).collect()
             });
             Callee(vec![Arc::new(outer) as Arc<dyn Any + Send + Sync>, Arc::new(inner)])
@@ -107,54 +138,84 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> Runner<A, M> {
         }
     }
 
-    /// All passes with one seed see the same dropout masks.
-    fn run(&self, arguments: Vec<Inner<A>>, seed: u64, tracking: Tracking) -> Graph<A, M> {
-        let form = if tracking == Tracking::Parameters { Form::Leaves } else { Form::Constants };
-        let module = self.packing.template.training_from_inner(&self.packing.unpack(&arguments[1..]), form);
-        let input = Matrices::<A>::from_inner(arguments[0].clone()).set_require_grad(tracking == Tracking::Input);
-        let forward = || (self.forward)(&module, input.clone()).0;
-        let output =
-            if self.draws { random::with_backend_seed::<A, _>(&input.device(), seed, forward) } else { forward() };
-        Graph { arguments, seed, input, module, output }
-    }
-
-    fn predict(&self, arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
-        // Elsewhere, seeing whether a kept graph fits would stall the device.
-        let keeps = host::holds::<A::InnerBackend>(arguments[0].dtype())
-            && (self.packing.has(Row::Weights) || self.packing.has(Row::Biases));
+    fn predict(&self, arguments: Vec<Inner<A>>, seed: u64) -> Result<Vec<Inner<A>>> {
+        // Seeing whether a kept graph fits would stall a GPU, unless the check of the masks does so anyway.
+        let keeps = self.masks.is_some() || host::holds::<A::InnerBackend>(arguments[0].dtype());
+        let learns = self.packing.has(Row::Weights) || self.packing.has(Row::Biases);
+        let tracking = if keeps && learns { Tracking::Parameters } else { Tracking::Nothing };
         graph::forward_only::<A, _>(&arguments[0].device(), || {
-            let graph = self.run(arguments, seed, if keeps { Tracking::Parameters } else { Tracking::Nothing });
-            let results = [graph.output.clone().inner()].into_iter().chain(self.packing.statistics(&graph.module));
-            *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = keeps.then_some(graph);
-            results.collect()
+            let mut graphs = self.run(&arguments, seed, tracking, None)?;
+            let output = graphs[0].output.clone().inner();
+            let results = [output.clone()].into_iter().chain(self.packing.statistics(&graphs[0].module)).collect();
+            graphs.retain(|graph| graph.tracking != Tracking::Nothing);
+            let is_useful = self.masks.is_some() || !graphs.is_empty();
+            *self.latest() = is_useful.then_some(Prediction { arguments, seed, output, graphs });
+            Ok(results)
         })
     }
 
-    fn infer(&self, arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
-        vec![match &self.infer {
-            Some(infer) => {
-                let module = self.packing.template.inference(&self.packing.unpack(&arguments[1..]));
-                infer(&module, arguments[0].clone()).0
-            }
-            None => graph::forward_only::<A, _>(&arguments[0].device(), || {
-                self.run(arguments, seed, Tracking::Nothing).output.inner()
-            }),
-        }]
+    fn infer(&self, arguments: Vec<Inner<A>>, _seed: u64) -> Result<Vec<Inner<A>>> {
+        let module = self.packing.template.inference(&self.packing.unpack(&arguments[1..]));
+        Ok(vec![(self.infer)(&module, arguments[0].clone()).0])
     }
 
-    fn input_gradient(&self, mut arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
+    fn input_gradient(&self, mut arguments: Vec<Inner<A>>, seed: u64) -> Result<Vec<Inner<A>>> {
         let error = arguments.remove(0);
-        let graph = self.run(arguments, seed, Tracking::Input);
-        vec![gradient(&graph.input, &graph.backward(error))]
+        let graph = self.graph_for(&arguments, seed, Tracking::Input)?;
+        Ok(vec![graph::gradient(&graph.input, &graph.backward(error))])
     }
 
-    fn parameter_gradients(&self, mut arguments: Vec<Inner<A>>, seed: u64) -> Vec<Inner<A>> {
+    fn parameter_gradients(&self, mut arguments: Vec<Inner<A>>, seed: u64) -> Result<Vec<Inner<A>>> {
         let error = arguments.remove(0);
-        let kept =
-            self.kept.lock().unwrap_or_else(PoisonError::into_inner).take().filter(|kept| kept.is_of(&arguments, seed));
-        let graph = kept.unwrap_or_else(|| self.run(arguments, seed, Tracking::Parameters));
+        let graph = self.graph_for(&arguments, seed, Tracking::Parameters)?;
         let [weights, biases] = self.packing.gradients(&graph.module, graph.backward(error));
         // A module without matrices has one unused weight.
-        [weights.unwrap_or_else(|| graph.arguments[1].zeros_like())].into_iter().chain(biases).collect()
+        Ok([weights.unwrap_or_else(|| arguments[1].zeros_like())].into_iter().chain(biases).collect())
+    }
+
+    /// A graph of the latest prediction if one fits, or else a new one.
+    fn graph_for(&self, arguments: &[Inner<A>], seed: u64, tracking: Tracking) -> Result<Graph<A, M>> {
+        let mut expected = None;
+        let mut latest = self.latest();
+        if let Some(prediction) = latest.as_mut() {
+            let kept = prediction.graphs.iter().position(|graph| graph.tracking == tracking);
+            if (kept.is_some() || self.masks.is_some()) && prediction.is_of(arguments, seed) {
+                match kept {
+                    Some(index) => return Ok(prediction.graphs.swap_remove(index)),
+                    None => expected = Some(prediction.output.clone()),
+                }
+            }
+        }
+        drop(latest);
+        Ok(self.run(arguments, seed, tracking, expected)?.swap_remove(0))
+    }
+
+    /// Runs the module in training mode. All passes with one seed see the same dropout masks.
+    ///
+    /// The first graph has this tracking. If the check of the masks needs a second run, that one tracks the input.
+    fn run(
+        &self,
+        arguments: &[Inner<A>],
+        seed: u64,
+        tracking: Tracking,
+        expected: Option<Inner<A>>,
+    ) -> Result<Vec<Graph<A, M>>> {
+        let values = self.packing.unpack(&arguments[1..]);
+        let run = |is_second: bool| {
+            let tracking = if is_second { Tracking::Input } else { tracking };
+            let form = if tracking == Tracking::Parameters { Form::Leaves } else { Form::Constants };
+            let module = self.packing.template.training_from_inner(&values, form);
+            let input = Matrices::<A>::from_inner(arguments[0].clone()).set_require_grad(tracking == Tracking::Input);
+            let (output, _) = (self.train)(&module, input.clone());
+            (Graph { tracking, input, module, output: output.clone() }, output.inner())
+        };
+        match &self.masks {
+            Some(masks) => masks.run::<A, _>(&arguments[0], seed, expected, &run),
+            None => Ok(vec![run(false).0]),
+        }
+    }
+
+    fn latest(&self) -> MutexGuard<'_, Option<Prediction<A, M>>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
