@@ -171,3 +171,29 @@ fn a_model_in_which_no_mark_is_left_to_cut_is_told_so() {
     let warnings = primed(0).gradients(&frozen_chain(&[3, 4, 3], 1), run_chain, cross_entropy).unwrap().warnings;
     assert!(warnings[0].symptom.contains("plain backprop"), "{warnings:?}");
 }
+
+#[test]
+fn zz_native() {
+    use backburn::pc::{FitConfig, KppcNetworkConfig, Trainer};
+    let _turn = turn();
+    let mut digits = backburn::data::digits();
+    digits.standardize().unwrap();
+    let mut lines = String::new();
+    for frozen in [1, 3] {
+        for (direct, steps) in [(DirectFeedback::Primed, 0), (DirectFeedback::Primed, 1), (DirectFeedback::Gated, 1)] {
+            let sizes: Vec<usize> = [64].into_iter().chain(vec![48; frozen + 2]).chain([10]).collect();
+            let network =
+                KppcNetworkConfig::from_sizes(&sizes).with_direct(direct).init::<Flex>(&Default::default()).unwrap();
+            let mut trainer = Trainer::new(network.freeze(3..).unwrap()).unwrap();
+            trainer.set_inference(InferenceConfig::new().with_steps(steps)).unwrap();
+            let report = trainer.fit(&digits.train, Some(&digits.test), &FitConfig::new().with_epochs(5), |_| Ok(()));
+            lines += &format!("{frozen} {direct} {steps} {:?}\n", report.map(|r| r.epochs.last().cloned()));
+            lines += &format!(
+                "  marks {} backprop {}\n",
+                accuracy_on_digits(config(direct, steps), frozen),
+                accuracy_on_digits(MarkedRuleConfig::new().with_method(Method::Backprop), frozen)
+            );
+        }
+    }
+    std::fs::write("/tmp/marks-native.txt", lines).unwrap();
+}
