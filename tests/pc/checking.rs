@@ -34,8 +34,13 @@ fn rules_that_descend_the_energy_pass_and_the_trainer_stays_as_it_was() {
     let own_loss = standard().with_output(Output::Squared).with_loss(Some(loss));
     let mut wrapped = standard();
     let linear = LinearConfig::new(6, 5).init::<A>(&Default::default());
-    wrapped.layers[1] =
-        KppcLayerConfig::module(&linear, &[6], |own, x: burn::Tensor<A, 2>| own.forward(x).sin()).unwrap();
+    wrapped.layers[1] = KppcLayerConfig::module(
+        &linear,
+        &[6],
+        |linear, x: burn::Tensor<A, 2>| linear.forward(x).sin(),
+        |linear, x: burn::Tensor<B, 2>| linear.forward(x).sin(),
+    )
+    .unwrap();
     let weighed = standard().with_class_weights(vec![1.0, 2.0, 3.0]).with_label_smoothing(0.1);
     let mut trainers = Vec::from([mixed(), modern(), own_loss, wrapped, weighed].each_ref().map(settling));
     for (config, inference) in methods(4).into_iter().filter(|own| own.1.spike.is_none()) {

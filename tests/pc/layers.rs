@@ -91,7 +91,7 @@ fn a_wrapped_linear_gives_the_hand_written_numbers() {
         for (layer, (activation, linear)) in
             config.layers.iter_mut().zip(linears(&dense.init::<A>(&Default::default()).unwrap()))
         {
-            *layer = KppcLayerConfig::module(&linear, &[layer.d_input()], Linear::forward::<2>)
+            *layer = KppcLayerConfig::module(&linear, &[layer.d_input()], Linear::forward::<2>, Linear::forward::<2>)
                 .unwrap()
                 .with_activation(activation);
         }
@@ -118,7 +118,8 @@ fn attending() -> KppcNetworkConfig {
     let attention = MultiHeadAttentionConfig::new(4, 2).with_dropout(0.0).init(&device);
     let block = Block::<A> { norm: LayerNormConfig::new(4).init(&device), attention };
     let mut config = KppcNetworkConfig::from_sizes(&[5, 12, 12, 3]).with_activation(Activation::Linear);
-    config.layers[1] = KppcLayerConfig::module(&block, &[3, 4], Block::forward).unwrap().with_skip(Some(1));
+    config.layers[1] =
+        KppcLayerConfig::module(&block, &[3, 4], Block::forward, Block::forward).unwrap().with_skip(Some(1));
     config.with_output(Output::Squared)
 }
 
@@ -172,7 +173,7 @@ fn other_frozen_parameters_are_refused() {
     let fresh = || {
         let frozen = burn::nn::LinearConfig::new(2, 2).init::<A>(&Default::default()).no_grad();
         trainer::<B>(&KppcNetworkConfig::new(vec![
-            KppcLayerConfig::module(&frozen, &[2], Linear::forward::<2>).unwrap(),
+            KppcLayerConfig::module(&frozen, &[2], Linear::forward::<2>, Linear::forward::<2>).unwrap(),
         ]))
     };
     let (folder, mut saved) = (tempfile::tempdir().unwrap(), fresh());
@@ -212,7 +213,12 @@ fn a_skip_between_images_of_one_size_needs_one_shape() {
         &["skip of layer 0", "[2, 4, 4]", "[8, 2, 2]"],
     );
     let norm = LayerNormConfig::new(4).init::<A>(&Default::default());
-    let turned = KppcLayerConfig::module(&norm, &[3, 4], |norm, rows: Tensor<A, 3>| norm.forward(rows).swap_dims(1, 2));
+    let turned = KppcLayerConfig::module(
+        &norm,
+        &[3, 4],
+        |norm, rows: Tensor<A, 3>| norm.forward(rows).swap_dims(1, 2),
+        |norm, rows: Tensor<B, 3>| norm.forward(rows).swap_dims(1, 2),
+    );
     assert_refused(init(turned.unwrap()), &["[3, 4]", "[4, 3]"]);
     init(KppcLayerConfig::convolution(same([2, 4, 4], 2))).unwrap();
 }
