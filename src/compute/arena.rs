@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::{prelude::*, tensor::DType};
 
 use super::{
-    Buffer, Frame, Kernels, Matrices, Peers, Portable, Program, Slot,
+    Buffer, Frame, Matrices, Peers, Portable, Program, Slot,
     choice::{self, Kind},
     cpu::CpuExecutor,
     eager::{EagerExecutor, Interpreter},
@@ -61,10 +61,6 @@ impl<B: Backend> Arena<B> {
 
     pub fn dtype(&self) -> DType {
         self.interpreter.dtype
-    }
-
-    pub fn kernels(&self) -> &'static dyn Kernels<B> {
-        choice::select(self.dtype())
     }
 
     /// Whether a slot has a value.

@@ -11,7 +11,7 @@ use super::{Buffer, Callee, Frame, Matrices, Operation, Program, Slot, host};
 use crate::{Result, support::error::check_shape};
 
 /// The code that a [`Callee`] holds for backend `B`.
-pub(crate) type Function<B> = Box<dyn Fn(Vec<Matrices<B>>, CallContext) -> Vec<Matrices<B>> + Send + Sync>;
+pub(crate) type Function<B> = Box<dyn Fn(Vec<Matrices<B>>, CallContext) -> Result<Vec<Matrices<B>>> + Send + Sync>;
 
 impl Callee {
     pub fn function<B: Backend>(&self) -> Option<&Function<B>> {
@@ -105,7 +105,7 @@ pub(super) fn call<B: Backend>(store: &mut dyn Store<B>, operation: &Operation, 
     let function =
         callee.function::<B>().expect("a wrapped module stays on the backend that it was made on, or on its inner one");
     let arguments = inputs.iter().map(|&slot| store.get(slot, frame)).collect();
-    let results = function(arguments, CallContext { seed: frame.draw.bits(*stream, 0), tracks: frame.tracks });
+    let results = function(arguments, CallContext { seed: frame.draw.bits(*stream, 0), tracks: frame.tracks })?;
     for (output, result) in outputs.iter().zip(results) {
         if let &Some(slot) = output {
             let [rows, columns] = frame.dims(slot);

@@ -112,7 +112,7 @@ impl<B: Backend> Runner<B> {
         self.arena.reserve(&programs, &Frame::bare(shapes, rows));
     }
 
-    /// Runs a plan on slots of these shapes. Only the peers can make it fail.
+    /// Runs a plan on slots of these shapes. The peers, a wrapped module or a value of a wrong shape can make it fail.
     #[inline(never)]
     pub fn run(&mut self, plan: &Plan, shapes: &[Shape], run: Run<'_>) -> Result<()> {
         self.scalars.clear();
@@ -125,13 +125,13 @@ impl<B: Backend> Runner<B> {
     }
 
     /// Runs a pass forward or backward in this process alone. Such a plan has no rates, and updates no parameter.
-    pub fn pass(&mut self, plan: &Plan, shapes: &[Shape], rows: usize, draw: Draw) {
+    pub fn pass(&mut self, plan: &Plan, shapes: &[Shape], rows: usize, draw: Draw) -> Result<()> {
         let setting = |setting: Setting| {
             assert_eq!(setting, Setting::Mean, "a pass has no setting but the `1 / B` of batch norm");
             1.0 / rows as f64
         };
         let descent = &mut |_: usize| -> Descent { unreachable!("a pass updates no parameter") };
         let run = Run { rows, draw, setting: &setting, descent, peers: &Alone };
-        self.run(plan, shapes, run).expect("a process that runs alone has no peers to fail");
+        self.run(plan, shapes, run)
     }
 }

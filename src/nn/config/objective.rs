@@ -55,9 +55,9 @@ impl OwnLoss {
             })
         });
         let outer = inner.clone();
-        let inner: Function<A::InnerBackend> = Box::new(move |arguments, _| inner(arguments));
+        let inner: Function<A::InnerBackend> = Box::new(move |arguments, _| Ok(inner(arguments)));
         let outer: Function<A> = Box::new(move |arguments, _| {
-            outer(arguments.into_iter().map(Tensor::inner).collect()).into_iter().map(Tensor::from_inner).collect()
+            Ok(outer(arguments.into_iter().map(Tensor::inner).collect()).into_iter().map(Tensor::from_inner).collect())
         });
         Self { code: Callee(vec![Arc::new(outer) as Arc<dyn Any + Send + Sync>, Arc::new(inner)]) }
     }

@@ -89,7 +89,9 @@ impl<B: Backend> Trace<'_, B> {
     fn run(&mut self, plan: &Plan, slot: Slot, given: Matrices<B>) {
         let runner = self.runner.as_mut().expect("only dropping takes the runner");
         runner.write(slot, given);
-        runner.pass(plan, self.owner.passes.slots.shapes(), self.rows, Draw::default());
+        runner
+            .pass(plan, self.owner.passes.slots.shapes(), self.rows, Draw::default())
+            .expect("native layers that were checked cannot fail");
     }
 }
 

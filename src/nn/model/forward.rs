@@ -71,17 +71,18 @@ impl ForwardPlan {
         }
         let tracks = B::ad_enabled(&device);
         let output = self.predictor(layers, values, (&device, input.dtype()), tracks).predict(input);
+        let output = output.unwrap_or_else(|error| panic!("{error}"));
         if tracks { output.reshape([rows, d_output]) } else { host::lower(output) }
     }
 }
 
 impl<B: Backend> Predictor<'_, B> {
     /// The prediction for an input that is known to fit.
-    pub fn predict(&mut self, input: Tensor<B, 2>) -> Matrices<B> {
+    pub fn predict(&mut self, input: Tensor<B, 2>) -> crate::Result<Matrices<B>> {
         let (Forward { plan, slots, .. }, rows) = (self.forward, input.dims()[0]);
         self.runner.write(self.forward.input, self.lift(input));
-        self.threads.run(|| self.runner.pass(plan, slots.shapes(), rows, Draw::default()));
-        self.runner.get(self.forward.output)
+        self.threads.run(|| self.runner.pass(plan, slots.shapes(), rows, Draw::default()))?;
+        Ok(self.runner.get(self.forward.output))
     }
 
     fn lift(&self, matrix: Tensor<B, 2>) -> Matrices<B> {

@@ -86,7 +86,9 @@ impl Objective {
     ) -> Matrices<B> {
         if let Some(own) = &self.own {
             let code = own.code.function::<B>().expect("the loss was checked for its code");
-            return code(vec![prediction.clone(), target.clone()], Call { seed: 0, tracks: false }).remove(1);
+            return code(vec![prediction.clone(), target.clone()], Call { seed: 0, tracks: false })
+                .expect("a loss returns no error")
+                .remove(1);
         }
         let smooth = self.weighing().map_or_else(|| target.clone(), |weighing| weighing.smooth(target.clone()));
         let weighed = self.weights((&target.device(), target.dtype())).into_iter().fold(smooth.clone(), Tensor::mul);

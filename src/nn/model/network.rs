@@ -186,7 +186,7 @@ impl<B: Backend> KppcNetwork<B> {
         let mut tally = Tally::new(self.config().objective(), classifies);
         for batch in batches {
             let batch = batch?;
-            tally.add(&predictor.predict(batch.inputs.cast(dtype)), &host::lift(batch.targets.cast(dtype)));
+            tally.add(&predictor.predict(batch.inputs.cast(dtype))?, &host::lift(batch.targets.cast(dtype)));
         }
         Ok(tally.read(cluster))
     }

@@ -116,17 +116,17 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
         let callee = |pass: PassFunction<A, M>| {
             let this = shared.clone();
             let inner: Function<A::InnerBackend> =
-                Box::new(move |arguments, call| graph::exclusive(|| pass(&this, arguments, call.seed)).unwrap());
+                Box::new(move |arguments, call| graph::exclusive(|| pass(&this, arguments, call.seed)));
             let this = shared.clone();
             let outer: Function<A> = Box::new(move |arguments, CallContext { seed, tracks }| {
                 if tracks {
                     let values = this.packing.unpack_tracked(&arguments[1..]);
                     let module = this.packing.template.training(&values, Form::Tracked);
-                    return vec![(this.train)(&module, arguments[0].clone()).0];
+                    return Ok(vec![(this.train)(&module, arguments[0].clone()).0]);
                 }
                 let results =
-                    graph::exclusive(|| pass(&this, arguments.into_iter().map(Tensor::inner).collect(), seed)).unwrap();
-                results.into_iter().map(Tensor::from_inner).collect()
+                    graph::exclusive(|| pass(&this, arguments.into_iter().map(Tensor::inner).collect(), seed))?;
+                Ok(results.into_iter().map(Tensor::from_inner).collect())
             });
             Callee(vec![Arc::new(outer) as Arc<dyn Any + Send + Sync>, Arc::new(inner)])
         };

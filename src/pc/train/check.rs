@@ -158,7 +158,7 @@ fn exact<A: AutodiffBackend>(
         .chain(net.states.iter().map(|own| own.z).zip(&states))
         .for_each(|(slot, own)| runner.write(slot, own.clone()));
     net.constants.iter().for_each(|(slot, row)| runner.write(*slot, Tensor::from_data(row.clone(), (device, dtype))));
-    runner.pass(&plan, slots.shapes(), rows, engine.draw());
+    runner.pass(&plan, slots.shapes(), rows, engine.draw())?;
     let get = |slot: Slot| runner.get(slot);
 
     let mut terms = Vec::new();
@@ -169,7 +169,7 @@ fn exact<A: AutodiffBackend>(
             // Its code gives autodiff's derivative, but keeps no graph.
             (false, Some(own)) => {
                 let code = own.code.function::<A>().expect("the loss was checked for its code");
-                let error = code(vec![prediction.clone(), state.clone()], Call { seed: 0, tracks: false }).remove(0);
+                let error = code(vec![prediction.clone(), state.clone()], Call { seed: 0, tracks: false })?.remove(0);
                 vec![-(prediction * error).sum().unsqueeze()]
             }
             (false, None) => vec![net.objective.loss(&Portable, &mut Buffer::default(), state, &prediction)],
