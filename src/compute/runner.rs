@@ -31,7 +31,7 @@ pub(crate) struct Run<'a> {
 }
 
 /// The peers of a process that runs by itself, whose means are those of the whole batch.
-struct Alone;
+pub(super) struct Alone;
 
 impl Peers for Alone {
     fn average_f32(&self, _: &mut [&mut [f32]]) -> Result<()> {
