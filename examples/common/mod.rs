@@ -1,14 +1,10 @@
 //! What the examples share. Each uses a part of it.
 #![allow(dead_code)]
 
-pub mod classifier;
 pub mod data_flags;
-pub mod files;
 pub mod images;
-pub mod plot;
 pub mod progress;
 pub mod rates;
-pub mod sheet;
 pub mod training;
 
 use std::{fmt::Display, io::Write, panic::AssertUnwindSafe, process::ExitCode, sync::OnceLock};
@@ -64,11 +60,8 @@ pub fn leads() -> bool {
 
 /// A line on standard output, from the leading rank. Where `println!` panics, as on a full disk, this is an error.
 pub fn print(line: impl Display) -> backburn::Result<()> {
-    if !leads() {
-        return Ok(());
-    }
-    writeln!(std::io::stdout(), "{line}")
-        .map_err(|error| backburn::Error::other(format!("standard output cannot be written: {error}")))
+    let written = if leads() { writeln!(std::io::stdout(), "{line}") } else { Ok(()) };
+    written.map_err(|error| backburn::Error::other(format!("standard output cannot be written: {error}")))
 }
 
 /// A line on standard error, from the leading rank.
@@ -89,20 +82,11 @@ pub fn chosen_device() -> backburn::Result<Device<DefaultBackend>> {
     DEVICE.get().copied().flatten().map_or_else(of_rank, backburn::device)
 }
 
-/// The same, which it announces.
+/// The [`chosen_device`], which is also announced on standard error.
 pub fn device() -> Outcome<Device<DefaultBackend>> {
     let device = chosen_device()?;
     note(format_args!("backend {} on {device:?}", DefaultBackend::name(&device)));
     Ok(device)
-}
-
-/// `[channels, height, width]`, if samples of this shape are images.
-pub fn image_shape(shape: &[usize]) -> Outcome<[usize; 3]> {
-    match *shape {
-        [height, width] => Ok([1, height, width]),
-        [channels, height, width] => Ok([channels, height, width]),
-        _ => Err(format!("the samples have the shape {shape:?}, and so are no images").into()),
-    }
 }
 
 /// Lets a fit reach a point at which it can be saved after Ctrl-C.
