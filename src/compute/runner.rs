@@ -101,7 +101,7 @@ impl<B: Backend> Runner<B> {
         out.into_tensor()
     }
 
-    /// Allocates what these plans need for batches of so many rows.
+    /// Allocates what these plans need for batches of this many rows.
     #[inline(never)]
     pub fn reserve(&mut self, plans: &[&Plan], shapes: &[Shape], rows: usize) {
         for plan in plans {

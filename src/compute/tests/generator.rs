@@ -188,8 +188,8 @@ impl Generator {
 
     /// The shape of a batch, or that of the last output.
     fn any_shape(&mut self) -> Shape {
-        match self.latest {
-            Some(latest) if self.chance(0.7) => self.shape(latest),
+        match self.latest.map(|latest| self.shape(latest)) {
+            Some(shape) if self.chance(0.7) => shape,
             _ => self.batch_shape(),
         }
     }
