@@ -1,4 +1,4 @@
-//! Layers, networks and users' modules. Predictive coding and the GANs both build on them, and they know neither.
+//! Layers, networks and users' own modules. `pc` and `gan` both build on this module, which imports neither.
 
 pub(crate) mod config;
 pub(crate) mod maps;

@@ -1,4 +1,4 @@
-//! Optimisers for hand-made gradients, and the schedules of their rates.
+//! Optimisers for gradients that do not come from autodiff, and learning-rate schedules.
 
 pub(crate) mod optimizer;
 pub(crate) mod schedule;

@@ -1,4 +1,4 @@
-//! SGD, Adam and AdamW on a parameter with a hand-made gradient.
+//! SGD, Adam and AdamW, for gradients that do not come from autodiff.
 
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -39,17 +39,17 @@ config! {
     } defaults {
         /// The weight decay.
         pub decay: f64 = 0.0,
-        /// How slowly Adam's mean gradient forgets.
+        /// The decay rate of Adam's first moment, the running mean of the gradient.
         pub beta_1: f64 = 0.9,
-        /// How slowly Adam's mean squared gradient forgets.
+        /// The decay rate of Adam's second moment, the running mean of the squared gradient.
         pub beta_2: f64 = 0.999,
-        /// Added to Adam's denominator. It is small because errors deep in a network are.
+        /// Added to Adam's denominator. The default is below Burn's, because the errors of deep layers are small.
         pub epsilon: f64 = 1e-8,
     }
 }
 
 impl OptimizerConfig {
-    /// Settings of this kind that suit standardised data.
+    /// The recommended settings of this kind of optimiser, for standardised data.
     pub fn recommended(kind: OptimizerKind) -> Self {
         match kind {
             OptimizerKind::Sgd => Self::new(kind, 0.05),
@@ -58,6 +58,7 @@ impl OptimizerConfig {
         }
     }
 
+    /// Checks each setting's range. Errors speak of "the {role} rate of {owner}".
     pub(crate) fn check(&self, role: &str, owner: &str) -> Result<()> {
         check_rate(format_args!("the {role} rate of {owner}"), self.rate)?;
         check_rate(format_args!("the {role} decay of {owner}"), self.decay)?;
@@ -77,17 +78,24 @@ impl OptimizerConfig {
         self.kind != OptimizerKind::Sgd
     }
 
-    /// The next update, at `scale` times the rate. It adds one to `updates`, which counts those that the moments have seen.
+    /// The coefficients of the next update, with the rate times `scale`.
+    ///
+    /// `updates` counts the updates that Adam's moments have seen, for the bias correction. This call increments it.
     pub(crate) fn descent(&self, scale: f64, updates: &mut u64) -> Descent {
         let Self { rate, decay, beta_1, beta_2, epsilon, .. } = *self;
         *updates += u64::from(self.has_moments());
-        let unbias = |beta: f64| if self.has_moments() { 1.0 / (1.0 - beta.powf(*updates as f64)) } else { 1.0 };
+        let correction = |beta: f64| if self.has_moments() { 1.0 / (1.0 - beta.powf(*updates as f64)) } else { 1.0 };
         let decoupled = self.kind == OptimizerKind::AdamW;
         Descent {
-            rate: scale * rate * unbias(beta_1),
+            rate: scale * rate * correction(beta_1),
             penalty: if decoupled { 0.0 } else { decay },
             keep: if decoupled { 1.0 - scale * rate * decay } else { 1.0 },
-            adam: self.has_moments().then(|| Adam { beta_1, beta_2, epsilon, root_correction: unbias(beta_2).sqrt() }),
+            adam: self.has_moments().then(|| Adam {
+                beta_1,
+                beta_2,
+                epsilon,
+                root_correction: correction(beta_2).sqrt(),
+            }),
         }
     }
 }
@@ -97,12 +105,12 @@ impl OptimizerConfig {
 pub(crate) struct Parameter<B: Backend> {
     pub value: Buffer<B>,
     pub moments: Moments<B>,
-    /// The updates that the moments have seen.
+    /// The number of updates that the moments have seen, for Adam's bias correction.
     pub updates: u64,
 }
 
 impl<B: Backend> Parameter<B> {
-    /// Steps down a gradient, with the rate times `scale`.
+    /// Takes one optimiser step on `gradient`, with the rate times `scale`.
     pub fn descend(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig, scale: f64, gradient: &Matrices<B>) {
         for moment in [&mut self.moments.first, &mut self.moments.second] {
             if config.has_moments() && moment.peek().is_none() {

@@ -12,11 +12,11 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Annealing {
-    /// They stay.
+    /// The factor stays at 1.
     Constant,
-    /// Half a cosine wave, from 1 towards 0.
+    /// The factor follows half a cosine wave, from 1 towards 0.
     Cosine,
-    /// By the same factor in every step, from 1 towards this share.
+    /// The factor decays exponentially, from 1 towards this value.
     Exponential(f64),
 }
 
@@ -33,7 +33,7 @@ config! {
     pub struct Schedule {} defaults {
         /// The share of all steps over which the factor rises to 1.
         pub warm_up: f64 = 0.03,
-        /// How it falls over the rest.
+        /// How the factor falls over the remaining steps.
         pub annealing: Annealing = Annealing::Cosine,
     }
 }
@@ -41,11 +41,11 @@ config! {
 impl Schedule {
     /// The factor for step `step` of `total`, counted from 0.
     pub fn factor(&self, step: usize, total: usize) -> f64 {
-        let rising = (self.warm_up * total as f64).round() as usize;
-        if step < rising {
-            return (step + 1) as f64 / rising as f64;
+        let warm_up_steps = (self.warm_up * total as f64).round() as usize;
+        if step < warm_up_steps {
+            return (step + 1) as f64 / warm_up_steps as f64;
         }
-        let progress = ((step - rising) as f64 / total.saturating_sub(rising).max(1) as f64).min(1.0);
+        let progress = ((step - warm_up_steps) as f64 / total.saturating_sub(warm_up_steps).max(1) as f64).min(1.0);
         match self.annealing {
             Annealing::Constant => 1.0,
             Annealing::Cosine => 0.5 + 0.5 * (std::f64::consts::PI * progress).cos(),

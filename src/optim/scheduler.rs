@@ -1,4 +1,4 @@
-//! Our schedule under Burn's `Learner`.
+//! A [`Schedule`] for Burn's `Learner`.
 
 use burn::{lr_scheduler::LrScheduler, prelude::*};
 
@@ -15,7 +15,8 @@ pub struct Scheduler {
 impl Schedule {
     /// This schedule over `total` steps, for [`Trainer::into_learner`](crate::pc::Trainer::into_learner).
     pub fn scheduler(self, total: usize) -> Result<Scheduler> {
-        self.check().map(|()| Scheduler { schedule: self, steps: 0, total })
+        self.check()?;
+        Ok(Scheduler { schedule: self, steps: 0, total })
     }
 }
 

@@ -1,6 +1,10 @@
-//! Predictive coding by local rules, above all Direct Kolen-Pollack predictive coding (DKP-PC).
+//! Predictive coding: training by local rules, in which each layer learns from its own activations and errors.
 //!
-//! A [`KppcNetwork`] holds the parameters, and a [`Trainer`] teaches it. A [`MarkedRule`] teaches any Burn model of your own.
+//! The default rule is [`primed`](Method::Primed). [`Method`] names the others, among them Direct Kolen-Pollack
+//! predictive coding (DKP-PC) as [`gated`](Method::Gated) and [`plain`](Method::Plain).
+//!
+//! A [`KppcNetwork`] holds the parameters, and a [`Trainer`] teaches it. A [`MarkedRule`] teaches any Burn model of
+//! your own.
 //!
 //! ```
 //! use backburn::pc::{FitConfig, KppcNetworkConfig, Trainer};

@@ -25,7 +25,7 @@ macro_rules! config {
             }
 
             impl $name {
-                /// The defaults for all other fields.
+                /// Creates the configuration from its required fields. All other fields get their defaults.
                 #[allow(clippy::new_without_default)]
                 pub fn new($($required: $required_type),*) -> Self {
                     Self { $($required,)* $($field: Self::[<default_ $field>](),)* }

@@ -15,7 +15,7 @@ pub enum Error {
     Shape {
         /// The value at fault.
         what: String,
-        /// The shape that fits.
+        /// The shape that is needed.
         expected: Vec<usize>,
         /// The shape that was given.
         found: Vec<usize>,
@@ -26,9 +26,9 @@ pub enum Error {
     Invalid {
         /// The setting or value at fault.
         what: String,
-        /// What it was.
+        /// The value that was given.
         value: String,
-        /// What it may be.
+        /// The values that are allowed.
         requirement: String,
     },
     /// An index is past the end.
@@ -39,7 +39,7 @@ pub enum Error {
         what: &'static str,
         /// The index that was given.
         index: usize,
-        /// How many there are.
+        /// The number of valid indices.
         count: usize,
     },
     /// A phase ran before the one that it depends on.
@@ -48,18 +48,18 @@ pub enum Error {
     NotReady {
         /// What is missing.
         what: String,
-        /// The call that provides it.
+        /// The call that provides the missing value.
         remedy: &'static str,
     },
-    /// Training left the range of sensible numbers.
+    /// The loss, the energy or a parameter has exploded, or is no longer finite.
     #[error("training diverged at step {step}: {symptom}; {advice}")]
     #[non_exhaustive]
     Diverged {
-        /// The step at which it was noticed, counted from 1.
+        /// The step at which the divergence was noticed, counted from 1.
         step: u64,
         /// What was seen.
         symptom: String,
-        /// The setting most likely at fault.
+        /// What to change, which names the setting most likely at fault.
         advice: String,
     },
     /// A request needs more memory than its limit allows.
@@ -68,9 +68,9 @@ pub enum Error {
     TooLarge {
         /// What was asked for.
         what: String,
-        /// The bytes that it needs, at the least.
+        /// A lower bound on the bytes that the request needs.
         bytes: u64,
-        /// The limit in force.
+        /// The limit in bytes.
         limit: u64,
     },
     /// The backend's device cannot be used.
@@ -82,11 +82,11 @@ pub enum Error {
         /// What the backend said.
         cause: String,
     },
-    /// Your own code failed, in a callback or a custom function.
+    /// Any other failure, such as one of your own code in a callback or a custom function.
     #[error("{cause}")]
     #[non_exhaustive]
     Other {
-        /// Its message.
+        /// The message.
         cause: String,
         #[doc(hidden)]
         source: Option<Source>,
@@ -97,17 +97,17 @@ pub enum Error {
     File {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         cause: String,
         #[doc(hidden)]
         source: Option<Source>,
     },
 }
 
-/// Any error, as `?` makes one from another library's or from a message.
+/// A boxed error, which `?` can make from another library's error or from a message.
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// What [`std::error::Error::source`] gives. It is shared, so that an [`Error`] can be cloned.
+/// The error that [`std::error::Error::source`] returns. It is shared, so that an [`Error`] can be cloned.
 #[derive(Clone)]
 pub struct Source(Arc<Cause>);
 
@@ -125,7 +125,7 @@ impl From<Cause> for Source {
     }
 }
 
-/// The message itself, so that `main` and `unwrap` print something readable.
+/// `Debug` prints the message, so that an error from `main` or `unwrap` is readable.
 impl std::fmt::Debug for Error {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, formatter)
@@ -144,7 +144,7 @@ impl Error {
         Self::Other { cause: cause.to_string(), source: None }
     }
 
-    /// [`other`](Self::other), which keeps your error as its [`source`](std::error::Error::source).
+    /// Like [`other`](Self::other), but keeps your error as the [`source`](std::error::Error::source).
     pub fn from_source(source: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Other { cause: source.to_string(), source: Some(Cause::from(source).into()) }
     }
@@ -153,6 +153,7 @@ impl Error {
         Self::Shape { what: what.to_string(), expected: expected.to_vec(), found: found.to_vec() }
     }
 
+    /// An error that prints as "{what} is {value}, but must be {requirement}".
     pub(crate) fn invalid(what: impl ToString, value: impl ToString, requirement: impl ToString) -> Self {
         Self::Invalid { what: what.to_string(), value: value.to_string(), requirement: requirement.to_string() }
     }
@@ -161,7 +162,7 @@ impl Error {
         Self::File { path: path.into(), cause: cause.to_string(), source: None }
     }
 
-    /// A file's fault that another error describes, after these words.
+    /// An error in a file that `source` describes. The message is `preface`, followed by the message of `source`.
     pub(crate) fn in_file(path: impl Into<PathBuf>, preface: &str, source: impl Into<Cause>) -> Self {
         let source = source.into();
         Self::File { path: path.into(), cause: format!("{preface}{source}"), source: Some(source.into()) }
@@ -180,7 +181,7 @@ pub(crate) fn check_positive(what: impl ToString, value: usize) -> Result<()> {
     if value > 0 { Ok(()) } else { Err(Error::invalid(what, value, "at least 1")) }
 }
 
-/// Rates are applied in f32, so they must be finite there too.
+/// Refuses a negative rate. Rates are applied in f32, so they must also be finite in f32.
 pub(crate) fn check_rate(what: impl ToString, value: f64) -> Result<()> {
     if value >= 0.0 && (value as f32).is_finite() {
         Ok(())
@@ -189,15 +190,17 @@ pub(crate) fn check_rate(what: impl ToString, value: f64) -> Result<()> {
     }
 }
 
+/// Refuses a value outside `[0, 1)`.
 pub(crate) fn check_fraction(what: impl ToString, value: f64) -> Result<()> {
     if (0.0..1.0).contains(&value) { Ok(()) } else { Err(Error::invalid(what, value, "at least 0 and below 1")) }
 }
 
+/// Refuses a request for more than `limit` bytes.
 pub(crate) fn check_size(what: impl ToString, bytes: u64, limit: u64) -> Result<()> {
     if bytes <= limit { Ok(()) } else { Err(Error::TooLarge { what: what.to_string(), bytes, limit }) }
 }
 
-/// The values in a tensor of this shape. It saturates, so that a size check refuses what would overflow.
+/// The number of values in a tensor of this shape. The product saturates, so that a size check refuses an overflow.
 pub(crate) fn size_of_shape(shape: &[usize]) -> usize {
     shape.iter().copied().fold(1, usize::saturating_mul)
 }

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// The most bytes that one request may allocate: the machine's memory, or less where a container or `ulimit` allows less.
+/// The most bytes that one request may allocate: the machine's memory, or less where a container or `ulimit` allows
+/// less.
 ///
 /// Data and networks that need more are refused before they are allocated.
 pub fn memory_limit() -> u64 {
@@ -19,7 +20,7 @@ pub fn memory_limit() -> u64 {
     })
 }
 
-/// What `ulimit -v` and `ulimit -d` leave beside the code, the stacks and all else that is mapped already.
+/// The bytes that `ulimit -v` and `ulimit -d` still allow, given the code, stacks and heap that are mapped already.
 #[cfg(unix)]
 fn address_space_left(system: &mut System) -> Option<u64> {
     let limits = [rlimit::Resource::AS, rlimit::Resource::DATA].into_iter().filter_map(|limit| limit.get_soft().ok());

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use crate::{Error, Result};
 
-/// Reads a variant by its name, in any case and with `-` and `_` alike.
+/// Parses a variant from its name. Case is ignored, and `-` counts as `_`.
 pub(crate) fn parse<T: VariantArray + Display + Copy>(what: &str, name: &str) -> Result<T> {
     let spelling = |name: &str| name.trim().to_lowercase().replace('-', "_");
     T::VARIANTS.iter().copied().find(|variant| spelling(&variant.to_string()) == spelling(name)).ok_or_else(|| {
@@ -15,7 +15,7 @@ pub(crate) fn parse<T: VariantArray + Display + Copy>(what: &str, name: &str) ->
     })
 }
 
-/// Implements `FromStr` with the crate's own error, which strum's would not have.
+/// Implements `FromStr` with this crate's error, which lists the valid names. strum's derive has its own error type.
 macro_rules! by_name {
     ($kind:ty, $what:literal) => {
         impl std::str::FromStr for $kind {

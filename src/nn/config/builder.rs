@@ -1,4 +1,4 @@
-//! Describing a network one layer a line.
+//! A builder that describes a network with one line for each layer.
 
 use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormConfig, NormKind, Resize, Shortcut, UnitConfig};
 use crate::{Activation, Error, Result, compute::Convolution, support::error::size_of_shape};
@@ -23,28 +23,30 @@ use crate::{Activation, Error, Result, compute::Convolution, support::error::siz
 #[must_use]
 pub struct NetworkBuilder {
     layers: Vec<KppcLayerConfig>,
-    /// Of each state.
+    /// The shape of each state so far, the input's first.
     shapes: Vec<Vec<usize>>,
-    /// For the next layer.
+    /// The resizing that the next layer will apply to its input.
     resize: Option<Resize>,
+    /// The dropout probability of the next layer.
     dropout: f64,
+    /// The first mistake, which `build` returns.
     mistake: Option<Error>,
 }
 
-/// Layers.
+/// Adding layers.
 impl NetworkBuilder {
-    /// For samples of this shape: `[width]`, `[height, width]` or `[channels, height, width]`.
+    /// Starts a network for samples of this shape: `[width]`, `[height, width]` or `[channels, height, width]`.
     pub fn new(input: &[usize]) -> Self {
         Self { layers: Vec::new(), shapes: vec![input.to_vec()], resize: None, dropout: 0.0, mistake: None }
     }
 
-    /// A dense layer.
+    /// Adds a dense layer with `width` outputs.
     pub fn dense(self, width: usize) -> Self {
         let d_input = size_of_shape(&self.shape());
         self.push(KppcLayerConfig::new(d_input, width))
     }
 
-    /// A convolution with a square kernel, a stride of 1, and a padding of half the kernel.
+    /// Adds a convolution with a square kernel, a stride of 1, and a padding of half the kernel.
     pub fn conv(self, channels: usize, kernel_size: usize) -> Self {
         self.with_image("a convolution", |builder, image| {
             let convolution = Convolution::new(image, channels, kernel_size).with_padding(kernel_size / 2);
@@ -52,24 +54,29 @@ impl NetworkBuilder {
         })
     }
 
-    /// The same, transposed. With a kernel of 4, a stride of 2 and a padding of 1 it doubles an image's sides.
+    /// Adds a transposed convolution. With a kernel of 4, a stride of 2 and a padding of 1 it doubles an image's sides.
     pub fn conv_transposed(self, channels: usize, kernel_size: usize) -> Self {
-        self.conv(channels, kernel_size).change_convolution("a transposition", |own| own.with_transposition(0))
+        self.conv(channels, kernel_size)
+            .change_convolution("a transposition", |convolution| convolution.with_transposition(0))
     }
 
-    /// The network, with GELU on the hidden states.
+    /// Checks the layers and returns the network's configuration, with GELU on the hidden states.
     pub fn build(self) -> Result<KppcNetworkConfig> {
         if self.resize.is_some() || self.dropout != 0.0 {
             return Err(Error::invalid("the end of the network", "pooling, upsampling or dropout", "a layer"));
         }
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
         let network = KppcNetworkConfig::new(self.layers).with_activation(Activation::Gelu);
-        self.mistake.map_or(Ok(()), Err).and_then(|()| network.check_layers()).map(|()| network)
+        network.check_layers()?;
+        Ok(network)
     }
 }
 
-/// What comes before the next layer.
+/// Steps that apply to the input of the next layer.
 impl NetworkBuilder {
-    /// Sees the last state as another shape of the same size.
+    /// Gives the last state another shape with the same number of values.
     pub fn reshape(mut self, shape: &[usize]) -> Self {
         let last = self.layers.len();
         if size_of_shape(shape) != size_of_shape(&self.shapes[last]) || self.resize.is_some() {
@@ -80,51 +87,53 @@ impl NetworkBuilder {
         self
     }
 
-    /// Keeps the mean of each channel.
+    /// Averages each channel over the whole image.
     pub fn global_average_pool(self) -> Self {
         self.resized(|_| 1)
     }
 
-    /// Repeats each pixel so many times along both sides.
+    /// Repeats each pixel `factor` times along both sides.
     pub fn upsample(self, factor: usize) -> Self {
         self.resized(|side| side.saturating_mul(factor))
     }
 
-    /// Drops each of the layer's inputs with this probability.
+    /// Drops each input of the next layer with this probability, during training.
     pub fn dropout(self, probability: f64) -> Self {
         Self { dropout: probability, ..self }
     }
 }
 
-/// What changes the last layer.
+/// Changing the layer that was added last.
 impl NetworkBuilder {
-    /// Sets its convolution's stride.
+    /// Sets the stride of the last convolution.
     pub fn stride(self, stride: usize) -> Self {
-        self.change_convolution("a stride", |own| own.with_stride(stride))
+        self.change_convolution("a stride", |convolution| convolution.with_stride(stride))
     }
 
-    /// Sets its convolution's padding.
+    /// Sets the padding of the last convolution.
     pub fn padding(self, padding: usize) -> Self {
-        self.change_convolution("a padding", |own| own.with_padding(padding))
+        self.change_convolution("a padding", |convolution| convolution.with_padding(padding))
     }
 
-    /// Dilates its convolution, and the padding that it has so far.
+    /// Dilates the last convolution, and multiplies its present padding by the same factor.
     pub fn dilation(self, dilation: usize) -> Self {
-        let padding = |own: Convolution| own.window.padding[0].saturating_mul(dilation);
-        self.change_convolution("a dilation", |own| own.with_dilation(dilation).with_padding(padding(own)))
+        self.change_convolution("a dilation", |convolution| {
+            let padding = convolution.window.padding[0].saturating_mul(dilation);
+            convolution.with_dilation(dilation).with_padding(padding)
+        })
     }
 
-    /// Cuts its convolution into groups.
+    /// Splits the channels of the last convolution into groups.
     pub fn groups(self, groups: usize) -> Self {
-        self.change_convolution("groups", |own| own.with_groups(groups))
+        self.change_convolution("groups", |convolution| convolution.with_groups(groups))
     }
 
-    /// Gives it batch norm.
+    /// Adds batch norm to the last layer.
     pub fn batch_norm(self) -> Self {
         self.norm(NormKind::Batch)
     }
 
-    /// Gives it a norm of any kind.
+    /// Adds a norm of any kind to the last layer.
     pub fn norm(self, kind: NormKind) -> Self {
         self.change("a norm", |layer| {
             layer.last_unit_mut().norm = Some(NormConfig::new(kind));
@@ -132,17 +141,17 @@ impl NetworkBuilder {
         })
     }
 
-    /// Keeps the largest value of each square tile of this size.
+    /// Adds max pooling over squares of this size to the last convolution.
     pub fn max_pool(self, size: usize) -> Self {
-        self.change_convolution("pooling", |own| own.with_max_pool(size))
+        self.change_convolution("pooling", |convolution| convolution.with_max_pool(size))
     }
 
-    /// Keeps the mean of each square tile of this size.
+    /// Adds average pooling over squares of this size to the last convolution.
     pub fn average_pool(self, size: usize) -> Self {
-        self.change_convolution("pooling", |own| own.with_average_pool(size))
+        self.change_convolution("pooling", |convolution| convolution.with_average_pool(size))
     }
 
-    /// Makes it [part](KppcLayerConfig::then) of the layer before it, with no state between the two.
+    /// Joins the last two layers into one [block](KppcLayerConfig::then), with no state between them.
     pub fn join(mut self) -> Self {
         let (Some(second), Some(first)) = (self.layers.pop(), self.layers.pop()) else {
             return self.fail(Error::invalid("the number of layers to join", "less than 2", "2"));
@@ -152,8 +161,9 @@ impl NetworkBuilder {
         self
     }
 
-    /// Adds the activation of an earlier state, where 1 is the layer's own input. If that has another shape, it is
-    /// projected: by a 1 × 1 convolution or a dense layer, with the layer's own kind of norm.
+    /// Gives the last layer a skip connection, which adds the activation of an earlier state. With a `skip` of 1 that
+    /// is the layer's input. A state of another shape is projected by a 1 × 1 convolution or a dense map, with the
+    /// layer's kind of norm.
     pub fn residual(self, skip: usize) -> Self {
         let target = self.shapes[self.layers.len()].clone();
         let source = self.layers.len().checked_sub(skip).map_or(target.clone(), |state| self.shapes[state].clone());
@@ -165,8 +175,8 @@ impl NetworkBuilder {
                 _ => UnitConfig::new(size_of_shape(&source), layer.d_output()),
             };
             let projection = Shortcut::Projection(projection.with_norm(layer.last_unit().norm).into());
-            (layer.skip, layer.shortcut) =
-                (Some(skip), if source == target { Shortcut::Activation } else { projection });
+            layer.skip = Some(skip);
+            layer.shortcut = if source == target { Shortcut::Activation } else { projection };
             true
         })
     }
@@ -180,18 +190,21 @@ fn as_image(shape: &[usize]) -> Option<[usize; 3]> {
 }
 
 impl NetworkBuilder {
-    /// What the next layer's map sees.
+    /// The shape of the next layer's input, after any resizing.
     fn shape(&self) -> Vec<usize> {
         self.resize.map_or_else(|| self.shapes[self.layers.len()].clone(), |resize| resize.output().into())
     }
 
+    /// Records a mistake, unless there was an earlier one.
     fn fail(self, mistake: Error) -> Self {
         Self { mistake: self.mistake.or(Some(mistake)), ..self }
     }
 
-    fn with_image(self, user: &str, go_on: impl FnOnce(Self, [usize; 3]) -> Self) -> Self {
-        let (what, shape) = (format!("the input of layer {}", self.layers.len()), self.shape());
-        let requirement = format!("[channels, height, width] for {user}: see `reshape`");
+    /// Calls `go_on` with the next layer's input shape as an image. If it is none, the error names the `operation`.
+    fn with_image(self, operation: &str, go_on: impl FnOnce(Self, [usize; 3]) -> Self) -> Self {
+        let shape = self.shape();
+        let what = format!("the input of layer {}", self.layers.len());
+        let requirement = format!("[channels, height, width] for {operation}. Call `reshape` first");
         match as_image(&shape) {
             Some(image) => go_on(self, image),
             None => self.fail(Error::invalid(what, format!("{shape:?}"), requirement)),
@@ -218,12 +231,15 @@ impl NetworkBuilder {
         self
     }
 
-    /// `change` says whether the layer can take it.
+    /// Applies `change` to the last layer. It returns false if that layer cannot have the option that `what` names.
     fn change(mut self, what: &str, change: impl FnOnce(&mut KppcLayerConfig) -> bool) -> Self {
         let count = self.layers.len();
         if !self.layers.last_mut().is_some_and(change) {
-            let found = count.checked_sub(1).map_or("the input".into(), |last| format!("layer {last}, which is dense"));
-            return self.fail(Error::invalid(format!("what is given {what}"), found, "a layer that can have that"));
+            let mistake = match count.checked_sub(1) {
+                Some(last) => format!("Layer {last} is dense, so it cannot have {what}. Use a convolution there."),
+                None => format!("There is no layer yet that could have {what}. Add the layer first."),
+            };
+            return self.fail(Error::other(mistake));
         }
         self.shapes[count] = self.layers[count - 1].output_shape();
         self

@@ -1,4 +1,4 @@
-//! What lies between two states: one unit or several, and perhaps a skip.
+//! The configuration of a layer: one or more units between two states, with an optional skip connection.
 
 use burn::prelude::*;
 
@@ -14,11 +14,11 @@ const READOUT_SIDE: usize = 4;
 
 /// Configuration of a [`KppcLayer`](crate::pc::KppcLayer), which predicts one state from the state below it.
 ///
-/// The input state goes through [`unit`](Self::unit) and then through the [`rest`](Self::rest), and the skip is added.
-/// The `with_…` methods that have the names of a [unit's fields](UnitConfig) set those of the first unit.
+/// The input state goes through [`unit`](Self::unit), then through the units in [`rest`](Self::rest), and then the skip
+/// is added. A `with_…` method that is named after a field of [`UnitConfig`] sets that field in the first unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KppcLayerConfig {
-    /// The first unit, which is most layers' only one. Its activation is that of the input state.
+    /// The first unit. Most layers have no other. Its activation is applied to the layer's input state.
     pub unit: UnitConfig,
     /// Further units with no states between them, as [`then`](Self::then) adds them.
     pub rest: Vec<UnitConfig>,
@@ -26,32 +26,33 @@ pub struct KppcLayerConfig {
     pub skip: Option<usize>,
     /// What the skip adds.
     pub shortcut: Shortcut,
-    /// The weights of the layer's errors. Without them, all are 1.
+    /// The weights of the layer's errors in the energy. `None` gives every error the weight 1.
     pub precision: Option<PrecisionConfig>,
     /// Predicts the input state from the state above: bidirectional predictive coding.
     pub reverse: Option<ReverseConfig>,
-    /// Whether a layer that has become a mere unit of this one had a skip, a precision or a reverse. The checks refuse it.
+    /// Whether a layer that was merged into this one had a skip, a precision or a reverse, which a unit cannot keep.
+    /// `check_layout` then refuses this layer.
     pub(super) has_lost_options: bool,
 }
 
-/// What a skip adds of the earlier state.
+/// What a skip connection adds to a layer's prediction, given the earlier state `z`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Shortcut {
-    /// `z`
+    /// The state `z` itself.
     State,
-    /// `f(z)`, as in the original ResNet.
+    /// The activation `f(z)`, as in the original ResNet.
     Activation,
     /// This unit, applied to `f(z)`. The two states may then differ in shape.
     Projection(Box<UnitConfig>),
 }
 
-/// A layer's way back, from the state above to its input state.
+/// Configuration of a layer's reverse, which predicts the layer's input state from the state above.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReverseConfig {
     /// A dense or convolutional unit without a norm.
     pub unit: UnitConfig,
-    /// The weights of its errors. Without them, all are 1.
+    /// The weights of the reverse's errors in the energy. `None` gives every error the weight 1.
     pub precision: Option<PrecisionConfig>,
 }
 
@@ -142,20 +143,20 @@ impl KppcLayerConfig {
     }
 }
 
-/// The units.
+/// Units and shapes.
 impl KppcLayerConfig {
-    /// All units: those of the [prediction](Self::forward_units), and then that of the reverse.
+    /// All units: the [forward units](Self::forward_units), and then the reverse's unit.
     pub(crate) fn units(&self) -> impl Iterator<Item = &UnitConfig> {
         self.forward_units().chain(self.reverse.as_ref().map(|reverse| &reverse.unit))
     }
 
-    /// The first unit, the rest, and the projection.
+    /// The units that make the layer's prediction: the first unit, the further units, and the skip's projection.
     pub(crate) fn forward_units(&self) -> impl Iterator<Item = &UnitConfig> {
         let projection = if let Shortcut::Projection(projection) = &self.shortcut { Some(&**projection) } else { None };
         [&self.unit].into_iter().chain(&self.rest).chain(projection)
     }
 
-    /// The role of the unit at this place in [`units`](Self::units).
+    /// The role of the unit with this index in [`units`](Self::units).
     pub(crate) fn role(&self, unit: usize) -> Role {
         match unit {
             0 => Role::First,
@@ -165,7 +166,8 @@ impl KppcLayerConfig {
         }
     }
 
-    /// The precision that is kept with a unit's parameters: the layer's with its first unit, and the reverse's with that.
+    /// The precision that is stored with a unit's parameters. The first unit has the layer's, and the reverse's unit
+    /// has the reverse's.
     pub(crate) fn precision_of(&self, unit: usize) -> Option<&PrecisionConfig> {
         match self.role(unit) {
             Role::First => self.precision.as_ref(),
@@ -182,11 +184,12 @@ impl KppcLayerConfig {
         self.rest.last_mut().unwrap_or(&mut self.unit)
     }
 
+    /// Whether the layer has an option that a single unit cannot have.
     pub(super) fn has_layer_options(&self) -> bool {
         self.skip.is_some() || self.shortcut != Shortcut::State || self.extends_energy() || self.has_lost_options
     }
 
-    /// Whether the layer's share of the energy is more than `½ ‖e‖²`.
+    /// Whether a precision or a reverse makes the layer's energy differ from `½ ‖e‖²`.
     pub(crate) fn extends_energy(&self) -> bool {
         self.precision.is_some() || self.reverse.is_some()
     }
@@ -203,16 +206,17 @@ impl KppcLayerConfig {
         self.last_unit().output_shape()
     }
 
-    /// How the primed rule shrinks the image that the layer predicts, if it does.
+    /// The average pooling that the primed rule's readout applies to the layer's output. Only large images have one.
     pub(crate) fn readout_grid(&self) -> Option<Shrinking> {
         let shrinking = Shrinking::new(self.last_unit().convolves()?.output(), READOUT_SIDE);
         Some(shrinking).filter(|shrinking| shrinking.grid != shrinking.image)
     }
 
-    /// About the values that its convolutions need to work on one sample.
+    /// An estimate of the scratch values that the layer's convolutions need for one sample.
     pub(crate) fn scratch_count(&self) -> u128 {
         let count = |convolution: &Convolution| {
-            let (shape, [_, down, across]) = (convolution.bare(), convolution.output());
+            let shape = convolution.bare();
+            let [_, down, across] = convolution.output();
             let [height, width] = shape.unpooled();
             let depth = size_of_shape(&[shape.patch(), shape.groups]).saturating_add(shape.channels);
             let cells =
@@ -245,19 +249,18 @@ impl KppcLayerConfig {
         self.check_layout(name)
     }
 
-    /// Checks that each unit is sound, and that the units fit together.
+    /// Checks each unit's settings, and that the units fit together.
     pub(crate) fn check_layout(&self, name: &str) -> Result<()> {
         if self.has_lost_options {
-            let requirement = "a single layer without any of these, which belong on the whole layer";
-            return Err(Error::invalid(
-                format!("a part of {name}"),
-                "a layer with a skip, a precision or a reverse",
-                requirement,
-            ));
+            return Err(Error::other(format!(
+                "A part of {name} has a skip, a precision or a reverse, which only a whole layer can have. \
+                 Set it on the layer after joining the parts."
+            )));
         }
         check_positive(format_args!("the skip of {name}"), self.skip.unwrap_or(1))?;
         if self.skip.is_none() && self.shortcut != Shortcut::State {
-            return Err(Error::invalid(format!("the skip of {name}"), "missing", "given, as the layer has a shortcut"));
+            let requirement = "set by `with_skip`, as the layer has a shortcut";
+            return Err(Error::invalid(format!("the skip of {name}"), "missing", requirement));
         }
         for (index, unit) in self.units().enumerate() {
             let (name, next) = match self.role(index) {
@@ -274,12 +277,12 @@ impl KppcLayerConfig {
             if is_reverse {
                 return self.check_reverse(unit, &name);
             }
-            // A unit feeds the next one. The last gives the layer's output, and so does a projection.
+            // A unit's output must fit the next unit. The last unit and a projection must give the layer's output.
             let (expected, shape) =
                 next.map_or((self.d_output(), self.output_shape()), |next| (next.d_input, next.input_shape()));
             if unit.d_output != expected {
-                let (found, requirement) =
-                    (format!("{:?}", unit.output_shape()), format!("of the {expected} values of {shape:?}"));
+                let found = format!("of shape {:?}", unit.output_shape());
+                let requirement = format!("of the {expected} values of {shape:?}");
                 return Err(Error::invalid(format!("the output of {name}"), found, requirement));
             }
         }
@@ -288,9 +291,11 @@ impl KppcLayerConfig {
 
     fn check_reverse(&self, reverse: &UnitConfig, name: &str) -> Result<()> {
         if reverse.norm.is_some() || reverse.wrapped().is_some() {
-            return Err(Error::invalid(name, "normed or wrapped", "dense or convolutional, without a norm"));
+            let found = "a unit with a norm or a wrapped module";
+            return Err(Error::invalid(name, found, "dense or convolutional, without a norm"));
         }
         let widths = [reverse.d_input, reverse.d_output];
-        check_shape(format_args!("the pair of widths of {name}"), &[self.d_output(), self.d_input()], &widths)
+        let what = format_args!("the map of {name}, from its input width to its output width,");
+        check_shape(what, &[self.d_output(), self.d_input()], &widths)
     }
 }

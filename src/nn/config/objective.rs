@@ -12,8 +12,8 @@ use crate::{
     support::error::{check_fraction, check_rate, check_shape},
 };
 
-/// An output loss of your own, for [`KppcNetworkConfig::loss`](super::KppcNetworkConfig::loss). A file notes that there is
-/// one, but cannot hold its code: build the network again, and call `restore`.
+/// An output loss of your own, for [`KppcNetworkConfig::loss`](super::KppcNetworkConfig::loss). A file notes that there
+/// is one, but cannot hold its code: build the network again, and call `restore`.
 ///
 /// ```
 /// use backburn::pc::{KppcNetworkConfig, Output, OwnLoss};
@@ -26,12 +26,12 @@ use crate::{
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OwnLoss {
-    /// From the prediction and the target to the error, and to the loss as a sum over the batch.
+    /// Maps the prediction and the target to the output error, and to the loss summed over the batch.
     #[serde(skip)]
     pub(crate) code: Callee,
 }
 
-/// Code cannot be compared.
+/// Closures cannot be compared, so any two losses count as equal.
 impl PartialEq for OwnLoss {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -39,8 +39,9 @@ impl PartialEq for OwnLoss {
 }
 
 impl OwnLoss {
-    /// `loss(prediction, target)` gives the mean over the batch, or values whose mean that is. Burn's autodiff gives its
-    /// derivative, and the network runs on `A` or on its inner backend.
+    /// Wraps `loss(prediction, target)`, which returns the batch's mean loss, or values whose mean is that loss.
+    ///
+    /// Burn's autodiff differentiates it. The network may run on `A` or on its inner backend.
     pub fn new<A: AutodiffBackend>(
         loss: impl Fn(Tensor<A, 2>, Tensor<A, 2>) -> Tensor<A, 1> + Send + Sync + 'static,
     ) -> Self {
@@ -50,8 +51,8 @@ impl OwnLoss {
                 let prediction = prediction.require_grad();
                 let sum = loss(prediction.clone(), target).mean() * prediction.dims()[0] as f64;
                 let value = sum.clone().inner();
-                let found = graph::backward_from_all(vec![(sum, value.full_like(-1.0))]);
-                vec![host::lift(graph::gradient(&prediction, &found)), value.unsqueeze()]
+                let gradients = graph::backward_from_all(vec![(sum, value.full_like(-1.0))]);
+                vec![host::lift(graph::gradient(&prediction, &gradients)), value.unsqueeze()]
             })
         });
         let outer = inner.clone();
@@ -69,20 +70,22 @@ pub(crate) struct Objective {
     pub output: Output,
     pub class_weights: Vec<f64>,
     pub label_smoothing: f64,
-    pub own: Option<OwnLoss>,
+    pub custom_loss: Option<OwnLoss>,
 }
 
 impl Objective {
+    /// How class weights and label smoothing change the output error, if either is set.
     pub fn weighing(&self) -> Option<Weighing> {
         let weighing = Weighing { smoothing: self.label_smoothing, is_exclusive: self.output == Output::CrossEntropy };
         (self.label_smoothing > 0.0 || !self.class_weights.is_empty()).then_some(weighing)
     }
 
-    /// Whether the output's error is the target less what the prediction expects.
+    /// Whether the output error is simply the target minus the expected target, such as `y − softmax(μ)`.
     pub fn is_plain(&self) -> bool {
-        self.weighing().is_none() && self.own.is_none()
+        self.weighing().is_none() && self.custom_loss.is_none()
     }
 
+    /// The class weights as one row, if there are any.
     pub fn weights<B: Backend>(&self, home: (&B::Device, burn::tensor::DType)) -> Option<Matrices<B>> {
         let data = TensorData::new(self.class_weights.clone(), [1, 1, self.class_weights.len()]);
         (!self.class_weights.is_empty()).then(|| Tensor::from_data(data, home))
@@ -90,7 +93,7 @@ impl Objective {
 
     pub fn check(&self, d_target: usize) -> Result<()> {
         if self.output == Output::CrossEntropy && d_target == 1 {
-            let remedy = "at least 2 under cross-entropy; for regression choose `Output::Squared`";
+            let remedy = "at least 2 under cross-entropy. For regression, choose `Output::Squared`";
             return Err(Error::invalid("the output width", 1, remedy));
         }
         check_fraction("the label smoothing", self.label_smoothing)?;
@@ -103,26 +106,26 @@ impl Objective {
                 return Err(Error::invalid("every class weight", 0, "above 0 for some class"));
             }
         }
-        if self.weighing().is_some() && (self.output == Output::Squared || self.own.is_some()) {
-            let found = if self.own.is_some() { "your own" } else { "squared" };
+        if self.weighing().is_some() && (self.output == Output::Squared || self.custom_loss.is_some()) {
+            let found = if self.custom_loss.is_some() { "your own" } else { "squared" };
             return Err(Error::invalid(
                 "the loss",
                 found,
-                "`CrossEntropy` or `Sigmoid`, for class weights or label smoothing",
+                "`CrossEntropy` or `Sigmoid` if there are class weights or label smoothing",
             ));
         }
         Ok(())
     }
 
-    /// Predicting needs no loss, so only training and scoring ask.
+    /// Checks that a custom loss has code for this backend. Training and scoring need that code, but prediction does
+    /// not.
     pub fn check_code<B: Backend>(&self) -> Result<()> {
-        match self.own.as_ref().filter(|own| own.code.function::<B>().is_none()) {
-            Some(_) => Err(Error::invalid(
-                "the network's own loss",
-                "without code for this backend, which no file holds",
-                "given by `with_loss` on `Autodiff` of this backend; `restore` then keeps it",
-            )),
-            None => Ok(()),
+        if self.custom_loss.as_ref().is_some_and(|loss| loss.code.function::<B>().is_none()) {
+            return Err(Error::other(
+                "The network's own loss has no code for this backend, and a file cannot hold code. \
+                 Build the network with `with_loss` on `Autodiff` of this backend, and then call `restore`.",
+            ));
         }
+        Ok(())
     }
 }

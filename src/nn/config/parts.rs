@@ -1,24 +1,28 @@
-//! The tensors that layers hold, in the one order in which they are kept and handed around.
+//! The list of a layer's tensors. Layers, plans and files all keep the tensors in the order of this list.
 
 use super::{KppcLayerConfig, KppcNetworkConfig, Role};
 
+/// The role of a tensor in its unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Weight,
     Bias,
+    /// The feedback matrix Ψ.
     Feedback,
+    /// A norm's gain γ.
     Gain,
-    /// `ln π`, if it learns.
+    /// The log-precision `ln π`, if it is learned.
     Precision,
-    /// Batch norm's running statistics.
+    /// Batch norm's running mean.
     Mean,
+    /// Batch norm's running variance.
     Variance,
-    /// All of a wrapped module's.
+    /// All running statistics of a wrapped module, as one row.
     Statistics,
 }
 
 impl Part {
-    /// Those of the value, of its gradient and of its two moments.
+    /// The symbols that a plan's listing shows for the tensor, its gradient and its two moments.
     pub fn symbols(self) -> [&'static str; 4] {
         match self {
             Self::Weight => ["W", "∇W", "mW", "vW"],
@@ -32,40 +36,42 @@ impl Part {
         }
     }
 
-    /// Whether it follows the batches' statistics, rather than a gradient.
+    /// Whether the tensor is a running statistic, which no gradient updates.
     pub fn is_statistic(self) -> bool {
         matches!(self, Self::Mean | Self::Variance | Self::Statistics)
     }
 }
 
-/// One tensor of a layer.
+/// The description of one tensor of a layer.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
-    /// Its place in [`KppcLayerConfig::units`].
+    /// The index of its unit in [`KppcLayerConfig::units`].
     pub unit: usize,
     pub part: Part,
-    /// As a matrix.
+    /// The tensor's shape as a matrix. A vector is one row.
     pub dims: [usize; 2],
     pub name: String,
 }
 
 impl Entry {
-    /// As users see it.
+    /// The shape in a state dictionary or a file, where a vector has one axis.
     pub fn shape(&self) -> &[usize] {
-        &self.dims[usize::from(!matches!(self.part, Part::Weight | Part::Feedback))..]
+        if matches!(self.part, Part::Weight | Part::Feedback) { &self.dims } else { &self.dims[1..] }
     }
 
     pub fn size(&self) -> u128 {
         self.dims[0] as u128 * self.dims[1] as u128
     }
 
-    /// Whether it is the layer's own W, b or Ψ.
+    /// Whether the tensor is W, b or Ψ of the layer's first unit.
     pub fn is_basic(&self) -> bool {
         self.unit == 0 && matches!(self.part, Part::Weight | Part::Bias | Part::Feedback)
     }
 }
 
-/// Those of a layer, named within it: its own W, b and Ψ as far as they exist, and then all others.
+/// The tensors of a layer, with their names within the layer. W, b and Ψ of the first unit come first.
+///
+/// `feedback` is the shape of Ψ, if the layer has one.
 pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]>) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (unit, config) in layer.units().enumerate() {
@@ -99,17 +105,17 @@ pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]
     entries
 }
 
-/// Those of each layer in turn, under their names in a state dictionary.
+/// The tensors of all layers in order, with their names in a state dictionary.
 pub(crate) fn entries(network: &KppcNetworkConfig) -> Vec<Entry> {
     let of_layer = |(index, layer): (usize, &KppcLayerConfig)| {
-        let own = layer_entries(layer, network.feedback_shape(index)).into_iter();
-        own.map(move |entry| Entry { name: format!("layers.{index}.{}", entry.name), ..entry })
+        let entries = layer_entries(layer, network.feedback_shape(index)).into_iter();
+        entries.map(move |entry| Entry { name: format!("layers.{index}.{}", entry.name), ..entry })
     };
     network.layers.iter().enumerate().flat_map(of_layer).collect()
 }
 
 impl KppcLayerConfig {
-    /// The values in all the layer's tensors but Ψ.
+    /// The number of values in all tensors of the layer except Ψ.
     pub(crate) fn parameter_count(&self) -> u128 {
         layer_entries(self, None).iter().map(|entry| entry.size().min(u64::MAX.into())).sum()
     }

@@ -12,6 +12,7 @@ pub struct Span {
 }
 
 impl Span {
+    /// The indices of the span among `count` layers or states. Errors call these `what`.
     pub(crate) fn resolve(self, what: &'static str, count: usize) -> Result<Range<usize>> {
         let Self { start, end } = self;
         let end = end.unwrap_or(count.max(start));

@@ -1,4 +1,4 @@
-//! A layer as files describe it, in every format so far. The live types can change while this one stays.
+//! The serialized form of a layer in all file formats so far. It must not change when the live types do.
 
 // The macro makes a setter for every field.
 #![allow(dead_code)]
@@ -9,7 +9,7 @@ use super::{KppcLayerConfig, LayerKind, NormConfig, PrecisionConfig, Resize, Rev
 use crate::{Activation, support::config::config};
 
 config! {
-    /// A file describes a further unit, a projection and a reverse as layers too.
+    /// A layer in a file. Further units, projections and reverses are also stored as layers.
     #[derive(Debug)]
     pub struct StoredLayer {
         pub d_input: usize,
@@ -43,31 +43,16 @@ pub enum StoredShortcut {
 
 impl StoredLayer {
     fn of_unit(unit: &UnitConfig) -> Self {
-        let UnitConfig {
-            d_input,
-            d_output,
-            kind,
-            activation,
-            derivative,
-            deviation,
-            bias,
-            scale,
-            resize,
-            dropout,
-            norm,
-        } = unit.clone();
-        Self {
-            kind,
-            activation,
-            derivative,
-            deviation,
-            bias,
-            scale,
-            resize,
-            dropout,
-            norm,
-            ..Self::new(d_input, d_output)
-        }
+        Self::new(unit.d_input, unit.d_output)
+            .with_kind(unit.kind.clone())
+            .with_activation(unit.activation)
+            .with_derivative(unit.derivative)
+            .with_deviation(unit.deviation)
+            .with_bias(unit.bias)
+            .with_scale(unit.scale)
+            .with_resize(unit.resize)
+            .with_dropout(unit.dropout)
+            .with_norm(unit.norm)
     }
 
     fn of_layer(layer: &KppcLayerConfig) -> Self {
@@ -86,20 +71,18 @@ impl StoredLayer {
     }
 
     fn into_layer(self) -> KppcLayerConfig {
-        let Self { d_input, kind, activation, derivative, deviation, bias, scale, resize, dropout, norm, .. } = self;
-        let d_output = self.rest.first().map_or(self.d_output, |next| next.d_input);
         let first = UnitConfig {
-            d_input,
-            d_output,
-            kind,
-            activation,
-            derivative,
-            deviation,
-            bias,
-            scale,
-            resize,
-            dropout,
-            norm,
+            d_input: self.d_input,
+            d_output: self.rest.first().map_or(self.d_output, |next| next.d_input),
+            kind: self.kind,
+            activation: self.activation,
+            derivative: self.derivative,
+            deviation: self.deviation,
+            bias: self.bias,
+            scale: self.scale,
+            resize: self.resize,
+            dropout: self.dropout,
+            norm: self.norm,
         };
         let mut layer = self.rest.into_iter().map(Self::into_layer).fold(first.into(), KppcLayerConfig::then);
 

@@ -7,9 +7,9 @@ fn sides(sides: &[usize]) -> String {
     sides.iter().map(usize::to_string).collect::<Vec<_>>().join("×")
 }
 
-/// Each step of a unit, in order.
+/// The name of each step that a unit computes, in order.
 fn steps(unit: &UnitConfig) -> Vec<String> {
-    let unless = |name: &str, values: [usize; 2], usual: usize| match values {
+    let option = |name: &str, values: [usize; 2], usual: usize| match values {
         _ if values == [usual; 2] => String::new(),
         [down, across] if down == across => format!(" {name} {down}"),
         _ => format!(" {name} {}", sides(&values)),
@@ -19,11 +19,15 @@ fn steps(unit: &UnitConfig) -> Vec<String> {
         LayerKind::Module(module) => {
             (module.name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or("").into(), None)
         }
-        LayerKind::Convolution(own) => {
-            let name = if own.transposed { "transposed conv" } else { "conv" };
-            let options = [("stride", own.window.stride), ("dilation", own.dilation), ("groups", [own.groups; 2])];
-            let options = options.map(|(name, values)| unless(name, values, 1)).concat();
-            (format!("{name} {}{options}", sides(&own.window.size)), own.pooling)
+        LayerKind::Convolution(convolution) => {
+            let name = if convolution.transposed { "transposed conv" } else { "conv" };
+            let options = [
+                ("stride", convolution.window.stride),
+                ("dilation", convolution.dilation),
+                ("groups", [convolution.groups; 2]),
+            ];
+            let options = options.map(|(name, values)| option(name, values, 1)).concat();
+            (format!("{name} {}{options}", sides(&convolution.window.size)), convolution.pooling)
         }
     };
     let steps = [
@@ -44,32 +48,36 @@ fn steps(unit: &UnitConfig) -> Vec<String> {
     steps.into_iter().flatten().collect()
 }
 
-pub(crate) fn computes(index: usize, layer: &KppcLayerConfig) -> String {
-    let own = [&layer.unit].into_iter().chain(&layer.rest).flat_map(steps).collect::<Vec<_>>().join(", ");
+/// What layer number `index` computes, such as "gelu, conv 3×3, batch norm; + a1".
+pub(crate) fn describe_layer(index: usize, layer: &KppcLayerConfig) -> String {
+    let units = [&layer.unit].into_iter().chain(&layer.rest).flat_map(steps).collect::<Vec<_>>().join(", ");
     let skip = layer.skip.and_then(|skip| (index + 1).checked_sub(skip)).map(|state| match &layer.shortcut {
         Shortcut::State => format!("+ z{state}"),
         Shortcut::Activation => format!("+ a{state}"),
         Shortcut::Projection(projection) => format!("+ a{state} by {}", steps(projection).join(", ")),
     });
     let reverse = layer.reverse.as_ref().map(|reverse| format!("back by {}", steps(&reverse.unit).join(", ")));
-    [own].into_iter().chain(skip).chain(reverse).collect::<Vec<_>>().join("; ")
+    [units].into_iter().chain(skip).chain(reverse).collect::<Vec<_>>().join("; ")
 }
 
-pub(super) fn table(network: &KppcNetworkConfig) -> String {
-    let mut rows = vec![["layer", "input", "output", "parameters", "computes"].map(String::from)];
-    let mut total = 0;
-    for (index, layer) in network.layers.iter().enumerate() {
-        let entries = layer_entries(layer, None).into_iter().filter(|entry| !entry.part.is_statistic());
-        let count = entries.map(|entry| entry.size()).fold(0, u128::saturating_add);
-        total = count.saturating_add(total);
-        let (input, output) = (sides(&layer.input_shape()), sides(&layer.output_shape()));
-        rows.push([index.to_string(), input, output, count.to_string(), computes(index, layer)]);
+impl KppcNetworkConfig {
+    /// A table for people to read, with each layer's shapes, its number of parameters without Ψ, and what it computes.
+    pub fn table(&self) -> String {
+        let mut rows = vec![["layer", "input", "output", "parameters", "computes"].map(String::from)];
+        let mut total = 0;
+        for (index, layer) in self.layers.iter().enumerate() {
+            let entries = layer_entries(layer, None).into_iter().filter(|entry| !entry.part.is_statistic());
+            let count = entries.map(|entry| entry.size()).fold(0, u128::saturating_add);
+            total = count.saturating_add(total);
+            let (input, output) = (sides(&layer.input_shape()), sides(&layer.output_shape()));
+            rows.push([index.to_string(), input, output, count.to_string(), describe_layer(index, layer)]);
+        }
+        rows.push(["all".into(), String::new(), String::new(), total.to_string(), String::new()]);
+        let [a, b, c, d] =
+            std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        let line = |[layer, input, output, count, computes]: &[String; 5]| {
+            format!("{layer:>a$}  {input:>b$}  {output:>c$}  {count:>d$}  {computes}").trim_end().to_string()
+        };
+        rows.iter().map(line).collect::<Vec<_>>().join("\n")
     }
-    rows.push(["all".into(), String::new(), String::new(), total.to_string(), String::new()]);
-    let [a, b, c, d] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |[layer, input, output, count, computes]: &[String; 5]| {
-        format!("{layer:>a$}  {input:>b$}  {output:>c$}  {count:>d$}  {computes}").trim_end().to_string()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

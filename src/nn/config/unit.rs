@@ -1,11 +1,11 @@
-//! One map with weights, and the steps around it.
+//! The configuration of a unit: one dense, convolutional or wrapped map, and the steps before and after it.
 
 use serde::{Deserialize, Serialize};
 
 use super::{NormConfig, Resize, WrappedModule};
 use crate::{
     Activation, Error, Result,
-    compute::{Convolution, Nonlinearity, Pooled},
+    compute::{Convolution, Nonlinearity, PoolShape},
     support::{
         config::config,
         error::{check_fraction, check_positive, check_rate, check_shape, size_of_shape},
@@ -29,8 +29,9 @@ pub enum LayerKind {
 }
 
 config! {
-    /// A unit computes `pool(norm(scale · map(dropout(resize(f(x)))))) + b`. A [layer](super::KppcLayerConfig) is one unit
-    /// or several.
+    /// Configuration of a unit, which computes `pool(norm(scale · map(dropout(resize(f(x)))))) + b`.
+    ///
+    /// A [layer](super::KppcLayerConfig) consists of one or more units.
     #[derive(Debug, PartialEq)]
     pub struct UnitConfig {
         /// The width of its input, before any resizing.
@@ -38,13 +39,13 @@ config! {
         /// The width of its output, after any pooling.
         pub d_output: usize,
     } defaults {
-        /// The map.
+        /// The kind of map: dense, convolutional or a wrapped module.
         pub kind: LayerKind = LayerKind::Dense,
-        /// f, which is applied to the unit's *input*.
+        /// The activation f, which is applied to the unit's *input*.
         pub activation: Activation = Activation::Linear,
         /// An activation whose derivative the local rules use in place of f′: a straight-through estimator.
         pub derivative: Option<Activation> = None,
-        /// The deviation of the first weights. Without one, it is `√(2 / (fan in + fan out))`.
+        /// The standard deviation of the initial weights. `None` means `√(2 / (fan in + fan out))`.
         pub deviation: Option<f64> = None,
         /// Whether the unit has a bias.
         pub bias: bool = true,
@@ -54,13 +55,13 @@ config! {
         pub resize: Option<Resize> = None,
         /// The probability that training drops an input of the map.
         pub dropout: f64 = 0.0,
-        /// Applied to the map's output, before any pooling.
+        /// A norm on the map's output, before any pooling.
         pub norm: Option<NormConfig> = None,
     }
 }
 
 impl UnitConfig {
-    /// A convolution.
+    /// A convolutional unit, whose widths follow from the convolution's shape.
     pub fn convolution(convolution: Convolution) -> Self {
         let [d_input, d_output] = convolution.widths();
         Self::new(d_input, d_output).with_kind(LayerKind::Convolution(convolution))
@@ -73,13 +74,16 @@ impl UnitConfig {
         let given = [self.map_widths()[0], self.d_output];
         let widths = match &self.kind {
             LayerKind::Dense => given,
-            LayerKind::Convolution(convolution) => convolution.check(name).map(|()| convolution.widths())?,
+            LayerKind::Convolution(convolution) => {
+                convolution.check(name)?;
+                convolution.widths()
+            }
             LayerKind::Module(_) if self.norm.is_some() => {
                 return Err(Error::invalid(format!("the norm of {name}"), "beside a wrapped module", "inside it"));
             }
             LayerKind::Module(module) => module.widths(),
         };
-        check_shape(format_args!("the pair of widths of {name}"), &widths, &given)?;
+        check_shape(format_args!("the map of {name}, from its input width to its output width,"), &widths, &given)?;
         let resized = self.resize.map_or(self.d_input, |resize| size_of_shape(&resize.image));
         check_shape(format_args!("the input width of {name}, which it resizes,"), &[resized], &[self.d_input])?;
         check_positive(format_args!("the input width of {name}"), self.d_input)?;
@@ -116,13 +120,14 @@ impl UnitConfig {
 
     /// The widths of the map's input after resizing, and of its output before pooling.
     pub(crate) fn map_widths(&self) -> [usize; 2] {
-        let unpooled = |pooled: Pooled| size_of_shape(&[pooled.channels, pooled.image[0], pooled.image[1]]);
+        let unpooled = |pooled: PoolShape| size_of_shape(&[pooled.channels, pooled.image[0], pooled.image[1]]);
         [
             self.resize.map_or(self.d_input, |resize| size_of_shape(&resize.output())),
             self.pooled().map_or(self.d_output, unpooled),
         ]
     }
 
+    /// The unit's convolution, if its map is one.
     pub(crate) fn convolves(&self) -> Option<&Convolution> {
         if let LayerKind::Convolution(convolution) = &self.kind { Some(convolution) } else { None }
     }
@@ -131,7 +136,8 @@ impl UnitConfig {
         if let LayerKind::Module(module) = &self.kind { Some(module) } else { None }
     }
 
-    pub(crate) fn pooled(&self) -> Option<Pooled> {
+    /// The pooling after the unit's convolution, if there is any.
+    pub(crate) fn pooled(&self) -> Option<PoolShape> {
         self.convolves()?.pooled()
     }
 

@@ -1,4 +1,4 @@
-//! What a layer knows of a Burn module that it wraps.
+//! The description of a Burn module that a layer wraps.
 
 use std::{any::Any, sync::Arc};
 
@@ -18,49 +18,54 @@ pub struct WrappedModule {
     pub(crate) code: Option<Arc<Code>>,
 }
 
+/// The sizes of a wrapped module, as a file stores them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Outline {
     pub d_input: usize,
     pub d_output: usize,
-    /// The trainable values in its matrices.
+    /// The number of trainable values in the module's matrices.
     pub weight_count: usize,
-    /// Those in its vectors.
+    /// The number of trainable values in the module's vectors.
     pub bias_count: usize,
-    /// Those in its running statistics.
+    /// The number of values in the module's running statistics.
     #[serde(default)]
     pub statistic_count: usize,
-    /// Frozen parameters are not saved, so a restored module must bring the same ones.
+    /// A checksum of the frozen parameters. They are not saved, so a restored module must bring the same ones.
     pub frozen_checksum: u32,
 }
 
-/// The name is left out, since a type can move or be renamed between a save and a load.
+/// The comparison ignores the name, since a type can move or be renamed between a save and a load.
 impl PartialEq for WrappedModule {
     fn eq(&self, other: &Self) -> bool {
         self.outline == other.outline
     }
 }
 
+/// The parts of a wrapped module that a file cannot hold.
 #[derive(Debug)]
 pub(crate) struct Code {
-    /// Of W, of b and of the running statistics.
+    /// The initial values of W, of b and of the running statistics.
     pub first_values: [Vec<f64>; 3],
-    /// Of one sample of the input, and of the output.
+    /// The shapes of one sample of the input and of the output.
     pub shapes: [Vec<usize>; 2],
     pub passes: Passes,
-    /// What makes the module again from those.
+    /// Rebuilds the user's module from W, b and the running statistics.
     pub build: Box<dyn Any + Send + Sync>,
 }
 
-/// Each takes the input and W, and then b and the running statistics if there are any. The last two take an error at the
-/// output before those.
+/// The functions through which a plan calls a wrapped module.
+///
+/// Each takes the input and W, and then b and the running statistics if there are any. The two backward functions take
+/// the error at the output before these.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Passes {
-    /// Gives the output in training, and the next running statistics.
+    /// Returns the output in training mode, and the next running statistics.
     pub forward: Callee,
+    /// Returns the output in inference mode.
     pub infer: Callee,
-    /// Gives the input's gradient.
+    /// Returns the gradient of the input.
     pub to_input: Callee,
-    /// Gives those of W and b.
+    /// Returns the gradients of W and b.
     pub to_parameters: Callee,
 }
 
@@ -69,7 +74,7 @@ impl WrappedModule {
         [self.outline.d_input, self.outline.d_output]
     }
 
-    /// A module without matrices gets one unused weight, as backends dislike empty tensors.
+    /// The shape of W. A module without matrices gets one unused weight, as not all backends support empty tensors.
     pub(crate) fn weight_shape(&self) -> [usize; 2] {
         [1, self.outline.weight_count.max(1)]
     }
@@ -82,22 +87,28 @@ impl WrappedModule {
         Some(self.outline.statistic_count).filter(|&count| count > 0)
     }
 
-    /// Whether it has parameters, and all were frozen when it was wrapped.
+    /// Whether the module has parameters, and all of them were frozen when it was wrapped.
     pub(crate) fn is_frozen(&self) -> bool {
         self.outline.weight_count + self.outline.bias_count == 0 && self.outline.frozen_checksum != 0
     }
 
-    /// Without its code they can be planned, but not run.
+    /// The module's functions. If it has no code they are empty, which is enough to make a plan but not to run one.
     pub(crate) fn passes(&self) -> Passes {
         self.code.as_ref().map(|code| code.passes.clone()).unwrap_or_default()
     }
 
+    /// Checks that the module has code for this backend.
     pub(crate) fn check<B: Backend>(&self, layer: &str) -> Result<()> {
-        let (fault, remedy) = match &self.code {
-            Some(code) if code.passes.forward.function::<B>().is_some() => return Ok(()),
-            Some(_) => ("of another backend", "made on this backend, or on `Autodiff` of it"),
-            None => ("without its code, which no file holds", "built by you, and then filled by `restore`"),
-        };
-        Err(Error::invalid(layer, format!("a `{}` {fault}", self.name), remedy))
+        let name = &self.name;
+        match &self.code {
+            Some(code) if code.passes.forward.function::<B>().is_some() => Ok(()),
+            Some(_) => Err(Error::other(format!(
+                "The `{name}` in {layer} was made on another backend. Make it on this backend, or on `Autodiff` of it."
+            ))),
+            None => Err(Error::other(format!(
+                "The `{name}` in {layer} has no code, as a file cannot hold code. \
+                 Build the network yourself, and then call `restore`."
+            ))),
+        }
     }
 }

@@ -1,29 +1,36 @@
-//! `a W + b`
+//! The dense map `a W + b`.
 
-use super::{Map, Wiring};
+use super::{Map, MapSlots};
 use crate::compute::{Onto, Scalar, Slot, plan::Draft};
 
 pub(super) struct Dense;
 
 impl Map for Dense {
-    fn predict(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot) {
-        plan.product(out, at.bias.map_or(Onto::Zero, Onto::Row), Scalar::ONE * at.scale, at.input, at.weight);
+    fn predict(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot) {
+        plan.product(
+            out,
+            slots.bias.map_or(Onto::Zero, Onto::Row),
+            Scalar::ONE * slots.scale,
+            slots.input,
+            slots.weight,
+        );
     }
 
-    fn send_back(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot, error: Slot) {
-        plan.product(out, Onto::Zero, Scalar::ONE * at.scale, error, at.weight.t());
+    fn send_back(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot, error: Slot) {
+        plan.product(out, Onto::Zero, Scalar::ONE * slots.scale, error, slots.weight.t());
     }
 
     fn gradients(
         &self,
         plan: &mut Draft<'_>,
-        at: Wiring,
-        [weight, bias]: [Option<Slot>; 2],
+        slots: MapSlots,
+        outputs: [Option<Slot>; 2],
         factor: Scalar,
         error: Slot,
     ) {
+        let [weight, bias] = outputs;
         if let Some(out) = weight {
-            plan.product(out, Onto::Zero, factor * at.scale, at.input.t(), error);
+            plan.product(out, Onto::Zero, factor * slots.scale, slots.input.t(), error);
         }
         plan.sum_rows(bias, factor, error);
     }

@@ -1,34 +1,34 @@
-//! What a unit can ask of its weights.
+//! The interface that dense maps, convolutions and wrapped modules share.
 
 use crate::compute::{Scalar, Slot, plan::Draft};
 
 /// The slots that one evaluation of a map works on.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Wiring {
-    /// The layer's number, which names its temporaries.
+pub(super) struct MapSlots {
+    /// The index of the layer, for the names of temporaries.
     pub layer: usize,
-    /// Of the unit's random numbers.
+    /// The unit's stream of random numbers.
     pub stream: u64,
-    /// `a`, at which the derivatives are taken.
+    /// The input activation `a`, at which the derivatives are also taken.
     pub input: Slot,
     pub weight: Slot,
     pub bias: Option<Slot>,
-    /// `c`
+    /// The fixed factor `c` on the map's output.
     pub scale: f64,
-    /// A map's own running statistics, and where a prediction leaves their next values.
+    /// A wrapped module's running statistics, and the slot that receives their next values.
     pub statistics: Option<[Slot; 2]>,
-    /// Whether to predict as in inference.
+    /// Whether to predict in inference mode.
     pub infers: bool,
 }
 
-/// Each method appends operations to a plan. They are stated here for a dense layer.
+/// A map with weights. Each method appends operations to a plan. The formulas are those of a dense map.
 pub(super) trait Map {
-    /// `out ← c · a W + b`
-    fn predict(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot);
+    /// The forward pass: `out ← c · a W + b`.
+    fn predict(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot);
 
-    /// `out ← c · e Wᵀ`
-    fn send_back(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot, error: Slot);
+    /// Sends an error back to the input: `out ← c · e Wᵀ`.
+    fn send_back(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot, error: Slot);
 
-    /// `weight ← factor · c · aᵀ e` and `bias ← factor · Σ e`, as far as they are asked for.
-    fn gradients(&self, plan: &mut Draft<'_>, at: Wiring, outputs: [Option<Slot>; 2], factor: Scalar, error: Slot);
+    /// Writes `factor · c · aᵀ e` for W and `factor · Σ e` for b, into those of the `outputs` that are given.
+    fn gradients(&self, plan: &mut Draft<'_>, slots: MapSlots, outputs: [Option<Slot>; 2], factor: Scalar, error: Slot);
 }

@@ -1,4 +1,4 @@
-//! Each kind of layer's map from activations to a prediction, and that map's local derivatives.
+//! The operations of each kind of unit: its prediction, and that prediction's derivatives.
 
 mod convolution;
 mod dense;
@@ -7,5 +7,5 @@ mod module;
 mod norm;
 mod unit;
 
-use map::{Map, Wiring};
-pub(crate) use unit::{Mode, Unit, Wanted};
+use map::{Map, MapSlots};
+pub(crate) use unit::{GradientRequest, Mode, Unit};

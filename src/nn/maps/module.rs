@@ -1,6 +1,6 @@
-//! A wrapped Burn module, whose derivatives come from autodiff inside the one layer.
+//! A wrapped Burn module as a map. Its derivatives come from autodiff on that module alone.
 
-use super::{Map, Wiring};
+use super::{Map, MapSlots};
 use crate::{
     compute::{
         Callee, Operation, Scalar, Slot,
@@ -9,33 +9,42 @@ use crate::{
     nn::config::WrappedModule,
 };
 
-fn call(callee: &Callee, at: Wiring, error: Option<Slot>, outputs: Vec<Option<Slot>>) -> Operation {
+fn call(callee: &Callee, slots: MapSlots, error: Option<Slot>, outputs: Vec<Option<Slot>>) -> Operation {
     let inputs = error
         .into_iter()
-        .chain([at.input, at.weight])
-        .chain(at.bias)
-        .chain(at.statistics.map(|[running, _]| running))
+        .chain([slots.input, slots.weight])
+        .chain(slots.bias)
+        .chain(slots.statistics.map(|[running, _]| running))
         .collect();
-    Operation::Call { callee: callee.clone(), stream: at.stream, inputs, outputs }
+    Operation::Call { callee: callee.clone(), stream: slots.stream, inputs, outputs }
 }
 
 impl Map for WrappedModule {
-    fn predict(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot) {
-        let (passes, next) = (self.passes(), at.statistics.filter(|_| !at.infers).map(|[_, next]| next));
-        plan.push(call(if at.infers { &passes.infer } else { &passes.forward }, at, None, vec![Some(out), next]));
-        plan.set(out, Scalar::ONE * at.scale * out);
+    fn predict(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot) {
+        let passes = self.passes();
+        let callee = if slots.infers { &passes.infer } else { &passes.forward };
+        let next_statistics = slots.statistics.filter(|_| !slots.infers).map(|[_, next]| next);
+        plan.push(call(callee, slots, None, vec![Some(out), next_statistics]));
+        plan.set(out, Scalar::ONE * slots.scale * out);
     }
 
-    fn send_back(&self, plan: &mut Draft<'_>, at: Wiring, out: Slot, error: Slot) {
-        plan.linear(call(&self.passes().to_input, at, Some(error), vec![Some(out)]), &[error]);
-        plan.set(out, Scalar::ONE * at.scale * out);
+    fn send_back(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot, error: Slot) {
+        plan.linear(call(&self.passes().to_input, slots, Some(error), vec![Some(out)]), &[error]);
+        plan.set(out, Scalar::ONE * slots.scale * out);
     }
 
-    fn gradients(&self, plan: &mut Draft<'_>, at: Wiring, outputs: [Option<Slot>; 2], factor: Scalar, error: Slot) {
+    fn gradients(
+        &self,
+        plan: &mut Draft<'_>,
+        slots: MapSlots,
+        outputs: [Option<Slot>; 2],
+        factor: Scalar,
+        error: Slot,
+    ) {
         if outputs != [None; 2] {
-            let scaled = plan.temporary(Name("scaled", at.layer + 1), plan.shape(error));
-            plan.set(scaled, factor * at.scale * error);
-            plan.linear(call(&self.passes().to_parameters, at, Some(scaled), outputs.into()), &[scaled]);
+            let scaled = plan.temporary(Name("scaled", slots.layer + 1), plan.shape(error));
+            plan.set(scaled, factor * slots.scale * error);
+            plan.linear(call(&self.passes().to_parameters, slots, Some(scaled), outputs.into()), &[scaled]);
         }
     }
 }

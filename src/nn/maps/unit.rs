@@ -1,69 +1,80 @@
-//! One map with all that surrounds it: `pool(norm(map(drop(resize(f(x)))))) + b`.
+//! The forward and backward passes of a unit, `pool(norm(map(drop(resize(f(x)))))) + b`, and of a chain of units.
 
 use super::{
-    Map, Wiring,
-    norm::{Norm, Source},
+    Map, MapSlots,
+    norm::{Norm, StatisticsSource},
 };
 use crate::{
     compute::{
-        Dropout, Nonlinearity, Normed, Scalar, Shape, Slot, Transform,
+        Dropout, Nonlinearity, NormShape, Scalar, Shape, Slot, Transform,
         plan::{Draft, Name, Slots},
     },
     nn::config::{LayerKind, NormKind, Part, UnitConfig},
 };
 
+/// How a prediction treats dropout and batch norm, and whether a backward pass can follow it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
+    /// With dropout and batch statistics. The intermediate values are kept for the backward pass.
     Training,
-    /// As in training, but it leaves nothing for the derivatives.
+    /// The same result as in training, but nothing is kept.
     Preview,
+    /// Without dropout, and with running statistics.
     Inference,
 }
 
-/// The gradients that a pass back is to take.
-pub(crate) struct Wanted {
-    /// Parameters, each with the slot for its gradient.
+/// The parameter gradients that a backward pass must compute.
+pub(crate) struct GradientRequest {
+    /// Pairs of a parameter's slot and the slot that receives its gradient.
     pub slots: Vec<(Slot, Slot)>,
+    /// The factor on every gradient.
     pub factor: Scalar,
 }
 
-impl Wanted {
+impl GradientRequest {
     pub const NONE: Self = Self { slots: Vec::new(), factor: Scalar::ONE };
 
-    /// Where the gradient of this parameter goes.
-    pub fn of(&self, parameter: Option<Slot>) -> Option<Slot> {
-        self.slots.iter().find(|wanted| Some(wanted.0) == parameter).map(|wanted| wanted.1)
+    /// The slot that receives this parameter's gradient, if that gradient is requested.
+    pub fn slot_for(&self, parameter: Option<Slot>) -> Option<Slot> {
+        self.slots.iter().find(|(value, _)| Some(*value) == parameter).map(|&(_, gradient)| gradient)
     }
 }
 
+/// A unit's configuration with its slots.
 #[derive(Clone, Debug)]
 pub(crate) struct Unit {
     config: UnitConfig,
     layer: usize,
+    /// The stream of random numbers for its dropout, or for a wrapped module.
     stream: u64,
-    /// A layer's first unit has none, as its state has applied it.
+    /// The activation of its input. A layer's first unit has none, as the input state has applied it already.
     f: Option<Nonlinearity>,
     weight: Slot,
     bias: Option<Slot>,
     gain: Option<Slot>,
+    /// The running statistics of its batch norm or wrapped module.
     running: Vec<Slot>,
-    /// The statistics of a batch's first pass, until the running ones have moved by them.
-    pub first: Vec<Slot>,
-    /// Whether it trains as it infers, by running statistics that stay.
+    /// The statistics of a batch's first forward pass, held until the weight update moves `running` towards them.
+    pub first_statistics: Vec<Slot>,
+    /// Whether the unit uses its running statistics in training too, and leaves them unchanged.
     pub is_frozen: bool,
-    /// Whether it keeps neither its input nor that slope, since the unit before it can give them again.
-    recalls: bool,
+    /// Whether the backward pass recomputes the unit's input and slope from the previous unit's norm, to save memory.
+    recomputes: bool,
     trace: Trace,
 }
 
-/// What a prediction leaves for the derivatives.
+/// The intermediate values that a prediction keeps for the backward pass.
 #[derive(Clone, Debug)]
 struct Trace {
+    /// The slope `f′` at the unit's input.
     slope: Option<Slot>,
-    /// The map's input and output, if they are not the unit's.
-    seen: Option<Slot>,
-    raw: Option<Slot>,
+    /// The map's input, if it differs from the layer's input.
+    map_input: Option<Slot>,
+    /// The map's output, if a norm follows it.
+    map_output: Option<Slot>,
+    /// The measured mean and variance, or a wrapped module's next running statistics.
     statistics: Vec<Slot>,
+    /// The positions of the maxima that max pooling has kept.
     switches: Option<Slot>,
 }
 
@@ -74,8 +85,8 @@ impl Trace {
         is_inner: bool,
         mut slot: impl FnMut(&'static str, Shape) -> Slot,
     ) -> Self {
-        let ([seen, raw], prepares) =
-            (config.map_widths(), is_inner || activates || config.resize.is_some() || config.dropout > 0.0);
+        let [input_width, output_width] = config.map_widths();
+        let has_map_input = is_inner || activates || config.resize.is_some() || config.dropout > 0.0;
         let statistics = match (config.norm, &config.kind) {
             (Some(norm), _) if norm.kind == NormKind::Batch => vec![Shape::fixed([1, config.channels()]); 2],
             (Some(norm), _) => vec![Shape::batch(norm.groups(config.channels())); 2],
@@ -87,8 +98,8 @@ impl Trace {
         let has_switches = config.pooled().is_some_and(|pooled| pooled.has_switches());
         Self {
             slope: activates.then(|| slot("inner f′", Shape::batch(config.d_input))),
-            seen: prepares.then(|| slot("seen", Shape::batch(seen))),
-            raw: config.norm.map(|_| slot("x", Shape::batch(raw))),
+            map_input: has_map_input.then(|| slot("seen", Shape::batch(input_width))),
+            map_output: config.norm.map(|_| slot("x", Shape::batch(output_width))),
             statistics: statistics
                 .into_iter()
                 .zip(["mean", "variance"])
@@ -100,7 +111,8 @@ impl Trace {
 }
 
 impl Unit {
-    /// Unit number `unit` of a layer, which holds these parameters. `previous` is the unit whose output it takes.
+    /// Creates unit number `unit` of layer number `layer`. `previous` is the unit whose output it takes, if there is
+    /// one.
     pub fn new(
         config: &UnitConfig,
         [layer, unit]: [usize; 2],
@@ -108,11 +120,12 @@ impl Unit {
         parameters: &[(Part, Slot)],
         slots: &mut Slots,
     ) -> Self {
-        let part = |part: Part| parameters.iter().find(|own| own.0 == part).map(|own| own.1);
-        let running: Vec<Slot> = parameters.iter().filter(|own| own.0.is_statistic()).map(|own| own.1).collect();
+        let part = |wanted: Part| parameters.iter().find(|(part, _)| *part == wanted).map(|&(_, slot)| slot);
+        let running: Vec<Slot> =
+            parameters.iter().filter(|(part, _)| part.is_statistic()).map(|&(_, slot)| slot).collect();
         let f = Some(config.nonlinearity()).filter(|&f| unit > 0 && f != Nonlinearity::IDENTITY);
         let ends_in_norm = previous.is_some_and(|previous| previous.norm.is_some() && previous.pooled().is_none());
-        let recalls = ends_in_norm && f.is_some() && config.resize.is_none() && config.dropout == 0.0;
+        let recomputes = ends_in_norm && f.is_some() && config.resize.is_none() && config.dropout == 0.0;
         Self {
             config: config.clone(),
             layer,
@@ -121,33 +134,36 @@ impl Unit {
             weight: part(Part::Weight).expect("every unit has W"),
             bias: part(Part::Bias),
             gain: part(Part::Gain),
-            first: running
+            first_statistics: running
                 .iter()
-                .map(|own| slots.named(Name("first statistics", layer + 1), slots.shapes()[own.index()]))
+                .map(|slot| slots.named(Name("first statistics", layer + 1), slots.shapes()[slot.index()]))
                 .collect(),
             running,
             is_frozen: false,
-            recalls,
-            trace: Trace::new(config, f.is_some() && !recalls, previous.is_some() && !recalls, |symbol, shape| {
-                slots.named(Name(symbol, layer + 1), shape)
-            }),
+            recomputes,
+            trace: Trace::new(
+                config,
+                f.is_some() && !recomputes,
+                previous.is_some() && !recomputes,
+                |symbol, shape| slots.named(Name(symbol, layer + 1), shape),
+            ),
         }
     }
 
-    /// Whether its derivatives need a prediction before them.
-    pub fn leaves_trace(&self) -> bool {
-        self.trace.seen.or(self.trace.raw).or(self.trace.switches).is_some()
+    /// Whether the backward pass needs intermediate values, and so a prediction before it.
+    pub fn needs_prediction(&self) -> bool {
+        self.trace.map_input.or(self.trace.map_output).or(self.trace.switches).is_some()
     }
 
-    /// `f` and `f′` of the last prediction of a unit that ends in a norm.
-    fn recall(&self, plan: &mut Draft<'_>, f: Nonlinearity) -> [Slot; 2] {
+    /// Recomputes the output of a unit that ends in a norm, and returns `f` and `f′` of that output.
+    fn recompute(&self, plan: &mut Draft<'_>, f: Nonlinearity) -> [Slot; 2] {
         let out = self.temporary(plan, "inner z", self.config.map_widths()[1]);
         self.norm(&self.trace, Mode::Training).expect("it ends in a norm").apply(plan, self.bias, out);
         plan.activated(out, f, self.layer + 1)
     }
 
-    fn is_wanted(&self, wanted: &Wanted) -> bool {
-        [Some(self.weight), self.bias, self.gain].into_iter().any(|parameter| wanted.of(parameter).is_some())
+    fn is_wanted(&self, wanted: &GradientRequest) -> bool {
+        [Some(self.weight), self.bias, self.gain].into_iter().any(|parameter| wanted.slot_for(parameter).is_some())
     }
 
     fn predict(&self, plan: &mut Draft<'_>, mode: Mode, input: Slot, out: Slot) {
@@ -157,81 +173,91 @@ impl Unit {
                 plan.temporary(Name(symbol, self.layer + 1), shape)
             }),
         };
-        let (mut seen, before) = (input, self.before(mode));
+        let input_transforms = self.input_transforms(mode);
+        let mut map_input = input;
         if let Some(f) = self.f {
-            seen = trace
-                .seen
-                .filter(|_| before.is_empty())
+            map_input = trace
+                .map_input
+                .filter(|_| input_transforms.is_empty())
                 .unwrap_or_else(|| self.temporary(plan, "inner a", self.config.d_input));
-            plan.activate(input, f, seen, [trace.slope.filter(|_| mode == Mode::Training), None]);
+            plan.activate(input, f, map_input, [trace.slope.filter(|_| mode == Mode::Training), None]);
         }
-        for (index, [transform, _]) in before.iter().enumerate() {
-            let last = trace.seen.filter(|_| index + 1 == before.len());
+        for (index, [transform, _]) in input_transforms.iter().enumerate() {
+            let last = trace.map_input.filter(|_| index + 1 == input_transforms.len());
             let next = last.unwrap_or_else(|| self.temporary(plan, "resized", self.config.map_widths()[0]));
-            plan.transform(*transform, &[seen], &[next]);
-            seen = next;
+            plan.transform(*transform, &[map_input], &[next]);
+            map_input = next;
         }
 
-        // The last step adds the bias.
-        let (pooled, norm) = (self.config.pooled(), self.norm(&trace, mode));
+        // The bias is added by whichever of the map, the norm and the pooling comes last.
+        let pooled = self.config.pooled();
+        let norm = self.norm(&trace, mode);
         let full = pooled.map_or(out, |_| self.temporary(plan, "unpooled", self.config.map_widths()[1]));
-        self.map().predict(plan, self.wiring(&trace, mode, seen), trace.raw.unwrap_or(full));
+        self.map().predict(plan, self.map_slots(&trace, mode, map_input), trace.map_output.unwrap_or(full));
         if let Some(norm) = norm {
             norm.predict(plan, self.bias.filter(|_| pooled.is_none()), full);
         }
         if let Some(pooled) = pooled {
-            let [inputs, outputs] =
-                [(full, self.bias), (out, trace.switches)].map(|(slot, other)| [&[slot], other.as_slice()].concat());
+            let inputs = [&[full], self.bias.as_slice()].concat();
+            let outputs = [&[out], trace.switches.as_slice()].concat();
             plan.transform(Transform::Pool(pooled), &inputs, &outputs);
         }
     }
 
-    /// Takes the wanted gradients at the last prediction, and sends the error on to the input if there is a slot for that.
-    fn back(&self, plan: &mut Draft<'_>, input: Slot, error: Slot, wanted: &Wanted, sent: Option<Slot>) {
-        let (trace, [seen_width, full_width], mut bias) = (&self.trace, self.config.map_widths(), wanted.of(self.bias));
+    /// The backward pass of the last prediction. It computes the wanted gradients, and sends the error on to the input
+    /// if `sent` gives a slot for that.
+    fn backward(&self, plan: &mut Draft<'_>, input: Slot, error: Slot, wanted: &GradientRequest, sent: Option<Slot>) {
+        let trace = &self.trace;
+        let [input_width, output_width] = self.config.map_widths();
+        // The step that has added the bias takes this slot, and writes the bias's gradient.
+        let mut bias = wanted.slot_for(self.bias);
         let pooled = self.config.pooled();
         plan.sum_rows(bias.take_if(|_| pooled.is_some()), wanted.factor, error);
         let unpool = |plan: &mut Draft<'_>| {
             let Some(pooled) = pooled else { return error };
-            let (full, inputs) =
-                (self.temporary(plan, "e unpooled", full_width), [&[error], trace.switches.as_slice()].concat());
+            let full = self.temporary(plan, "e unpooled", output_width);
+            let inputs = [&[error], trace.switches.as_slice()].concat();
             plan.transform_error(Transform::Unpool(pooled), error, &inputs, &[full]);
             full
         };
         let error = match self.norm(trace, Mode::Training) {
-            Some(norm) => norm.back(plan, [bias.take(), wanted.of(self.gain)], wanted.factor, unpool),
+            Some(norm) => norm.backward(plan, [bias.take(), wanted.slot_for(self.gain)], wanted.factor, unpool),
             None => unpool(plan),
         };
-        let at = self.wiring(trace, Mode::Training, trace.seen.unwrap_or(input));
-        self.map().gradients(plan, at, [wanted.of(Some(self.weight)), bias], wanted.factor, error);
+        let slots = self.map_slots(trace, Mode::Training, trace.map_input.unwrap_or(input));
+        self.map().gradients(plan, slots, [wanted.slot_for(Some(self.weight)), bias], wanted.factor, error);
 
         let Some(sent) = sent else { return };
-        let before = self.before(Mode::Training);
-        let mut reached = if before.is_empty() { sent } else { self.temporary(plan, "e seen", seen_width) };
-        self.map().send_back(plan, at, reached, error);
-        for (index, [_, transpose]) in before.into_iter().enumerate().rev() {
-            let next = if index == 0 { sent } else { self.temporary(plan, "e resized", seen_width) };
+        let input_transforms = self.input_transforms(Mode::Training);
+        let mut reached = if input_transforms.is_empty() { sent } else { self.temporary(plan, "e seen", input_width) };
+        self.map().send_back(plan, slots, reached, error);
+        for (index, [_, transpose]) in input_transforms.into_iter().enumerate().rev() {
+            let next = if index == 0 { sent } else { self.temporary(plan, "e resized", input_width) };
             plan.transform_error(transpose, reached, &[reached], &[next]);
             reached = next;
         }
         plan.set(sent, sent.gated(trace.slope));
     }
 
-    /// Whether its running statistics follow the batches.
+    /// Whether the unit measures each batch's statistics, to update its running statistics.
     pub fn measures(&self) -> bool {
         !self.running.is_empty() && !self.is_frozen
     }
 
     /// Keeps the statistics of the last prediction, for [`move_statistics`](Self::move_statistics).
     pub fn keep_statistics(&self, plan: &mut Draft<'_>) {
-        let kept = self.first.iter().zip(&self.trace.statistics).filter(|_| self.measures());
-        kept.for_each(|(&first, &measured)| plan.set(first, measured));
+        if self.measures() {
+            for (&first, &measured) in self.first_statistics.iter().zip(&self.trace.statistics) {
+                plan.set(first, measured);
+            }
+        }
     }
 
-    /// `running += momentum · (first − running)`, once for each batch. A wrapped module has applied its own momentum.
+    /// Applies `running += momentum · (first − running)`, once for each batch. A wrapped module has applied its
+    /// momentum already, so its new statistics are copied.
     pub fn move_statistics(&self, plan: &mut Draft<'_>) {
         let momentum = self.config.norm.map_or(1.0, |norm| norm.momentum);
-        for (&running, &first) in self.running.iter().zip(&self.first) {
+        for (&running, &first) in self.running.iter().zip(&self.first_statistics) {
             if plan.facts().has(first) {
                 plan.set(running, Scalar::ONE * (1.0 - momentum) * running + Scalar::ONE * momentum * first);
                 plan.forget(first);
@@ -251,8 +277,8 @@ impl Unit {
         plan.temporary(Name(symbol, self.layer + 1), Shape::batch(width))
     }
 
-    /// What lies between the activation and the map, each with its transpose.
-    fn before(&self, mode: Mode) -> Vec<[Transform; 2]> {
+    /// The resizing and the dropout between the activation and the map, each with its transpose.
+    fn input_transforms(&self, mode: Mode) -> Vec<[Transform; 2]> {
         let dropout = Dropout { probability: self.config.dropout, stream: self.stream };
         let drops = dropout.probability > 0.0 && mode != Mode::Inference;
         self.config
@@ -263,9 +289,9 @@ impl Unit {
             .collect()
     }
 
-    fn wiring(&self, trace: &Trace, mode: Mode, input: Slot) -> Wiring {
+    fn map_slots(&self, trace: &Trace, mode: Mode, input: Slot) -> MapSlots {
         let is_last = self.config.norm.is_none() && self.config.pooled().is_none();
-        Wiring {
+        MapSlots {
             layer: self.layer,
             stream: self.stream,
             input,
@@ -280,18 +306,18 @@ impl Unit {
     fn norm(&self, trace: &Trace, mode: Mode) -> Option<Norm> {
         let (config, channels) = (self.config.norm?, self.config.channels());
         let (source, statistics) = match config.kind {
-            NormKind::Batch if mode == Mode::Inference || self.is_frozen => (Source::Running, &self.running),
-            NormKind::Batch => (Source::Batch, &trace.statistics),
-            _ => (Source::Sample, &trace.statistics),
+            NormKind::Batch if mode == Mode::Inference || self.is_frozen => (StatisticsSource::Running, &self.running),
+            NormKind::Batch => (StatisticsSource::Batch, &trace.statistics),
+            _ => (StatisticsSource::Sample, &trace.statistics),
         };
         let pixels = self.config.map_widths()[1] / channels;
-        let shape = Normed { channels, pixels, groups: config.groups(channels), epsilon: config.epsilon };
+        let shape = NormShape { channels, pixels, groups: config.groups(channels), epsilon: config.epsilon };
         let statistics = [statistics[0], statistics[1]];
-        Some(Norm { layer: self.layer, shape, source, x: trace.raw?, statistics, gain: self.gain? })
+        Some(Norm { layer: self.layer, shape, source, x: trace.map_output?, statistics, gain: self.gain? })
     }
 
-    /// Units in a row: the prediction of the last.
-    pub fn predict_all(units: &[Self], plan: &mut Draft<'_>, mode: Mode, mut input: Slot, out: Slot) {
+    /// The forward pass through a chain of units.
+    pub fn predict_chain(units: &[Self], plan: &mut Draft<'_>, mode: Mode, mut input: Slot, out: Slot) {
         for (index, unit) in units.iter().enumerate() {
             let next = units.get(index + 1).map_or(out, |next| next.inner_input(plan, mode));
             unit.predict(plan, mode, input, next);
@@ -299,34 +325,39 @@ impl Unit {
         }
     }
 
-    /// [`back`](Self::back) through units in a row, as far as it is needed.
-    pub fn back_all(
+    /// The backward pass through a chain of units. It stops at the lowest unit whose gradients are wanted, unless the
+    /// error must reach `sent`.
+    pub fn backward_chain(
         units: &[Self],
         plan: &mut Draft<'_>,
         input: Slot,
         mut error: Slot,
-        wanted: &Wanted,
+        wanted: &GradientRequest,
         sent: Option<Slot>,
     ) {
         let lowest = if sent.is_some() { Some(0) } else { units.iter().position(|unit| unit.is_wanted(wanted)) };
         let Some(lowest) = lowest else { return };
         for (index, unit) in units.iter().enumerate().skip(lowest).rev() {
             let below = if index > lowest { Some(unit.temporary(plan, "inner e", unit.config.d_input)) } else { sent };
-            // Each is recalled by itself, right where it is used.
-            let recall =
-                |plan: &mut Draft<'_>| unit.f.filter(|_| unit.recalls).map(|f| units[index - 1].recall(plan, f));
-            let input = recall(plan).map_or(input, |[value, _]| value);
-            unit.back(plan, input, error, wanted, below);
-            if let Some((below, [_, slope])) = below.zip(recall(plan)) {
+            // The input and the slope are recomputed separately, right before each is used, so that neither is held.
+            let recompute =
+                |plan: &mut Draft<'_>| unit.f.filter(|_| unit.recomputes).map(|f| units[index - 1].recompute(plan, f));
+            let input = recompute(plan).map_or(input, |[value, _]| value);
+            unit.backward(plan, input, error, wanted, below);
+            if let Some((below, [_, slope])) = below.zip(recompute(plan)) {
                 plan.set(below, below.gated(slope));
             }
             error = below.unwrap_or(error);
         }
     }
 
-    /// Where the unit before it writes. If its map sees that as it is, it is kept as the trace.
+    /// The slot to which the previous unit writes. If this unit's map reads that value unchanged, it is the kept
+    /// `map_input`.
     fn inner_input(&self, plan: &mut Draft<'_>, mode: Mode) -> Slot {
-        let is_seen = mode == Mode::Training && self.f.is_none() && self.before(mode).is_empty();
-        self.trace.seen.filter(|_| is_seen).unwrap_or_else(|| self.temporary(plan, "inner z", self.config.d_input))
+        let is_map_input = mode == Mode::Training && self.f.is_none() && self.input_transforms(mode).is_empty();
+        self.trace
+            .map_input
+            .filter(|_| is_map_input)
+            .unwrap_or_else(|| self.temporary(plan, "inner z", self.config.d_input))
     }
 }

@@ -1,4 +1,4 @@
-//! Plain backprop through native layers, on values that the caller holds.
+//! Plain backprop through native layers, on parameter values that the caller holds.
 
 use std::{
     any::Any,
@@ -8,23 +8,24 @@ use std::{
 use burn::prelude::*;
 
 use crate::{
-    compute::{Buffer, Draw, Matrices, Runner, Slot, plan::Plan},
+    compute::{Buffer, Matrices, RandomKey, Runner, Slot, plan::Plan},
     nn::{
         config::KppcNetworkConfig,
         wiring::{BackpropPlans, Parameter},
     },
 };
 
+/// The forward and backward plans of one architecture, which any number of networks can share.
 pub(crate) struct Backprop {
     passes: BackpropPlans,
-    /// The runners of finished passes, whose memory the next ones use.
+    /// The runners of finished passes. Later passes reuse their memory.
     spare: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 /// A forward pass in training mode, which can be run backward any number of times.
 pub(crate) struct Trace<'a, B: Backend> {
     owner: &'a Backprop,
-    /// It is there until the trace is dropped.
+    /// This is `Some` until `drop` hands the runner back to the owner.
     runner: Option<Runner<B>>,
     rows: usize,
 }
@@ -34,12 +35,15 @@ impl Backprop {
         Self { passes: BackpropPlans::new(config), spare: Mutex::default() }
     }
 
-    /// `values` are all tensors of the network, in the order in which it visits them.
+    /// Runs a forward pass. `values` are all tensors of the network, in the order in which `Module::visit` meets them.
     pub fn forward<B: Backend>(&self, values: Vec<Matrices<B>>, input: Matrices<B>) -> Trace<'_, B> {
-        let (net, rows) = (&self.passes.net, input.dims()[1]);
+        let net = &self.passes.net;
+        let rows = input.dims()[1];
         let spare = self.spare().pop().and_then(|runner| runner.downcast().ok());
         let mut runner = spare.map_or_else(|| Runner::new(&input.device(), input.dtype()), |runner| *runner);
-        net.parameters.iter().zip(values).for_each(|(parameter, value)| runner.write(parameter.value, value));
+        for (parameter, value) in net.parameters.iter().zip(values) {
+            runner.write(parameter.value, value);
+        }
         let mut trace = Trace { owner: self, runner: Some(runner), rows };
         trace.run(&self.passes.forward, net.states[0].z, input);
         trace
@@ -61,16 +65,17 @@ impl<B: Backend> Trace<'_, B> {
         self.read(net.input_gradient).into_tensor()
     }
 
-    /// One for each value. Those of running statistics are empty.
+    /// One gradient for each of the network's values. The buffer of a running statistic is empty.
     pub fn value_gradients(&mut self, gradient: Matrices<B>) -> Vec<Buffer<B>> {
         let BackpropPlans { net, to_parameters, .. } = &self.owner.passes;
         self.run(to_parameters, net.output_error(), gradient);
-        self.read_each(|own| (!own.part.is_statistic()).then_some(own.gradient))
+        self.read_each(|parameter| (!parameter.part.is_statistic()).then_some(parameter.gradient))
     }
 
-    /// One for each value: the running statistics after this pass, and nothing for the others.
+    /// One buffer for each of the network's values. A running statistic has its value after this pass, and the other
+    /// buffers are empty.
     pub fn statistics(&self) -> Vec<Buffer<B>> {
-        self.read_each(|own| own.part.is_statistic().then_some(own.value))
+        self.read_each(|parameter| parameter.part.is_statistic().then_some(parameter.value))
     }
 
     fn read_each(&self, slot: impl Fn(&Parameter) -> Option<Slot>) -> Vec<Buffer<B>> {
@@ -90,7 +95,7 @@ impl<B: Backend> Trace<'_, B> {
         let runner = self.runner.as_mut().expect("only dropping takes the runner");
         runner.write(slot, given);
         runner
-            .pass(plan, self.owner.passes.slots.shapes(), self.rows, Draw::default())
+            .pass(plan, self.owner.passes.slots.shapes(), self.rows, RandomKey::default())
             .expect("native layers that were checked cannot fail");
     }
 }

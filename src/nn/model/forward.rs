@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use burn::{prelude::*, tensor::DType};
 
 use crate::{
-    compute::{self, Draw, Matrices, Runner, Threads, host},
+    compute::{self, Matrices, RandomKey, Runner, Threads, host},
     nn::{config::KppcLayerConfig, wiring::Forward},
     support::error::check_shape,
 };
@@ -20,7 +20,7 @@ impl std::fmt::Debug for ForwardPlan {
     }
 }
 
-/// Layers that are ready for any number of batches.
+/// A forward plan with its parameters loaded, ready for any number of batches.
 pub(super) struct Predictor<'a, B: Backend> {
     forward: &'a Forward,
     runner: Runner<B>,
@@ -28,7 +28,8 @@ pub(super) struct Predictor<'a, B: Backend> {
 }
 
 impl ForwardPlan {
-    /// `values` are all tensors of the `layers` but Ψ. With `tracks`, predictions stay in their autodiff graph.
+    /// Loads `values`, which are all tensors of the `layers` except Ψ. With `tracks`, predictions stay in the autodiff
+    /// graph.
     pub(super) fn predictor<B: Backend>(
         &self,
         layers: &[KppcLayerConfig],
@@ -39,10 +40,12 @@ impl ForwardPlan {
         let forward = self.0.get_or_init(|| Forward::new(layers.to_vec()));
         // Only the CPU's own executor has tuned convolutions.
         let convolves = layers.iter().flat_map(KppcLayerConfig::units).any(|unit| unit.convolves().is_some());
-        let runner = match tracks {
-            true => Runner::tracking(device, dtype),
-            false if convolves && compute::select::<B>(dtype).on_host() => Runner::new(device, dtype),
-            false => Runner::borrowing(device, dtype),
+        let runner = if tracks {
+            Runner::tracking(device, dtype)
+        } else if convolves && compute::select::<B>(dtype).on_host() {
+            Runner::new(device, dtype)
+        } else {
+            Runner::borrowing(device, dtype)
         };
         let threads = Threads::new::<B>(dtype, tracks || layers.iter().any(KppcLayerConfig::wraps_module));
         let mut predictor = Predictor { forward, runner, threads };
@@ -60,7 +63,8 @@ impl ForwardPlan {
         values: Vec<Tensor<B, 2>>,
         input: Tensor<B, 2>,
     ) -> Tensor<B, 2> {
-        let ([rows, width], device) = (input.dims(), input.device());
+        let [rows, width] = input.dims();
+        let device = input.device();
         let (d_input, d_output) = (layers[0].d_input(), layers[layers.len() - 1].d_output());
         if let Err(error) = check_shape("the input of `forward`", &[rows, d_input], &[rows, width]) {
             panic!("{error}");
@@ -81,7 +85,7 @@ impl<B: Backend> Predictor<'_, B> {
     pub fn predict(&mut self, input: Tensor<B, 2>) -> crate::Result<Matrices<B>> {
         let (Forward { plan, slots, .. }, rows) = (self.forward, input.dims()[0]);
         self.runner.write(self.forward.input, self.lift(input));
-        self.threads.run(|| self.runner.pass(plan, slots.shapes(), rows, Draw::default()))?;
+        self.threads.run(|| self.runner.pass(plan, slots.shapes(), rows, RandomKey::default()))?;
         Ok(self.runner.get(self.forward.output))
     }
 

@@ -1,4 +1,4 @@
-//! How layers and networks get their first parameters.
+//! The initial parameters of layers and networks.
 
 use burn::{module::Param, prelude::*};
 
@@ -14,13 +14,9 @@ use crate::{
 };
 
 impl KppcLayerConfig {
-    /// A layer whose weights are drawn from the backend's generator, like those of Burn's own modules.
+    /// Creates a layer whose weights are drawn from the backend's generator, like those of Burn's own modules.
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcLayer<B>> {
-        self.init_seeded(random::backend_seed::<B>(device), device)
-    }
-
-    /// A layer whose weights depend on `seed` alone, on every backend.
-    pub fn init_seeded<B: Backend>(&self, seed: u64, device: &B::Device) -> Result<KppcLayer<B>> {
+        let seed = random::backend_seed::<B>(device);
         self.check::<B>("the layer")?;
         check_size("the layer", bytes::<B>(self.parameter_count() + self.scratch_count()), crate::memory_limit())?;
         Ok(draw(self, &mut random::generator(seed, Purpose::Weights, 0), device))
@@ -28,10 +24,13 @@ impl KppcLayerConfig {
 }
 
 impl KppcNetworkConfig {
-    /// A network with W as its layers say, Ψ from `N(0, 2 / (rows + columns))`, biases of 0 and gains of 1.
+    /// Creates the network. W is drawn as each unit's `deviation` says, and Ψ from `N(0, 2 / (rows + columns))`. Biases
+    /// start at 0, and gains at 1.
     #[inline(never)]
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcNetwork<B>> {
-        self.check::<B>().and_then(|()| self.check_skipped_images()).and_then(|()| self.check_size::<B>(device))?;
+        self.check::<B>()?;
+        self.check_skipped_images()?;
+        self.check_size::<B>(device)?;
         let layer = |(index, layer): (u64, &KppcLayerConfig)| {
             draw(layer, &mut random::generator(self.seed, Purpose::Weights, index), device)
         };
@@ -39,23 +38,32 @@ impl KppcNetworkConfig {
     }
 }
 
+/// Draws the initial parameters of a layer, except Ψ.
 fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::Device) -> KppcLayer<B> {
-    let (units, home): (Vec<&UnitConfig>, _) = (config.units().collect(), compute::home::<B>(device));
+    let units: Vec<&UnitConfig> = config.units().collect();
+    let home = compute::home::<B>(device);
     let mut values = layer_entries(config, None).into_iter().map(|Entry { unit, part, dims, .. }| {
-        let (precision, unit) = (config.precision_of(unit), units[unit]);
+        let precision = config.precision_of(unit);
+        let unit = units[unit];
         match (part, &unit.kind) {
             (Part::Precision, _) => {
-                let logs = precision.expect("its entry comes from it").logs();
+                let logs = precision.expect("only a unit with a precision has this entry").logs();
                 Tensor::from_data(TensorData::new(logs, dims), home)
             }
             (_, LayerKind::Module(module)) => {
-                let row = [Part::Weight, Part::Bias].iter().position(|&own| own == part).unwrap_or(2);
+                let row = match part {
+                    Part::Weight => 0,
+                    Part::Bias => 1,
+                    _ => 2,
+                };
                 let mut values = module.code.as_ref().expect("the layer was checked").first_values[row].clone();
                 values.resize(dims[1], 0.0);
                 Tensor::from_data(TensorData::new(values, dims), home)
             }
             (Part::Weight, _) => {
-                let fan_out = unit.convolves().map_or(dims[1], |own| dims[1] / own.groups * own.window.area());
+                let fan_out = unit
+                    .convolves()
+                    .map_or(dims[1], |convolution| dims[1] / convolution.groups * convolution.window.area());
                 random::normal(dims, unit.deviation.unwrap_or(glorot_deviation(dims[0], fan_out)), generator, device)
             }
             (Part::Gain | Part::Variance, _) => Tensor::ones(dims, home),
@@ -65,11 +73,4 @@ fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::D
     let weight = Param::from_tensor(values.next().expect("every layer has W"));
     let bias = config.unit.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
     KppcLayer::new(config.clone(), weight, bias, values.collect())
-}
-
-impl<B: Backend> KppcNetwork<B> {
-    /// The same network with new parameters: those that its configuration gives with this seed.
-    pub fn reinitialize(&self, seed: u64) -> Result<Self> {
-        self.config().clone().with_seed(seed).init(&self.device())
-    }
 }

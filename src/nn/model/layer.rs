@@ -1,4 +1,4 @@
-//! One layer's parameters.
+//! A layer as a Burn module.
 
 use burn::{
     module::{AutodiffModule, Content, DisplaySettings, ModuleDisplay, Param, ParamId},
@@ -18,6 +18,7 @@ use crate::{
     support::error::check_shape,
 };
 
+/// The tensors, under Burn's derive. The public type wraps them, so that it can implement parts of `Module` itself.
 mod derived {
     use super::*;
 
@@ -40,16 +41,16 @@ mod derived {
 pub struct KppcLayer<B: Backend> {
     pub(super) fields: derived::KppcLayer<B>,
     config: KppcLayerConfig,
-    /// For W, b and Ψ, and then for each of the other tensors. A running statistic is frozen with W.
+    /// Whether each tensor is frozen: W, b and Ψ, and then each of the others. A running statistic is frozen with W.
     frozen: Vec<bool>,
     forward: ForwardPlan,
-    /// Why the last `load_record` was refused. Burn gives that no way to fail, so the next use of the layer does.
+    /// The error of the last `load_record`. Burn does not let that call fail, so the next use of the layer reports it.
     pub(super) refusal: Option<Error>,
 }
 
-/// What Burn knows a parameter by, and whether it learns.
+/// A parameter's id in Burn, and whether it learns.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Identity {
+pub(crate) struct ParameterMeta {
     pub id: ParamId,
     pub learns: bool,
 }
@@ -72,28 +73,30 @@ impl<B: Backend> KppcLayer<B> {
         Self { fields, config, frozen, forward: ForwardPlan::default(), refusal: None }
     }
 
-    /// The inverse of [`parts`](Self::parts). It takes as many as the layer has.
+    /// The inverse of [`parts`](Self::parts). It takes as many items from `parts` as the layer has tensors.
     pub(super) fn from_parts(
         config: KppcLayerConfig,
         has_feedback: bool,
-        parts: &mut dyn Iterator<Item = (Identity, Matrices<B>)>,
+        parts: &mut dyn Iterator<Item = (ParameterMeta, Matrices<B>)>,
     ) -> Self {
-        fn param<B: Backend, const D: usize>((identity, value): (Identity, Matrices<B>)) -> Param<Tensor<B, D>> {
+        fn param<B: Backend, const D: usize>((meta, value): (ParameterMeta, Matrices<B>)) -> Param<Tensor<B, D>> {
             let dims = value.dims();
             let value = host::reshape(value, std::array::from_fn(|axis| dims[axis + 3 - D]));
-            Param::initialized(identity.id, value.set_require_grad(identity.learns))
+            Param::initialized(meta.id, value.set_require_grad(meta.learns))
         }
         let mut frozen = Vec::new();
         let mut next = |exists: bool| {
             let part = exists.then(|| parts.next().expect("there is a value for each entry"));
-            frozen.push(part.as_ref().is_some_and(|(identity, _)| !identity.learns));
+            frozen.push(part.as_ref().is_some_and(|(meta, _)| !meta.learns));
             part
         };
-        let (weight, bias, feedback) = (next(true), next(config.unit.bias_width().is_some()), next(has_feedback));
+        let weight = next(true);
+        let bias = next(config.unit.bias_width().is_some());
+        let feedback = next(has_feedback);
         let other = |entry: Entry| {
-            next(true).map(|(own, value)| {
-                param((Identity { learns: own.learns && !entry.part.is_statistic(), ..own }, value))
-            })
+            let (mut meta, value) = next(true)?;
+            meta.learns &= !entry.part.is_statistic();
+            Some(param((meta, value)))
         };
         let others: Vec<_> = other_entries(&config).filter_map(other).collect();
         let fields = derived::KppcLayer {
@@ -105,19 +108,19 @@ impl<B: Backend> KppcLayer<B> {
         Self { fields, config, frozen, forward: ForwardPlan::default(), refusal: None }
     }
 
-    /// Its tensors in the order of their entries, each as a stack of one matrix outside any graph.
-    pub(crate) fn parts(&self) -> Vec<(Identity, Matrices<B>)> {
-        let own = &self.fields;
+    /// The layer's tensors in the order of their entries, each as a stack of one matrix outside any autodiff graph.
+    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrices<B>)> {
+        let fields = &self.fields;
         let basic = [
-            Some((own.weight.id, host::lift(own.weight.val()))),
-            own.bias.as_ref().map(|bias| (bias.id, host::reshape(bias.val(), [1, 1, bias.dims()[0]]))),
-            own.feedback.as_ref().map(|feedback| (feedback.id, host::lift(feedback.val()))),
+            Some((fields.weight.id, host::lift(fields.weight.val()))),
+            fields.bias.as_ref().map(|bias| (bias.id, host::reshape(bias.val(), [1, 1, bias.dims()[0]]))),
+            fields.feedback.as_ref().map(|feedback| (feedback.id, host::lift(feedback.val()))),
         ];
         basic
             .into_iter()
             .chain(self.others().iter().map(|other| Some((other.id, host::lift(other.val())))))
             .zip(self.frozen_parts())
-            .filter_map(|(part, frozen)| part.map(|(id, value)| (Identity { id, learns: !frozen }, value)))
+            .filter_map(|(part, frozen)| part.map(|(id, value)| (ParameterMeta { id, learns: !frozen }, value)))
             .collect()
     }
 
@@ -146,12 +149,15 @@ impl<B: Backend> KppcLayer<B> {
         self.fields.weight.val()
     }
 
-    /// b, likewise.
+    /// The bias b, if the layer has one.
     pub fn bias(&self) -> Option<Tensor<B, 1>> {
         self.fields.bias.as_ref().map(Param::val)
     }
 
-    /// Ψ, `[d_target, d_output]`. Under the primed rule, that of a convolution has a column for each value of its readout's grid.
+    /// The feedback matrix Ψ, `[d_target, d_output]`, if the layer has one.
+    ///
+    /// The primed rule averages a convolution's output down to a coarse grid, and Ψ then has a column for each value of
+    /// that grid.
     pub fn feedback(&self) -> Option<Tensor<B, 2>> {
         self.fields.feedback.as_ref().map(Param::val)
     }
@@ -167,9 +173,10 @@ impl<B: Backend> KppcLayer<B> {
         values
     }
 
-    /// Burn's `load_record`, but a record of a layer with other sizes, activations or steps is an error.
+    /// Like Burn's `load_record`, but returns an error for a record of a layer with other sizes, activations or steps.
     ///
-    /// After `load_record` itself has met such a record, the layer keeps its parameters, and its next use is that error.
+    /// `load_record` itself cannot fail. After such a record the layer keeps its parameters, and its next use reports
+    /// the error.
     pub fn try_load_record(self, record: <Self as Module<B>>::Record) -> Result<Self> {
         self.load_checked(record, 0)
     }
@@ -190,8 +197,10 @@ impl<B: Backend> KppcLayer<B> {
             .feedback
             .clone()
             .map(|feedback| recorded.filter(|recorded| recorded.dims() == feedback.dims()).unwrap_or(feedback));
-        (self.fields, self.refusal) = (self.fields.load_record(record), None);
-        self.check_shapes(index).map(|()| self)
+        self.fields = self.fields.load_record(record);
+        self.refusal = None;
+        self.check_shapes(index)?;
+        Ok(self)
     }
 
     pub(super) fn assert_loaded(&self) {
@@ -200,7 +209,7 @@ impl<B: Backend> KppcLayer<B> {
         }
     }
 
-    /// A record or a mapper can put tensors of any shape into a module.
+    /// Checks the tensors against the configuration, since a record or a mapper can put any shape into a module.
     pub(in crate::nn) fn check_shapes(&self, index: usize) -> Result<()> {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
@@ -222,15 +231,17 @@ impl<B: Backend> KppcLayer<B> {
             &[expected.len()],
             &[self.others().len()],
         )?;
-        expected.iter().zip(self.others()).try_for_each(|(entry, other)| {
-            check_shape(format_args!("the `{}` of layer {index}", entry.name), &entry.dims, &other.dims())
-        })
+        for (entry, other) in expected.iter().zip(self.others()) {
+            check_shape(format_args!("the `{}` of layer {index}", entry.name), &entry.dims, &other.dims())?;
+        }
+        Ok(())
     }
 
-    /// A tensor that has been made to ask for its gradient again has thawed.
+    /// Whether each tensor is frozen now. A tensor that requires its gradient again is no longer frozen.
     pub(super) fn frozen_parts(&self) -> Vec<bool> {
         let bias = self.bias().map(|bias| bias.is_require_grad());
-        let tracked = [Some(self.weight().is_require_grad()), bias, self.feedback().map(|own| own.is_require_grad())];
+        let feedback = self.feedback().map(|feedback| feedback.is_require_grad());
+        let tracked = [Some(self.weight().is_require_grad()), bias, feedback];
         let mut frozen: Vec<bool> = (0..3).map(|part| self.frozen[part] && tracked[part] != Some(true)).collect();
         for ((other, entry), &flag) in self.others().iter().zip(other_entries(&self.config)).zip(&self.frozen[3..]) {
             frozen.push(if entry.part.is_statistic() { frozen[0] } else { flag && !other.val().is_require_grad() });
@@ -239,13 +250,13 @@ impl<B: Backend> KppcLayer<B> {
     }
 }
 
-/// Those of all tensors but the layer's own W, b and Ψ.
+/// The entries of all tensors except the first unit's W, b and Ψ.
 pub(super) fn other_entries(config: &KppcLayerConfig) -> impl Iterator<Item = Entry> + use<> {
     layer_entries(config, None).into_iter().filter(|entry| !entry.is_basic())
 }
 
-/// Burn's derive would lose `no_grad`: without autodiff a tensor cannot say it, and with autodiff one that a mapper has
-/// computed says it wrongly.
+/// This is written out because Burn's derive would lose `no_grad`. Without autodiff a tensor cannot record that it is
+/// frozen, and with autodiff a tensor that a mapper has computed looks frozen when it is not.
 impl<B: Backend> Module<B> for KppcLayer<B> {
     type Record = <derived::KppcLayer<B> as Module<B>>::Record;
 
@@ -287,7 +298,8 @@ impl<B: AutodiffBackend> AutodiffModule<B> for KppcLayer<B> {
 
     fn from_inner(KppcLayer { fields, config, frozen, forward, refusal }: Self::InnerModule) -> Self {
         let derived::KppcLayer { weight, bias, feedback, others } = derived::KppcLayer::<B>::from_inner(fields);
-        let (weight, bias) = (weight.set_require_grad(!frozen[0]), bias.map(|bias| bias.set_require_grad(!frozen[1])));
+        let weight = weight.set_require_grad(!frozen[0]);
+        let bias = bias.map(|bias| bias.set_require_grad(!frozen[1]));
         let feedback = feedback.map(|feedback| feedback.set_require_grad(!frozen[2]));
         let learns =
             other_entries(&config).zip(&frozen[3..]).map(|(entry, frozen)| !frozen && !entry.part.is_statistic());

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Cluster,
-    compute::{self, Buffer, Call, Kernels, Matrices},
+    compute::{self, Buffer, CallContext, Kernels, Matrices},
     nn::config::{Objective, Output},
 };
 
-/// Means over samples, so a short batch counts by its size.
+/// The loss and the accuracy, as means over samples, so that a short batch counts by its size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Metrics {
@@ -19,16 +19,18 @@ pub struct Metrics {
     pub accuracy: Option<f64>,
 }
 
-/// Sums of the loss and of the hits. They stay on the device until they are read.
+/// Accumulates the loss and the number of correct predictions. The sums stay on the device until they are read.
 pub(crate) struct Tally<B: Backend> {
     objective: Objective,
     classifies: bool,
     scratch: Buffer<B>,
+    /// The summed loss and hits that are still on the device.
     unread: Option<[Matrices<B>; 2]>,
     unread_samples: usize,
     pub sums: Sums,
 }
 
+/// The totals that have been read from the device. A checkpoint holds those of an unfinished epoch.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sums {
     loss: f64,
@@ -60,7 +62,7 @@ impl<B: Backend> Tally<B> {
         self.unread_samples += prediction.dims()[1];
     }
 
-    /// The means over all ranks, which must ask together.
+    /// The means over all ranks. All ranks must call this together.
     #[inline(never)]
     pub fn read(&mut self, cluster: &Cluster) -> Metrics {
         let mut read =
@@ -84,19 +86,22 @@ impl Objective {
         target: &Matrices<B>,
         prediction: &Matrices<B>,
     ) -> Matrices<B> {
-        if let Some(own) = &self.own {
-            let code = own.code.function::<B>().expect("the loss was checked for its code");
-            return code(vec![prediction.clone(), target.clone()], Call { seed: 0, tracks: false })
+        if let Some(custom) = &self.custom_loss {
+            let code = custom.code.function::<B>().expect("the loss was checked for its code");
+            return code(vec![prediction.clone(), target.clone()], CallContext { seed: 0, tracks: false })
                 .expect("a loss returns no error")
                 .remove(1);
         }
         let smooth = self.weighing().map_or_else(|| target.clone(), |weighing| weighing.smooth(target.clone()));
-        let weighed = self.weights((&target.device(), target.dtype())).into_iter().fold(smooth.clone(), Tensor::mul);
+        let weighted = match self.weights((&target.device(), target.dtype())) {
+            Some(weights) => smooth.clone() * weights,
+            None => smooth.clone(),
+        };
         match self.output {
-            Output::CrossEntropy => kernels.cross_entropy(&weighed, prediction),
+            Output::CrossEntropy => kernels.cross_entropy(&weighted, prediction),
             Output::Sigmoid => {
                 let absent = (smooth - 1.0) * log_sigmoid(-prediction.clone());
-                (absent - weighed * log_sigmoid(prediction.clone())).sum().unsqueeze()
+                (absent - weighted * log_sigmoid(prediction.clone())).sum().unsqueeze()
             }
             Output::Squared => {
                 kernels.subtract(scratch, target, prediction);

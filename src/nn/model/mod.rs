@@ -1,4 +1,4 @@
-//! What users keep: layers and networks as Burn modules, and what can be done with them short of training.
+//! Layers and networks as Burn modules, and all that needs no trainer: initialising, predicting, scoring and saving.
 
 mod backprop;
 mod forward;
@@ -17,8 +17,8 @@ mod targets;
 pub(crate) use backprop::{Backprop, Trace};
 pub(crate) use forward::ForwardPlan;
 pub use interop::BurnModule;
-pub(crate) use layer::Identity;
 pub use layer::KppcLayer;
+pub(crate) use layer::ParameterMeta;
 pub use metrics::Metrics;
 pub(crate) use metrics::{Sums, Tally};
 pub use network::KppcNetwork;
@@ -26,4 +26,4 @@ pub(crate) use network::first_feedback;
 pub(crate) use size::bytes;
 pub use state_dict::StateDict;
 pub(crate) use stored::{Description, RUN};
-pub(crate) use targets::{check_targets, survey};
+pub(crate) use targets::{baseline_metrics, check_targets};

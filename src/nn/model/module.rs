@@ -9,8 +9,8 @@ use burn::{
 
 /// Whether `M` is the mapper that Burn's `no_grad` sends through a module and all that lies inside it.
 ///
-/// Without autodiff that mapper changes nothing that could be observed, and its type is private. So this calls `no_grad`
-/// on a probe, and compares the type of the mapper that arrives there.
+/// Without autodiff that mapper changes nothing that could be observed, and its type is private. So this calls
+/// `no_grad` on a probe, and compares the type of the mapper that arrives there.
 pub(super) fn is_no_grad<B: Backend, M>() -> bool {
     Module::<B>::no_grad(Probe(None)).0 == Some(typeid::of::<M>())
 }
@@ -49,8 +49,8 @@ impl<B: Backend> Module<B> for Probe {
     }
 }
 
-/// The methods of `Module` that a type leaves to the derived module in its `fields`, and a `load_file` that reports what
-/// its `try_load_record` refuses.
+/// Implements the methods of `Module` that a type delegates to the derived module in its `fields`. Its `load_file`
+/// returns the errors of `try_load_record`.
 macro_rules! delegate_module {
     () => {
         fn collect_devices(&self, devices: Vec<B::Device>) -> Vec<B::Device> {
@@ -81,7 +81,7 @@ macro_rules! delegate_module {
     };
 }
 
-/// The traits that Burn's derive would give a type beside `Module`.
+/// Implements the traits that Burn's derive would give a type besides `Module`.
 macro_rules! module_traits {
     ($name:ident) => {
         impl<B: burn::tensor::backend::AutodiffBackend> burn::module::HasAutodiffModule<B> for $name<B::InnerBackend> {

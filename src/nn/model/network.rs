@@ -8,7 +8,7 @@ use burn::{
 };
 
 use super::{
-    Identity, KppcLayer, Metrics, Tally,
+    KppcLayer, Metrics, ParameterMeta, Tally,
     forward::ForwardPlan,
     module::{delegate_module, module_traits},
     targets,
@@ -25,7 +25,7 @@ use crate::{
     support::error::check_shape,
 };
 
-/// Rows in a batch when nothing is learned from it.
+/// The batch size of `evaluate`.
 const EVALUATION_BATCH: usize = 500;
 
 /// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
@@ -38,6 +38,7 @@ pub struct KppcNetwork<B: Backend> {
     forward: ForwardPlan,
 }
 
+/// The layers, under Burn's derive. The public type wraps them, so that it can implement parts of `Module` itself.
 mod derived {
     use super::*;
 
@@ -53,7 +54,7 @@ pub(super) fn glorot_deviation(fan_in: usize, fan_out: usize) -> f64 {
     (2.0 / (fan_in + fan_out) as f64).sqrt()
 }
 
-/// Ψ number `index` of a run.
+/// The initial Ψ of layer number `index`, which depends only on the seed.
 pub(crate) fn first_feedback<B: Backend>(
     shape: [usize; 2],
     seed: u64,
@@ -69,19 +70,23 @@ impl<B: Backend> KppcNetwork<B> {
     pub fn from_layers(layers: Vec<KppcLayer<B>>, direct: DirectFeedback, output: Output) -> Result<Self> {
         let configs = layers.iter().map(|layer| layer.config().clone()).collect();
         let config = KppcNetworkConfig::new(configs).with_direct(direct).with_output(output);
-        config.check::<B>().and_then(|()| config.check_skipped_images())?;
+        config.check::<B>()?;
+        config.check_skipped_images()?;
         config.check_size::<B>(&layers[0].devices()[0])?;
         let network = Self::assemble(layers, &config);
-        network.check_shapes().map(|()| network)
+        network.check_shapes()?;
+        Ok(network)
     }
 
+    /// Gives each layer the Ψ that the configuration's rule needs, and chains the layers without checking them.
     pub(super) fn assemble(mut layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
         for (index, layer) in layers.iter_mut().enumerate() {
-            let (own, weight, learns) = (layer.fields.feedback.take(), layer.weight(), !layer.frozen_parts()[2]);
+            let existing = layer.fields.feedback.take();
+            let device = layer.weight().device();
+            let learns = !layer.frozen_parts()[2];
             layer.fields.feedback = config.feedback_shape(index).map(|shape| {
-                own.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
-                    Param::from_tensor(first_feedback(shape, config.seed, index, &weight.device()))
-                        .set_require_grad(learns)
+                existing.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
+                    Param::from_tensor(first_feedback(shape, config.seed, index, &device)).set_require_grad(learns)
                 })
             });
         }
@@ -105,11 +110,12 @@ impl<B: Backend> KppcNetwork<B> {
         self.layers().iter().flat_map(KppcLayer::values).collect()
     }
 
-    /// Burn's `load_record`, but a record of a network with another depth, or with other sizes, activations or steps in a
-    /// layer, is an error. So it is in `load_file`.
+    /// Like Burn's `load_record`, but returns an error for a record of a network with another depth, or with other
+    /// sizes, activations or steps in a layer. `load_file` makes the same check.
     ///
-    /// `load_record` itself cannot fail, and is what a module of yours calls for its fields. After it has met such a record,
-    /// the network keeps its parameters, and its next use is that error: a panic in `forward`, and an `Err` elsewhere.
+    /// `load_record` itself cannot fail, and is what a module of yours calls for its fields. After such a record the
+    /// network keeps its parameters, and its next use reports the error: as a panic in `forward`, and as an `Err`
+    /// elsewhere.
     pub fn try_load_record(mut self, record: <Self as Module<B>>::Record) -> Result<Self> {
         let depth = self.layers().len();
         if record.layers.len() != depth {
@@ -124,7 +130,7 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The inverse of [`parts`](Self::parts).
     #[inline(never)]
-    pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(Identity, Matrices<B>)>) -> Self {
+    pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(ParameterMeta, Matrices<B>)>) -> Self {
         let mut parts = parts.into_iter();
         let layers = config.layers.iter().enumerate().map(|(index, layer)| {
             KppcLayer::from_parts(layer.clone(), config.feedback_shape(index).is_some(), &mut parts)
@@ -134,11 +140,11 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// All tensors, in the order of their entries.
     #[inline(never)]
-    pub(crate) fn parts(&self) -> Vec<(Identity, Matrices<B>)> {
+    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrices<B>)> {
         self.layers().iter().flat_map(KppcLayer::parts).collect()
     }
 
-    /// The same network with these layers frozen, as by `no_grad`. Their batch norm then trains by its running statistics.
+    /// Freezes these layers, as `no_grad` does. Their batch norm then uses its running statistics in training too.
     pub fn freeze(mut self, layers: impl Into<Span>) -> Result<Self> {
         for index in layers.into().resolve("layer", self.fields.layers.len())? {
             self.fields.layers[index] = self.fields.layers[index].clone().no_grad();
@@ -158,8 +164,10 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The loss and accuracy of [`forward`](Self::forward) on a data set.
     pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
-        self.check_shapes().and_then(|()| self.config().objective().check_code::<B>())?;
-        let (classifies, device) = (targets::check_fits(self.config(), dataset)?, self.device());
+        self.check_shapes()?;
+        self.config().objective().check_code::<B>()?;
+        let classifies = targets::check_fits(self.config(), dataset)?;
+        let device = self.device();
         let breeder = DenseBreeder::new(EVALUATION_BATCH)?;
         let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
         match self.measure(&mut batches, classifies, &Cluster::alone())? {
@@ -167,12 +175,12 @@ impl<B: Backend> KppcNetwork<B> {
             metrics => Err(Error::invalid(
                 "the loss",
                 metrics.loss,
-                "finite: look for NaN or huge values in the data and the weights",
+                "finite. Look for NaN or huge values in the data and the weights",
             )),
         }
     }
 
-    /// The means over batches that are known to fit, and over all ranks.
+    /// The loss and accuracy over these batches and over all ranks. The caller has checked the batches' shapes.
     #[inline(never)]
     pub(crate) fn measure(
         &self,

@@ -1,7 +1,8 @@
-//! What a Burn record says about the layer that it came from.
+//! A layer's signature: the description in a Burn record of the layer that the record came from.
 //!
-//! The layer's description travels as one more tensor in the record's list, with a byte of JSON in each value. A new field
-//! would make older records unreadable to recorders that go by position, and bytes are exact even in half precision.
+//! The layer's description travels as one more tensor in the record's list, with a byte of JSON in each value. A new
+//! field would make older records unreadable to recorders that go by position, and bytes are exact even in half
+//! precision.
 
 use burn::{
     module::{Param, ParamId},
@@ -10,12 +11,13 @@ use burn::{
 
 use crate::{
     Error, Result, compute,
-    nn::config::{KppcLayerConfig, Shortcut, computes},
+    nn::config::{KppcLayerConfig, Shortcut, describe_layer},
 };
 
 /// The id that tells the signature from the parameters.
 const ID: u64 = u64::from_le_bytes(*b"backburn");
 
+/// The signature of a layer, as a tensor.
 pub(super) fn write<B: Backend>(config: &KppcLayerConfig, device: &B::Device) -> Param<Tensor<B, 2>> {
     let json = serde_json::to_vec(config).expect("a layer's description is plain data");
     let data = TensorData::new(json.iter().copied().map(f32::from).collect(), [1, json.len()]);
@@ -32,18 +34,23 @@ pub(super) fn take_and_check<B: Backend>(
     let json: Vec<u8> = compute::to_f64s(signature.val()).into_iter().map(|byte| byte as u8).collect();
     let recorded: KppcLayerConfig = serde_json::from_slice(&json)
         .map_err(|error| Error::other(format!("The record's description of layer {index} is damaged: {error}.")))?;
-    if function(recorded.clone()) == function(config.clone()) {
+    if without_training_options(recorded.clone()) == without_training_options(config.clone()) {
         return Ok(());
     }
     let describe = |layer: &KppcLayerConfig| {
         let scale = if layer.unit.scale == 1.0 { String::new() } else { format!(", scaled by {}", layer.unit.scale) };
-        format!("`{}` from {:?} to {:?}{scale}", computes(index, layer), layer.input_shape(), layer.output_shape())
+        format!(
+            "`{}` from {:?} to {:?}{scale}",
+            describe_layer(index, layer),
+            layer.input_shape(),
+            layer.output_shape()
+        )
     };
     Err(Error::invalid(format!("layer {index} of the record"), describe(&recorded), describe(config)))
 }
 
-/// The layer without the options that only bear on training, in which a record may differ.
-fn function(mut layer: KppcLayerConfig) -> KppcLayerConfig {
+/// The layer without the options that only affect training. A record may differ in those.
+fn without_training_options(mut layer: KppcLayerConfig) -> KppcLayerConfig {
     let projection = if let Shortcut::Projection(unit) = &mut layer.shortcut { Some(&mut **unit) } else { None };
     for unit in [&mut layer.unit].into_iter().chain(&mut layer.rest).chain(projection) {
         (unit.deviation, unit.derivative, unit.dropout) = (None, None, 0.0);

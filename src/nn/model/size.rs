@@ -11,30 +11,38 @@ use crate::{
 /// Training holds each parameter with Adam's two moments, and a copy of all three to fall back on.
 const COPIES: u128 = 6;
 
-/// The bytes that so many of the backend's floats take. It saturates.
+/// The size in bytes of this many of the backend's floats. The product saturates.
 pub(crate) fn bytes<B: Backend>(values: u128) -> u64 {
     u64::try_from(values.saturating_mul(size_of::<B::FloatElem>() as u128)).unwrap_or(u64::MAX)
 }
 
 impl KppcNetworkConfig {
-    /// The values in all tensors of the network, Ψ included.
+    /// The number of values in all tensors of the network, Ψ included.
     pub(crate) fn parameter_count(&self) -> u128 {
         entries(self).iter().map(|entry| entry.size()).fold(0, u128::saturating_add)
     }
 
     /// Refuses a network that could not be trained even on one sample. A trainer checks each batch size by its plans.
     pub(crate) fn check_size<B: Backend>(&self, device: &B::Device) -> Result<()> {
-        let what = format_args!("training {} layers", self.layers.len());
+        let what = format!("training {} layers", self.layers.len());
         let scratch = self.layers.iter().map(KppcLayerConfig::scratch_count);
         let states = self.sizes().into_iter().map(|width| width as u128);
         let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
-        check_size(
-            format_args!("{what} (see `memory_limit`)"),
-            bytes::<B>(needed).saturating_add(LAYER_BYTES * self.layers.len() as u64),
-            self.allowed_memory(),
-        )?;
-
+        let needed = bytes::<B>(needed).saturating_add(LAYER_BYTES * self.layers.len() as u64);
         let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
+        self.check_limits::<B>(&what, needed, largest, device)
+    }
+
+    /// Refuses `what` if its `needed` bytes exceed the memory limit, or if a buffer of `largest` values exceeds the
+    /// device's limit.
+    pub(crate) fn check_limits<B: Backend>(
+        &self,
+        what: &str,
+        needed: u64,
+        largest: u128,
+        device: &B::Device,
+    ) -> Result<()> {
+        check_size(format_args!("{what} (see `memory_limit`)"), needed, self.allowed_memory())?;
         let limit = compute::select::<B>(compute::home::<B>(device).1).largest_buffer(device);
         check_size(format_args!("for {what}, a single buffer on {device:?}"), bytes::<B>(largest), limit)
     }

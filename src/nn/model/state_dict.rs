@@ -16,7 +16,7 @@ impl<B: Backend> KppcNetwork<B> {
     pub fn state_dict(&self) -> StateDict {
         let mut state = StateDict::new();
         for (index, layer) in self.layers().iter().enumerate() {
-            let name = |own: &str| format!("layers.{index}.{own}");
+            let name = |tensor: &str| format!("layers.{index}.{tensor}");
             state.insert(name("weight"), compute::to_data(layer.weight()));
             state.extend(layer.bias().map(|bias| (name("bias"), compute::to_data(bias))));
             state.extend(layer.feedback().map(|feedback| (name("feedback"), compute::to_data(feedback))));
@@ -34,26 +34,32 @@ impl<B: Backend> KppcNetwork<B> {
     /// Replaces every parameter. A missing, extra, misshapen or non-finite tensor is an error, and
     /// then nothing changes.
     pub fn load_state_dict(&mut self, state: StateDict) -> Result<()> {
-        let (mut layers, mut state) = (self.layers().to_vec(), Tensors(state));
+        let mut layers = self.layers().to_vec();
+        let mut state = Tensors(state);
         for (index, layer) in layers.iter_mut().enumerate() {
-            let (name, entries) = (|own: &str| format!("layers.{index}.{own}"), other_entries(layer.config()));
-            let own = &mut layer.fields;
-            load(&mut own.weight, name("weight"), None, &mut state)?;
-            own.bias.iter_mut().try_for_each(|bias| load(bias, name("bias"), None, &mut state))?;
-            own.feedback.iter_mut().try_for_each(|feedback| load(feedback, name("feedback"), None, &mut state))?;
-            for (other, entry) in own.others.iter_mut().flatten().zip(entries) {
+            let name = |tensor: &str| format!("layers.{index}.{tensor}");
+            let entries = other_entries(layer.config());
+            layer.refusal = None;
+            let fields = &mut layer.fields;
+            load(&mut fields.weight, name("weight"), None, &mut state)?;
+            if let Some(bias) = &mut fields.bias {
+                load(bias, name("bias"), None, &mut state)?;
+            }
+            if let Some(feedback) = &mut fields.feedback {
+                load(feedback, name("feedback"), None, &mut state)?;
+            }
+            for (other, entry) in fields.others.iter_mut().flatten().zip(entries) {
                 let shape = Some(entry.shape()).filter(|_| other.dims() == entry.dims);
                 load(other, name(&entry.name), shape, &mut state)?;
             }
         }
         state.finish()?;
-        layers.iter_mut().for_each(|layer| layer.refusal = None);
         self.fields.layers = layers;
         Ok(())
     }
 }
 
-/// It is stored in its own shape, unless another is given.
+/// Replaces a parameter by the tensor called `name`. That tensor must have `shape`, or else the parameter's shape.
 fn load<B: Backend, const D: usize>(
     parameter: &mut Param<Tensor<B, D>>,
     name: String,

@@ -1,4 +1,4 @@
-//! The chain rule through a whole network.
+//! Backprop through a whole network.
 
 use super::Net;
 use crate::{
@@ -8,28 +8,31 @@ use crate::{
     },
     nn::{
         config::KppcNetworkConfig,
-        maps::{Mode, Wanted},
+        maps::{GradientRequest, Mode},
     },
 };
 
-/// What the output error sends to the input, with each layer's wanted gradients on the way.
-pub(crate) fn send_down(plan: &mut Draft<'_>, net: &Net, wanted: &dyn Fn(usize) -> Wanted) -> Sum {
-    let mut parts = vec![Sum::default(); net.depth()];
-    parts.push(net.output_error().into());
+/// Backpropagates the output error, and returns the error at the input. `wanted` gives each layer's requested
+/// gradients.
+pub(crate) fn backpropagate_error(plan: &mut Draft<'_>, net: &Net, wanted: &dyn Fn(usize) -> GradientRequest) -> Sum {
+    // The errors that have reached each state so far.
+    let mut errors = vec![Sum::default(); net.depth()];
+    errors.push(net.output_error().into());
     for (index, layer) in net.layers.iter().enumerate().rev() {
         let above = plan.temporary(Name("−∇z", index + 1), plan.shape(layer.error));
-        plan.set(above, std::mem::take(&mut parts[index + 1]));
+        plan.set(above, std::mem::take(&mut errors[index + 1]));
         let sent = layer.send_back(plan, above, &wanted(index));
-        parts[index] = std::mem::take(&mut parts[index]) + sent.gated(exact_slope(plan, net, index));
+        errors[index] = std::mem::take(&mut errors[index]) + sent.gated(exact_slope(plan, net, index));
         if let Some(source) = layer.skipped {
             let slope = exact_slope(plan, net, source);
-            parts[source] = std::mem::take(&mut parts[source]) + layer.send_along_skip(plan, above, slope);
+            errors[source] = std::mem::take(&mut errors[source]) + layer.send_along_skip(plan, above, slope);
         }
     }
-    parts.swap_remove(0)
+    errors.swap_remove(0)
 }
 
-/// A pass in training mode, and the two ways back from any gradient of its output. For a network without Ψ or projections.
+/// The plans of a forward pass in training mode, and of the backward passes from any gradient of its output to the
+/// input and to the parameters. The network must have neither Ψ nor projections.
 pub(crate) struct BackpropPlans {
     pub net: Net,
     pub slots: Slots,
@@ -54,21 +57,22 @@ impl BackpropPlans {
         let (forward, facts) = plan.finish();
 
         let mut plan = Draft::new(&mut slots, facts.clone(), false);
-        let sent = send_down(&mut plan, &net, &|_| Wanted::NONE);
+        let sent = backpropagate_error(&mut plan, &net, &|_| GradientRequest::NONE);
         plan.set(net.input_gradient, sent);
         let to_input = plan.finish().0;
 
         let mut plan = Draft::new(&mut slots, facts, false);
-        send_down(&mut plan, &net, &|layer| {
-            let learning = net.parameters_of(layer).iter().filter(|own| !own.part.is_statistic());
-            Wanted { slots: learning.map(|own| (own.value, own.gradient)).collect(), factor: Scalar::ONE }
+        backpropagate_error(&mut plan, &net, &|layer| {
+            let parameters = net.parameters_of(layer).iter().filter(|parameter| !parameter.part.is_statistic());
+            let slots = parameters.map(|parameter| (parameter.value, parameter.gradient)).collect();
+            GradientRequest { slots, factor: Scalar::ONE }
         });
         let to_parameters = plan.finish().0;
         Self { net, slots, forward, to_input, to_parameters }
     }
 }
 
-/// A substitute derivative belongs to the local rules alone.
+/// The true `f′(z)` of a state. A unit's substitute `derivative` applies only to the local rules.
 fn exact_slope(plan: &mut Draft<'_>, net: &Net, state: usize) -> Option<Slot> {
     let f = net.states[state].f;
     net.slope(plan, state, Nonlinearity { derivative: f.function, ..f })

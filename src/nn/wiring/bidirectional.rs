@@ -2,54 +2,55 @@
 
 use std::slice;
 
-use super::precision::Weighed;
+use super::precision::WeightedError;
 use crate::{
     compute::{
         Slot,
         plan::{Draft, Name},
     },
-    nn::maps::{Mode, Unit, Wanted},
+    nn::maps::{GradientRequest, Mode, Unit},
 };
 
-/// A layer's way back, with weights of its own.
+/// A layer's reverse, which predicts the layer's input state from the state above, with weights of its own.
 #[derive(Clone, Debug)]
 pub(crate) struct Reverse {
     pub layer: usize,
     pub unit: Unit,
-    /// `z` of the layer's input state, which it predicts, and of the state above, which it predicts from.
+    /// The state that the reverse predicts.
     pub below: Slot,
+    /// The state that the reverse predicts from.
     pub above: Slot,
     pub parameters: Vec<Slot>,
-    /// ε
-    pub weighed: Weighed,
+    /// The reverse's error ε, with its precision.
+    pub weighted_error: WeightedError,
 }
 
 impl Reverse {
-    /// `out ← ν = f(z_above) V + c`
+    /// The prediction: `out ← ν = f(z_above) V + c`, with the reverse's weights V and bias c.
     pub(crate) fn predict(&self, plan: &mut Draft<'_>, mode: Mode, out: Slot) {
-        Unit::predict_all(slice::from_ref(&self.unit), plan, mode, self.above, out);
+        Unit::predict_chain(slice::from_ref(&self.unit), plan, mode, self.above, out);
     }
 
-    /// `ε = z_below − ν`
+    /// Brings the error `ε = z_below − ν` up to date.
     pub(crate) fn error(&self, plan: &mut Draft<'_>) {
-        let (error, sources) = (self.weighed.error, [&[self.below, self.above], &self.parameters[..]].concat());
+        let error = self.weighted_error.error;
+        let sources = [&[self.below, self.above], &self.parameters[..]].concat();
         plan.derive(error, &sources, |plan| {
             self.predict(plan, Mode::Training, error);
             plan.set(error, self.below - error);
         });
     }
 
-    /// `f′(z_above) ⊙ π ε Vᵀ`
+    /// Returns the error that the reverse sends to the state above, `f′(z_above) ⊙ π ε Vᵀ`.
     pub(crate) fn send_back(&self, plan: &mut Draft<'_>) -> Slot {
-        let (force, sent) =
-            (self.weighed.force(plan), plan.temporary(Name("sent up", self.layer), plan.shape(self.above)));
-        Unit::back_all(slice::from_ref(&self.unit), plan, self.above, force, &Wanted::NONE, Some(sent));
+        let error = self.weighted_error.product(plan);
+        let sent = plan.temporary(Name("sent up", self.layer), plan.shape(self.above));
         sent
     }
 
-    pub(crate) fn gradients(&self, plan: &mut Draft<'_>, wanted: &Wanted) {
-        let force = self.weighed.force(plan);
-        Unit::back_all(slice::from_ref(&self.unit), plan, self.above, force, wanted, None);
-        self.weighed.gradient(plan, wanted);
+    pub(crate) fn gradients(&self, plan: &mut Draft<'_>, wanted: &GradientRequest) {
+        let error = self.weighted_error.product(plan);
+        Unit::backward_chain(slice::from_ref(&self.unit), plan, self.above, error, wanted, None);
+        self.weighted_error.gradient(plan, wanted);
     }
 }

@@ -1,4 +1,4 @@
-//! Predictions by themselves, with nothing kept for a rule.
+//! Forward passes that keep nothing for a backward pass.
 
 use super::Net;
 use crate::{
@@ -19,7 +19,7 @@ pub(crate) struct Forward {
     pub slots: Slots,
     pub input: Slot,
     pub output: Slot,
-    /// All but Ψ, of each layer in turn.
+    /// The slots of all tensors except Ψ, layer by layer.
     pub parameters: Vec<Slot>,
 }
 
@@ -29,7 +29,8 @@ impl Forward {
         let net = Net::new(&KppcNetworkConfig::new(layers).with_direct(DirectFeedback::None), &mut slots);
         let mut plan = Draft::new(&mut slots, Facts::default(), false);
         // `[z, a]` of each state.
-        let (mut states, mut z) = (Vec::new(), net.states[0].z);
+        let mut states = Vec::new();
+        let mut z = net.states[0].z;
         for (index, layer) in net.layers.iter().enumerate() {
             let mut temporary =
                 |symbol: &'static str, width: usize| plan.temporary(Name(symbol, index), Shape::batch(width));
@@ -48,7 +49,9 @@ impl Forward {
     }
 }
 
-/// Every layer's prediction from given states, as in training. Each is left in its `preview`, and that of a reverse in its error.
+/// The plan that computes every layer's prediction from given states, as in training.
+///
+/// It leaves each prediction in the layer's `preview` slot, and that of a reverse in the reverse's error slot.
 pub(crate) struct Predictions {
     pub net: Net,
     pub slots: Slots,
@@ -64,7 +67,9 @@ impl Predictions {
         for (index, layer) in net.layers.iter().enumerate() {
             net.activate(&mut plan, index, None);
             net.predict_into(&mut plan, index, Mode::Preview, layer.preview);
-            layer.reverse.iter().for_each(|reverse| reverse.predict(&mut plan, Mode::Preview, reverse.weighed.error));
+            if let Some(reverse) = &layer.reverse {
+                reverse.predict(&mut plan, Mode::Preview, reverse.weighted_error.error);
+            }
         }
         let plan = plan.finish().0;
         Self { net, slots, plan }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{bidirectional::Reverse, precision::Weighed};
+use super::{bidirectional::Reverse, precision::WeightedError};
 use crate::{
     compute::{
         Shape, Slot,
@@ -10,7 +10,7 @@ use crate::{
     },
     nn::{
         config::{KppcLayerConfig, Shortcut},
-        maps::{Mode, Unit, Wanted},
+        maps::{GradientRequest, Mode, Unit},
     },
 };
 
@@ -18,72 +18,76 @@ use crate::{
 pub(crate) struct Layer {
     pub number: usize,
     pub config: KppcLayerConfig,
-    /// As [`KppcLayerConfig::forward_units`] lists them.
+    /// The units, in the order of [`KppcLayerConfig::forward_units`].
     pub units: Vec<Unit>,
-    /// `a` of its own input state, and of the skipped one.
+    /// The activation `a` of the input state.
     pub input: Slot,
+    /// The activation of the state that the skip comes from.
     pub skipped_input: Option<Slot>,
+    /// The layer's range in the network's list of parameters.
     pub parameters: Range<usize>,
-    /// The state that its skip comes from.
+    /// The index of the state that the skip comes from.
     pub skipped: Option<usize>,
-    /// μ
+    /// The prediction μ.
     pub prediction: Slot,
-    /// `z − μ`, or what stands for it at the output.
-    pub gap: Slot,
-    /// e. It is the gap itself, unless predictions are fixed.
+    /// The difference `z − μ`, or the negative gradient of the loss in the last layer.
+    pub raw_error: Slot,
+    /// The error e. Under the primed rule it is `raw_error` plus the state's offset, and else the same slot.
     pub error: Slot,
     pub log_precision: Option<Slot>,
     pub reverse: Option<Reverse>,
-    /// λ
+    /// The Lagrange multiplier λ.
     pub multiplier: Slot,
-    /// δ, the error of the readout of the state that the layer predicts.
+    /// The error δ of the primed rule's readout of the state that the layer predicts.
     pub readout_error: Slot,
-    /// μ as a user asks for it, which no rule reads.
+    /// A prediction that a user has asked for. No rule reads it.
     pub preview: Slot,
-    /// What diagnostics compare: the gradient of W by direct feedback, and by backprop.
+    /// The gradient of W by direct feedback, kept for diagnostics.
     pub direct_gradient: Slot,
+    /// The gradient of W by backprop, kept for diagnostics.
     pub exact_gradient: Slot,
 }
 
 impl Layer {
-    pub fn weighed(&self) -> Weighed {
-        Weighed { error: self.error, log_precision: self.log_precision, name: Name("πe", self.number + 1) }
+    pub fn weighted_error(&self) -> WeightedError {
+        WeightedError { error: self.error, log_precision: self.log_precision, name: Name("πe", self.number + 1) }
     }
 
-    /// The units from its input state, and that of its projection.
+    /// The units of the main path, and the unit of the skip's projection if there is one.
     fn paths(&self) -> (&[Unit], &[Unit]) {
         self.units.split_at(1 + self.config.rest.len())
     }
 
-    /// `out ← μ`, from the activation of its input state, and `[z, a]` of the skipped one.
+    /// Writes the prediction μ to `out`. `input` is the input state's activation, and `skipped` is `[z, a]` of the
+    /// skipped state.
     pub fn predict(&self, plan: &mut Draft<'_>, mode: Mode, input: Slot, skipped: Option<[Slot; 2]>, out: Slot) {
-        let (own, projection) = self.paths();
+        let (main_path, projection) = self.paths();
         let added = skipped.map(|[z, a]| match self.config.shortcut {
             Shortcut::State => z,
             Shortcut::Activation => a,
             Shortcut::Projection(_) => {
                 let projected = plan.temporary(Name("projected", self.number + 1), plan.shape(out));
-                Unit::predict_all(projection, plan, mode, a, projected);
+                Unit::predict_chain(projection, plan, mode, a, projected);
                 projected
             }
         });
-        Unit::predict_all(own, plan, mode, input, out);
+        Unit::predict_chain(main_path, plan, mode, input, out);
         plan.set(out, out + added);
     }
 
-    /// What an error sends to the activation of its input state, with the wanted gradients on the way.
-    pub fn send_back(&self, plan: &mut Draft<'_>, error: Slot, wanted: &Wanted) -> Slot {
+    /// Backpropagates an error to the activation of the input state, and computes the wanted gradients on the way.
+    pub fn send_back(&self, plan: &mut Draft<'_>, error: Slot, wanted: &GradientRequest) -> Slot {
         let sent = plan.temporary(Name("sent", self.number), Shape::batch(self.config.d_input()));
-        Unit::back_all(self.paths().0, plan, self.input, error, wanted, Some(sent));
+        Unit::backward_chain(self.paths().0, plan, self.input, error, wanted, Some(sent));
         sent
     }
 
-    /// What an error sends to the skipped state, which has this slope.
+    /// Backpropagates an error along the skip. `slope` is `f′` of the skipped state.
     pub fn send_along_skip(&self, plan: &mut Draft<'_>, error: Slot, slope: Option<Slot>) -> Sum {
         match (&self.config.shortcut, self.skipped_input) {
             (Shortcut::Projection(_), Some(input)) => {
                 let sent = plan.temporary(Name("sent by skip", self.number), plan.shape(input));
-                Unit::back_all(self.paths().1, plan, input, error, &Wanted::NONE, Some(sent));
+                Unit::backward_chain(self.paths().1, plan, input, error, &GradientRequest::NONE, Some(sent));
                 sent.gated(slope)
             }
             (Shortcut::Activation, _) => error.gated(slope),
@@ -91,11 +95,16 @@ impl Layer {
         }
     }
 
-    pub fn gradients(&self, plan: &mut Draft<'_>, error: Slot, wanted: &Wanted) {
-        let (own, projection) = self.paths();
-        Unit::back_all(own, plan, self.input, error, wanted, None);
-        self.skipped_input.into_iter().for_each(|input| Unit::back_all(projection, plan, input, error, wanted, None));
-        self.weighed().gradient(plan, wanted);
-        self.reverse.iter().for_each(|reverse| reverse.gradients(plan, wanted));
+    /// Computes the wanted gradients of all the layer's parameters, from this error at its output.
+    pub fn gradients(&self, plan: &mut Draft<'_>, error: Slot, wanted: &GradientRequest) {
+        let (main_path, projection) = self.paths();
+        Unit::backward_chain(main_path, plan, self.input, error, wanted, None);
+        if let Some(input) = self.skipped_input {
+            Unit::backward_chain(projection, plan, input, error, wanted, None);
+        }
+        self.weighted_error().gradient(plan, wanted);
+        if let Some(reverse) = &self.reverse {
+            reverse.gradients(plan, wanted);
+        }
     }
 }

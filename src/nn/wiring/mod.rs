@@ -1,4 +1,4 @@
-//! A network as slots of a plan, with the passes that need no learning rule: the forward pass and the chain rule.
+//! A network as slots of a plan, and the passes that need no learning rule: the forward pass and backprop.
 
 mod backward;
 mod bidirectional;
@@ -8,8 +8,8 @@ mod net;
 mod precision;
 mod states;
 
-pub(crate) use backward::{BackpropPlans, send_down};
+pub(crate) use backward::{BackpropPlans, backpropagate_error};
 pub(crate) use forward::{Forward, Predictions};
 use layer::Layer;
 pub(crate) use net::{Net, Parameter};
-pub(crate) use precision::Weighed;
+pub(crate) use precision::WeightedError;

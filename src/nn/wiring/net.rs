@@ -2,7 +2,7 @@
 
 use burn::tensor::TensorData;
 
-use super::{Layer, bidirectional::Reverse, precision::Weighed};
+use super::{Layer, bidirectional::Reverse, precision::WeightedError};
 use crate::{
     Error, Result,
     compute::{
@@ -11,8 +11,7 @@ use crate::{
     },
     nn::{
         config::{
-            DirectFeedback, Entry, KppcNetworkConfig, LayerKind, Objective, Part, PrecisionConfig, UnitConfig,
-            layer_entries,
+            DirectFeedback, Entry, KppcNetworkConfig, LayerKind, Objective, Part, PrecisionConfig, layer_entries,
         },
         maps::Unit,
     },
@@ -20,20 +19,20 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub(crate) struct Net {
-    /// From the input to the output.
+    /// The states, from the input to the output.
     pub states: Vec<State>,
     /// Layer `l` predicts state `l + 1` from state `l`.
     pub layers: Vec<Layer>,
-    /// In the order of [`entries`](crate::nn::config::entries).
+    /// The parameters and running statistics, in the order of [`entries`](crate::nn::config::entries).
     pub parameters: Vec<Parameter>,
     pub direct: DirectFeedback,
     pub objective: Objective,
     pub class_weights: Option<Slot>,
-    /// The rows that the configuration fixes: class weights, and `ln π`.
+    /// The slots whose values the configuration fixes: the class weights, and each `ln π` that is not learned.
     pub constants: Vec<(Slot, TensorData)>,
-    /// The output as it was clamped. It has a value only while the output is nudged.
+    /// The target before nudging. It has a value only while the output is nudged.
     pub true_target: Slot,
-    /// The gradient of the mean output loss by the input.
+    /// The gradient of the mean output loss with respect to the input.
     pub input_gradient: Slot,
 }
 
@@ -41,17 +40,17 @@ pub(crate) struct Net {
 pub(crate) struct State {
     pub z: Slot,
     pub f: Nonlinearity,
-    /// `f(z)`. Under the identity it is `z` itself.
+    /// The activation `f(z)`. If `f` is the identity, this is the slot of `z`.
     pub a: Slot,
-    /// `f′(z)`, unless that is 1. Before a convolution it is not kept either, as images are large.
+    /// The slope `f′(z)`. It is not kept if `f` is the identity, or before a convolution, as images are large.
     pub slope: Option<Slot>,
-    /// How far the state moved in the last settling step, and so its velocity.
+    /// The change of `z` in the last settling step, which is also the velocity under momentum.
     pub step: Slot,
-    /// How far `a` moved then.
+    /// The change of `a` in the last settling step.
     pub change: Slot,
-    /// 1 where the state may move, and 0 where it is clamped. Without a value, all of it may.
+    /// A mask: 1 where the state may move, and 0 where it is clamped. Without a value, the whole state may move.
     pub free: Slot,
-    /// Under fixed predictions, how far the state lies from `z`.
+    /// Under the primed rule, `z` stays at its prediction, and this slot holds how far the state has moved from it.
     pub offset: Slot,
     /// The layers whose skips come from this state.
     pub skips: Vec<usize>,
@@ -59,19 +58,20 @@ pub(crate) struct State {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Parameter {
-    /// Its place in [`Net::parameters`].
+    /// The parameter's index in [`Net::parameters`].
     pub number: usize,
     pub layer: usize,
     pub part: Part,
     pub value: Slot,
-    /// Where a gradient waits that is not used at once.
+    /// Holds the gradient if it must outlast its plan. Other gradients go into temporaries.
     pub gradient: Slot,
     pub moments: [Slot; 2],
 }
 
 impl Net {
     pub fn new(config: &KppcNetworkConfig, slots: &mut Slots) -> Self {
-        let (sizes, depth) = (config.sizes(), config.layers.len());
+        let sizes = config.sizes();
+        let depth = config.layers.len();
         let mut net = Self {
             states: sizes.iter().enumerate().map(|(index, &width)| State::new(config, index, width, slots)).collect(),
             layers: Vec::new(),
@@ -83,19 +83,23 @@ impl Net {
             true_target: slots.named(Name("y", depth), Shape::batch(sizes[depth])),
             input_gradient: slots.named(Name("∇z", 0), Shape::batch(sizes[0])),
         };
-        let class_weights = Some(config.class_weights.clone()).filter(|weights| !weights.is_empty());
-        net.class_weights = class_weights.map(|weights| net.add_constant(Name("w", depth), weights, slots));
-        (0..depth).for_each(|layer| net.add_layer(config, layer, slots));
+        if !config.class_weights.is_empty() {
+            net.class_weights = Some(net.add_constant(Name("w", depth), config.class_weights.clone(), slots));
+        }
+        for layer in 0..depth {
+            net.add_layer(config, layer, slots);
+        }
         net
     }
 
     fn add_constant(&mut self, name: Name, row: Vec<f64>, slots: &mut Slots) -> Slot {
-        let (slot, dims) = (slots.named(name, Shape::fixed([1, row.len()])), [1, 1, row.len()]);
+        let dims = [1, 1, row.len()];
+        let slot = slots.named(name, Shape::fixed([1, row.len()]));
         self.constants.push((slot, TensorData::new(row, dims)));
         slot
     }
 
-    /// `ln π` of a unit that holds these parameters.
+    /// The slot of a unit's `ln π`: one of the unit's parameters, `held`, if it is learned, and else a new constant.
     fn log_precision(
         &mut self,
         precision: Option<&PrecisionConfig>,
@@ -103,62 +107,67 @@ impl Net {
         state: usize,
         slots: &mut Slots,
     ) -> Option<Slot> {
-        let (config, learned) = (precision?, held.iter().find(|own| own.0 == Part::Precision));
-        Some(learned.map_or_else(|| self.add_constant(Name("ln π", state), config.logs(), slots), |own| own.1))
+        let precision = precision?;
+        match held.iter().find(|(part, _)| *part == Part::Precision) {
+            Some(&(_, learned)) => Some(learned),
+            None => Some(self.add_constant(Name("ln π", state), precision.logs(), slots)),
+        }
     }
 
     fn add_layer(&mut self, network: &KppcNetworkConfig, layer: usize, slots: &mut Slots) {
-        let (config, first) = (&network.layers[layer], self.parameters.len());
+        let config = &network.layers[layer];
+        let first_parameter = self.parameters.len();
+        // The parameters of each unit.
         let mut held = vec![Vec::new(); config.units().count()];
         for Entry { unit, part, dims, .. } in layer_entries(config, network.feedback_shape(layer)) {
-            // Ψ has the number of the state that it reaches.
+            // Ψ is named after the state that it feeds, which is the one above the layer.
             let index = layer + usize::from(part == Part::Feedback);
             let [value, gradient, moments @ ..] =
                 part.symbols().map(|symbol| slots.named(Name(symbol, index), Shape::fixed(dims)));
             self.parameters.push(Parameter { number: self.parameters.len(), layer, part, value, gradient, moments });
             held[unit].push((part, value));
         }
-        let unit = |(unit, own): (usize, &UnitConfig)| {
-            let previous = unit.checked_sub(1).filter(|_| unit <= config.rest.len());
-            Unit::new(
-                own,
-                [layer, unit],
-                previous.and_then(|previous| config.units().nth(previous)),
-                &held[unit],
-                slots,
-            )
-        };
-        let mut units: Vec<Unit> = config.units().enumerate().map(unit).collect();
+        let mut units = Vec::new();
+        let mut previous = None;
+        for (index, unit) in config.units().enumerate() {
+            // A projection and a reverse read a state, and not the output of the unit before them.
+            let feeding_unit = previous.filter(|_| index <= config.rest.len());
+            units.push(Unit::new(unit, [layer, index], feeding_unit, &held[index], slots));
+            previous = Some(unit);
+        }
         let log_precision = self.log_precision(config.precision.as_ref(), &held[0], layer + 1, slots);
-        let reverse = config.reverse.as_ref().map(|own| {
+        let reverse = config.reverse.as_ref().map(|reverse| {
             let (unit, held) = units.pop().zip(held.pop()).expect("the reverse is the last unit");
             let error = slots.named(Name("ε", layer), Shape::batch(config.d_input()));
-            let weighed = Weighed {
+            let weighted_error = WeightedError {
                 error,
-                log_precision: self.log_precision(own.precision.as_ref(), &held, layer, slots),
+                log_precision: self.log_precision(reverse.precision.as_ref(), &held, layer, slots),
                 name: Name("πε", layer),
             };
             let [below, above] = [layer, layer + 1].map(|state| self.states[state].z);
-            Reverse { layer, unit, below, above, parameters: held.into_iter().map(|own| own.1).collect(), weighed }
+            let parameters = held.into_iter().map(|(_, slot)| slot).collect();
+            Reverse { layer, unit, below, above, parameters, weighted_error }
         });
         let [direct_gradient, exact_gradient] = ["∇W direct", "∇W exact"]
             .map(|symbol| slots.named(Name(symbol, layer), Shape::fixed(config.unit.weight_shape())));
         let mut above = |symbol: &'static str, width: usize| slots.named(Name(symbol, layer + 1), Shape::batch(width));
         let [prediction, error, multiplier, preview] =
             ["μ", "e", "λ", "μ"].map(|symbol| above(symbol, config.d_output()));
-        let is_fixed = network.direct == DirectFeedback::Primed && layer + 1 < network.layers.len();
+        let has_offset = network.direct == DirectFeedback::Primed && layer + 1 < network.layers.len();
         let skipped = config.skip.map(|skip| layer + 1 - skip);
-        skipped.into_iter().for_each(|source| self.states[source].skips.push(layer));
+        if let Some(source) = skipped {
+            self.states[source].skips.push(layer);
+        }
         self.layers.push(Layer {
             number: layer,
             config: config.clone(),
             units,
             input: self.states[layer].a,
             skipped_input: skipped.map(|source| self.states[source].a),
-            parameters: first..self.parameters.len(),
+            parameters: first_parameter..self.parameters.len(),
             skipped,
             prediction,
-            gap: if is_fixed { above("gap", config.d_output()) } else { error },
+            raw_error: if has_offset { above("raw e", config.d_output()) } else { error },
             error,
             log_precision,
             reverse,
@@ -170,24 +179,25 @@ impl Net {
         });
     }
 
-    /// Lets the layers that do not learn keep their statistics. Autodiff cannot take errors through a wrapped module's
-    /// form for inference, so that needs the layers below it to be frozen too.
+    /// Puts the units of frozen layers into inference mode, so that their running statistics do not change.
+    ///
+    /// Autodiff cannot send errors through a wrapped module in inference mode. So such a module gets that mode only if
+    /// everything below it is frozen too.
     pub fn freeze(&mut self, learns: &[bool]) {
-        let mut all_below = true;
+        let mut all_below_are_frozen = true;
         for layer in &mut self.layers {
-            let (mut all_own, is_frozen) = (true, !learns[layer.parameters.start]);
+            let is_frozen = !learns[layer.parameters.start];
             for (unit, config) in layer.units.iter_mut().zip(layer.config.units()) {
                 unit.is_frozen = match &config.kind {
-                    LayerKind::Module(module) => all_below && all_own && (is_frozen || module.is_frozen()),
+                    LayerKind::Module(module) => all_below_are_frozen && (is_frozen || module.is_frozen()),
                     _ => is_frozen,
                 };
-                all_own &= unit.is_frozen;
+                all_below_are_frozen &= unit.is_frozen;
             }
-            all_below &= all_own;
         }
     }
 
-    /// L
+    /// The number of layers, L.
     pub fn depth(&self) -> usize {
         self.layers.len()
     }
@@ -202,17 +212,17 @@ impl Net {
         self.is_hidden(layer) || self.layers[layer].log_precision.is_some()
     }
 
-    /// The reverse of this layer, if there are both.
+    /// The reverse of this layer, if the layer exists and has one.
     pub fn reverse(&self, layer: usize) -> Option<&Reverse> {
         self.layers.get(layer)?.reverse.as_ref()
     }
 
-    /// y
+    /// The last state, which holds the target y.
     pub fn target(&self) -> Slot {
         self.states[self.depth()].z
     }
 
-    /// `e_L`
+    /// The error `e_L` of the last layer.
     pub fn output_error(&self) -> Slot {
         self.layers[self.depth() - 1].error
     }
@@ -221,12 +231,12 @@ impl Net {
         &self.parameters[self.layers[layer].parameters.clone()]
     }
 
-    /// That of the layer's first unit that has one.
+    /// The layer's first parameter of this kind.
     pub fn parameter(&self, layer: usize, part: Part) -> Option<Parameter> {
         self.parameters_of(layer).iter().copied().find(|parameter| parameter.part == part)
     }
 
-    /// A layer's own W.
+    /// The W of a layer's first unit.
     pub fn weight(&self, layer: usize) -> Slot {
         self.parameters_of(layer)[0].value
     }
@@ -236,7 +246,7 @@ impl Net {
         self.parameter(layer, Part::Feedback).expect("hidden layers have Ψ under a direct rule").value
     }
 
-    /// The layers whose errors a state has a part in.
+    /// The layers whose errors depend on a state: the one below it, the one above it, and those that skip from it.
     pub fn layers_around(&self, state: usize) -> impl Iterator<Item = usize> {
         (state.saturating_sub(1)..self.depth().min(state + 1)).chain(self.states[state].skips.iter().copied())
     }

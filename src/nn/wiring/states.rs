@@ -7,14 +7,14 @@ use crate::{
 };
 
 impl Net {
-    /// `out ← μ`, the prediction of a layer from the present states.
+    /// Writes a layer's prediction μ from the present states to `out`.
     pub fn predict_into(&self, plan: &mut Draft<'_>, layer: usize, mode: Mode, out: Slot) {
         let layer = &self.layers[layer];
         let skipped = layer.skipped.map(|source| [self.states[source].z, self.states[source].a]);
         layer.predict(plan, mode, layer.input, skipped, out);
     }
 
-    /// `a ← f(z)`, and `f′(z)` if the state keeps that. `change` gets how far `a` has moved.
+    /// Updates a state's `a = f(z)`, and its `f′(z)` if it keeps that. `change` receives the change of `a`.
     pub fn activate(&self, plan: &mut Draft<'_>, state: usize, change: Option<Slot>) {
         let state = &self.states[state];
         if state.a != state.z {
@@ -22,10 +22,15 @@ impl Net {
         }
     }
 
-    /// `f′(z)` of a state, unless that is 1. It is computed here if the state has not kept it.
+    /// Returns `f′(z)` of a state, or `None` if `f` is the identity. It is computed here if the state has not kept it.
     pub fn slope(&self, plan: &mut Draft<'_>, index: usize, f: Nonlinearity) -> Option<Slot> {
         let state = &self.states[index];
-        let kept = state.slope.filter(|_| f == state.f);
-        kept.or_else(|| (f != Nonlinearity::IDENTITY).then(|| plan.activated(state.z, f, index)[1]))
+        if state.slope.is_some() && f == state.f {
+            state.slope
+        } else if f == Nonlinearity::IDENTITY {
+            None
+        } else {
+            Some(plan.activated(state.z, f, index)[1])
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What is built on a network or a trainer.
+//! Applications of a network or a trainer: batch prediction, associative memory and tracking.
 
 mod predict;
 mod recall;

@@ -10,8 +10,9 @@ use crate::{
     support::{config::config, error::check_shape},
 };
 
-/// The states: `[f(x̂) of the last frame, u]`; the hidden state x; the observation y.
+/// The hidden state x. State 0, below it, holds `[f(x̂) of the last frame, u]`.
 const HIDDEN: usize = 1;
+/// The state that holds the observation y.
 const OBSERVED: usize = 2;
 
 config! {
@@ -25,14 +26,15 @@ config! {
     } defaults {
         /// The width of a control u.
         pub d_control: usize = 0,
-        /// f
+        /// The activation f of the hidden state.
         pub activation: Activation = Activation::Linear,
-        /// Decides the first weights.
+        /// The seed of the initial weights.
         pub seed: u64 = 0,
     }
 }
 
-/// Predicts `x = f(x̂) A + u B` from the last estimate, and `y = f(x) C`, and settles x on each frame.
+/// Tracks a hidden state through a sequence. It predicts `x = f(x̂) A + u B` from the last estimate x̂ and `y = f(x) C`
+/// from that, and settles x on each frame's observation.
 ///
 /// It is a two-layer network: layer 0 has the weights `[A; B]`, and layer 1 has C. With f linear, x
 /// settles to a Kalman update whose prior covariance is fixed. The first frame starts from `f(x̂) = 0`.
@@ -52,7 +54,7 @@ config! {
 #[derive(Clone, Debug)]
 pub struct Tracker<B: Backend>(Trainer<B>);
 
-/// What a [`Tracker`] makes of a sequence.
+/// A [`Tracker`]'s estimates for a sequence.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Track<B: Backend> {
@@ -73,7 +75,8 @@ impl TrackerConfig {
         let config = KppcNetworkConfig::new(layers).with_direct(DirectFeedback::None).with_output(Output::Squared);
         let mut trainer = Trainer::new(config.with_seed(self.seed).init(device)?)?;
         trainer.configure(.., |layer| {
-            (layer.weights, layer.inference_rate) = (OptimizerConfig::new(OptimizerKind::Adam, 3e-3), 0.02)
+            layer.weights = OptimizerConfig::new(OptimizerKind::Adam, 3e-3);
+            layer.inference_rate = 0.02;
         })?;
         trainer.set_inference(InferenceConfig::new().with_steps(20).with_momentum(0.7))?;
         Ok(Tracker(trainer))
@@ -81,14 +84,14 @@ impl TrackerConfig {
 }
 
 impl<B: Backend> Tracker<B> {
-    /// The tracker whose [`trainer`](Self::trainer) this is, as after [`Trainer::load`].
+    /// Rebuilds a tracker from its [`trainer`](Self::trainer), as after [`Trainer::load`].
     pub fn from_trainer(trainer: Trainer<B>) -> Result<Self> {
-        match trainer.network_config().sizes()[..] {
-            [input, state, _] if input >= state => Ok(Self(trainer)),
-            ref sizes => {
-                Err(Error::invalid("the list of sizes", format!("{sizes:?}"), "[state + control, state, observation]"))
-            }
+        let sizes = trainer.network_config().sizes();
+        if !matches!(sizes[..], [input, state, _] if input >= state) {
+            let requirement = "[state + control, state, observation], as in a tracker";
+            return Err(Error::invalid("the list of the network's sizes", format!("{sizes:?}"), requirement));
         }
+        Ok(Self(trainer))
     }
 
     /// The trainer, to read or save the weights.
@@ -114,7 +117,7 @@ impl<B: Backend> Tracker<B> {
         self.clone().run(observations, controls, mask, |trainer| trainer.settle().map(drop))
     }
 
-    /// [`track`](Self::track) with a weight update after each frame. After an error the weights are as they were.
+    /// Like [`track`](Self::track), with a weight update after each frame. After an error the weights are unchanged.
     pub fn learn(
         &mut self,
         observations: &Sequence<B>,
@@ -134,7 +137,8 @@ impl<B: Backend> Tracker<B> {
         mask: Option<Tensor<B, 2, Bool>>,
         on_frame: fn(&mut Trainer<B>) -> Result<()>,
     ) -> Result<Track<B>> {
-        let (sizes, [steps, rows, _]) = (self.0.network_config().sizes(), observations.dims());
+        let sizes = self.0.network_config().sizes();
+        let [steps, rows, _] = observations.dims();
         check_shape("the sequence of observations", &[steps, rows, sizes[OBSERVED]], &observations.dims())?;
         let d_control = sizes[0] - sizes[HIDDEN];
         check_shape(
@@ -158,13 +162,14 @@ impl<B: Backend> Tracker<B> {
             trainer.reset(..)?;
             trainer.clamp_input(carried)?;
             trainer.initialize(..)?;
-            let (prediction, mut observed) = (trainer.state(OBSERVED)?, observations.step(step)?.value());
+            let prediction = trainer.state(OBSERVED)?;
+            let mut observed = observations.step(step)?.value();
             if let Some(mask) = &mask {
                 let is_seen = mask.clone().narrow(0, step, 1).reshape([rows, 1]).expand(observed.dims());
                 observed = prediction.clone().mask_where(is_seen, observed);
             }
             trainer.clamp_target(observed)?;
-            // Adam would coast through a frame that holds nothing.
+            // A frame without any observation is skipped, as Adam's momentum would still move the weights.
             if is_empty.get(step) != Some(&true) {
                 on_frame(trainer)?;
             }
@@ -173,7 +178,11 @@ impl<B: Backend> Tracker<B> {
             track.states.set_value(step, trainer.state(HIDDEN)?)?;
             carried = trainer.activation(HIDDEN)?;
         }
-        (steps > 0).then(|| trainer.compute_errors(..).and_then(|()| trainer.energy(..))).transpose()?;
+        if steps > 0 {
+            // Reading the energy reports a divergence.
+            trainer.compute_errors(..)?;
+            trainer.energy(..)?;
+        }
         Ok(track)
     }
 }

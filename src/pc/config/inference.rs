@@ -16,12 +16,12 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Order {
-    /// All at once, from the same errors. The output error then needs one step for each layer.
+    /// All states move at once, from the same errors. The output error then needs one step to cross each layer.
     Parallel,
-    /// One at a time from the top, each from the errors that the moves above it left.
+    /// The states move one at a time from the top, each from the errors that the moves above it have left.
     Sweep,
-    /// Error-based predictive coding: the hidden errors move, by the loss's derivative through all layers above them, and
-    /// the states follow from the bottom up. It has the same fixed points, and reaches every layer in one step.
+    /// Error-based predictive coding: the hidden errors move, by the loss's derivative through all layers above them,
+    /// and the states follow from the bottom up. It has the same fixed points, and reaches every layer in one step.
     ErrorBased,
 }
 
@@ -49,9 +49,9 @@ pub enum WeightUpdates {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Nudging {
-    /// Towards the target: β is this number, from 0.001 to 1.
+    /// Nudges towards the target. β is this number, from 0.001 to 1.
     Positive(f64),
-    /// Away from it: β is minus this number.
+    /// Nudges away from the target. β is minus this number.
     Negative(f64),
     /// β's sign is drawn for each batch, from the network's seed, so that the two biases cancel.
     Centered(f64),
@@ -61,9 +61,9 @@ config! {
     /// The augmented Lagrangian: each hidden error acts as `ρ e + λ`, and `λ += α e` after a settling step.
     #[derive(Copy, Debug, PartialEq)]
     pub struct LagrangianConfig {} defaults {
-        /// ρ
+        /// The penalty ρ on the error.
         pub penalty: f64 = 1.0,
-        /// α
+        /// The step size α of the multipliers λ.
         pub rate: f64 = 1.0,
     }
 }
@@ -77,18 +77,20 @@ config! {
         pub tolerance: Option<f64> = None,
         /// A weaker clamp on the output.
         pub nudging: Option<Nudging> = None,
-        /// Multipliers on the hidden errors.
+        /// Adds Lagrange multipliers to the hidden errors.
         pub lagrangian: Option<LagrangianConfig> = None,
         /// T, the number of settling steps in a training step.
         pub steps: usize = 1,
-        /// The order of the states.
+        /// The order in which the states move.
         pub order: Order = Order::Parallel,
-        /// m in `v = m v + step`, `z += v`. v starts at zero whenever a state is set.
+        /// The momentum m of the states, in `v = m v + step` and `z += v`. v starts at zero whenever a state is set.
         pub momentum: f64 = 0.0,
-        /// σ² of Monte Carlo predictive coding. Each step adds normal noise of the variance `2 · rate · σ² · (1 − m)`, so that at 1
-        /// the free states sample the model's posterior. The network's seed decides it.
+        /// The noise level σ² of Monte Carlo predictive coding. Each step adds normal noise of variance
+        /// `2 · rate · σ² · (1 − m)`, so at σ² = 1 the free states sample the model's posterior. The noise follows from
+        /// the network's seed.
         pub noise: f64 = 0.0,
-        /// A state's step size in the step in which an error first reaches it: spiking precision. 1 passes the error on whole.
+        /// Spiking precision: a state's step size in the step in which an error first reaches it. A spike of 1 passes
+        /// the whole error on.
         pub spike: Option<f64> = None,
         /// When the gradients are taken.
         pub updates: WeightUpdates = WeightUpdates::AfterSettling,
@@ -97,7 +99,8 @@ config! {
 
 impl InferenceConfig {
     pub(in crate::pc) fn check(&self, direct: DirectFeedback, layers: &[KppcLayerConfig]) -> Result<()> {
-        check_rate("the noise", self.noise).and_then(|()| check_rate("the spike", self.spike.unwrap_or(0.0)))?;
+        check_rate("the noise", self.noise)?;
+        check_rate("the spike", self.spike.unwrap_or(0.0))?;
         check_fraction("the momentum of the states", self.momentum)?;
         check_rate("the tolerance", self.tolerance.unwrap_or(0.0))?;
         if let Some(lagrangian) = self.lagrangian {
@@ -110,21 +113,19 @@ impl InferenceConfig {
             return Err(Error::invalid(
                 "the size of the nudge",
                 size,
-                "from 1e-3, below which f32 rounds it away, to 1",
+                "from 0.001 to 1, as f32 rounds a smaller nudge away",
             ));
         }
         if self.nudging.is_some() && (direct != DirectFeedback::None || self.updates == WeightUpdates::EveryStep) {
             let found = format!("combined with the direct feedback `{direct}` and {:?}", self.updates);
-            let requirement = "used without direct feedback and `EveryStep`: a weight that moves within a batch leaves errors that do not shrink with β";
+            let requirement = "used without direct feedback and `EveryStep`, as a weight that moves within a batch \
+                               leaves errors that do not shrink with β";
             return Err(Error::invalid("nudging", found, requirement));
         }
         if self.updates == WeightUpdates::InSweep && (self.order != Order::Sweep || self.steps == 0) {
-            let found = format!("{} steps in {:?} order", self.steps, self.order);
-            return Err(Error::invalid(
-                "settling",
-                found,
-                "at least one sweep, for `InSweep` to take its gradients in",
-            ));
+            let found = format!("set to {} steps in {:?} order", self.steps, self.order);
+            let requirement = "at least one sweep under `InSweep`, which takes its gradients during a sweep";
+            return Err(Error::invalid("settling", found, requirement));
         }
         self.check_pairs(direct, layers)
     }
@@ -132,31 +133,33 @@ impl InferenceConfig {
     /// Refuses options that do not go with one another, or with these layers.
     fn check_pairs(&self, direct: DirectFeedback, layers: &[KppcLayerConfig]) -> Result<()> {
         let direct = (direct != DirectFeedback::None, "direct feedback");
-        let errors = (self.order == Order::ErrorBased, "error-based settling");
+        let error_based = (self.order == Order::ErrorBased, "error-based settling");
         let forward = (self.updates == WeightUpdates::Forward, "a forward update");
-        let (noise, spike) = ((self.noise > 0.0, "noise"), (self.spike.is_some(), "a spike"));
-        let (nudging, lagrangian) =
-            ((self.nudging.is_some(), "nudging"), (self.lagrangian.is_some(), "the Lagrangian"));
+        let every_step = (self.updates == WeightUpdates::EveryStep, "`EveryStep`");
+        let noise = (self.noise > 0.0, "noise");
+        let spike = (self.spike.is_some(), "a spike");
+        let nudging = (self.nudging.is_some(), "nudging");
+        let lagrangian = (self.lagrangian.is_some(), "the Lagrangian");
         let precision = (layers.iter().any(|layer| layer.precision.is_some()), "a precision");
         let reverse = (layers.iter().any(|layer| layer.reverse.is_some()), "a reverse layer");
-        refuse(direct, &[errors, forward, spike], "each is a way of its own to reach deep layers")?;
+        refuse(direct, &[error_based, forward, spike], "each is a separate way to reach deep layers")?;
         refuse(noise, &[direct, spike, nudging, lagrangian], "the states would not sample the posterior")?;
-        let every_step = (self.updates == WeightUpdates::EveryStep, "`EveryStep`");
         refuse(spike, &[every_step, reverse], "the states would move before the output's error has reached them")?;
-        refuse(errors, &[forward], "its states have no steps of their own to learn from")?;
-        refuse(reverse, &[errors, forward], "they need states that only the layers below predict")?;
+        refuse(error_based, &[forward], "the states would take no steps of their own to learn from")?;
+        refuse(reverse, &[error_based, forward], "that option needs states that only the layers below predict")?;
         refuse(nudging, &[forward, precision, reverse], "the gradients would not shrink with β")?;
-        refuse(
-            lagrangian,
-            &[errors, forward, precision, reverse],
-            "its multipliers belong to the plain errors of states",
-        )
+        let reason = "the multipliers apply only to the plain errors of states";
+        refuse(lagrangian, &[error_based, forward, precision, reverse], reason)
     }
 }
 
-/// Each option is whether it is set, and its name.
+/// Refuses an option that is set together with any of the `others`. Each option is a pair of whether it is set, and its
+/// name.
 fn refuse((is_set, name): (bool, &str), others: &[(bool, &str)], reason: &str) -> Result<()> {
-    others.iter().find(|other| is_set && other.0).map_or(Ok(()), |(_, other)| {
-        Err(Error::invalid(name, format!("combined with {other}"), format!("used without it: {reason}")))
-    })
+    match others.iter().find(|&&(other_is_set, _)| is_set && other_is_set) {
+        Some((_, other)) => {
+            Err(Error::invalid(name, format!("combined with {other}"), format!("used without it, as {reason}")))
+        }
+        None => Ok(()),
+    }
 }

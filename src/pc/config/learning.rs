@@ -19,7 +19,8 @@ config! {
         /// The rate of [`DirectFeedback::Plain`]. The other rules ignore it.
         pub direct_rate: f64,
     } defaults {
-        /// In the last layer, the step size of a free output, if that is not the inference rate.
+        /// The step size of an output that is not clamped. Only the last layer's is used, and `None` means its
+        /// inference rate.
         pub output_rate: Option<f64> = None,
     }
 }
@@ -27,30 +28,42 @@ config! {
 impl LearningConfig {
     /// The settings that a [`Trainer`](crate::pc::Trainer) starts a layer with. They suit standardised data.
     pub fn recommended(network: &KppcNetworkConfig, layer: usize) -> Self {
-        let (hidden_states, own) = (network.layers.len().saturating_sub(1), network.layers.get(layer));
+        Self::recommended_given_skips(network, layer, skip_count(network))
+    }
+
+    /// The [recommended](Self::recommended) settings of every layer, in time linear in the depth.
+    pub(in crate::pc) fn recommended_for_all(network: &KppcNetworkConfig) -> Vec<Self> {
+        let skips = skip_count(network);
+        (0..network.layers.len()).map(|layer| Self::recommended_given_skips(network, layer, skips)).collect()
+    }
+
+    fn recommended_given_skips(network: &KppcNetworkConfig, layer: usize, skips: usize) -> Self {
+        let hidden_states = network.layers.len().saturating_sub(1);
+        let config = network.layers.get(layer);
         let weights = if network.direct == DirectFeedback::None {
-            // There is no Ψ to keep up with, and no direct step to undo.
+            // Standard predictive coding has no Ψ to align with, and no direct step to undo.
             adam_w(2e-3)
         } else if layer > 0 && layer == hidden_states {
-            // Direct feedback helps only as far as the last layer has aligned with Ψ, so the two learn alike.
-            let width = own.map_or(1, |own| own.unit.map_widths()[0]) as f64;
+            // Direct feedback helps only as far as the last layer has aligned with Ψ, so the two learn equally fast.
+            let width = config.map_or(1, |config| config.unit.map_widths()[0]) as f64;
             adam_w(2e-2 * (128.0 / width).min(1.0)).with_beta_1(0.5)
         } else {
-            // The learning phase undoes part of the direct step. A long memory lets Adam overshoot in doing so,
-            // and a small ε lets it blow a faint undoing up to a full step. Decay holds what still drifts outward.
+            // The learning phase undoes part of the direct step. With a large β₂ Adam overshoots in doing so, and with
+            // a small ε it scales a faint correction up to a full step. The decay limits the remaining growth of the
+            // weights.
             let hidden = adam_w(3e-3).with_beta_2(0.95);
             match network.direct {
                 DirectFeedback::Gated => OptimizerConfig {
-                    rate: hidden.rate * share_of_push(network, layer),
+                    rate: hidden.rate * gated_rate_factor(network, layer, skips),
                     ..hidden.with_epsilon(1e-3).with_decay(0.4)
                 },
                 DirectFeedback::Plain if layer + 1 < hidden_states => hidden.with_epsilon(1e-2),
                 _ => hidden,
             }
         };
-        // Behind a norm, an image's readout adds up many activations of one sign. A step of the
-        // usual size is then mostly noise.
-        let last = own.map(|own| own.last_unit()).filter(|_| network.direct == DirectFeedback::Primed);
+        // After a norm, an image's readout sums many activations of the same sign. A step of the usual size on Ψ is
+        // then mostly noise.
+        let last = config.map(|config| config.last_unit()).filter(|_| network.direct == DirectFeedback::Primed);
         let reads_image = last.is_some_and(|unit| unit.convolves().is_some() && unit.norm.is_some());
         let feedback = if reads_image { adam_w(2e-3) } else { Self::recommended_feedback() };
         let inference_rate = Self::recommended_inference_rate(network.direct);
@@ -83,14 +96,19 @@ fn adam_w(rate: f64) -> OptimizerConfig {
     OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1)
 }
 
-/// Under the gated rule all hidden layers push the output at once. Their steps add up along skips, and
-/// compound without them, so each of many takes a smaller one.
-fn share_of_push(network: &KppcNetworkConfig, layer: usize) -> f64 {
-    let skips = network.layers.iter().filter(|layer| layer.skip.is_some()).count();
-    let share = match network.layers.get(layer).and_then(|own| own.skip) {
+fn skip_count(network: &KppcNetworkConfig) -> usize {
+    network.layers.iter().filter(|layer| layer.skip.is_some()).count()
+}
+
+/// The factor on a hidden layer's learning rate under the gated rule, in a network with this many skips.
+///
+/// All hidden layers change the output at once. Their steps add up along skips, and compound without them, so the
+/// deeper the network, the smaller each step must be.
+fn gated_rate_factor(network: &KppcNetworkConfig, layer: usize, skips: usize) -> f64 {
+    let factor = match network.layers.get(layer).and_then(|config| config.skip) {
         Some(_) => (32.0 / skips as f64).sqrt(),
         None if skips > 0 => 1.0,
         None => (8.0 / network.layers.len().saturating_sub(1) as f64).powi(2),
     };
-    share.min(1.0)
+    factor.min(1.0)
 }

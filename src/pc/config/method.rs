@@ -10,7 +10,8 @@ const REVERSE_WEIGHT: f64 = 1e-5;
 
 /// A way to train a network. It sets the direct feedback, the settling and the rates together.
 ///
-/// Each has one name, by which it prints and parses. `docs/which-rule.md` compares them.
+/// The default is [`Primed`](Self::Primed). Each method has one name, by which it prints and parses.
+/// `docs/which-rule.md` compares them.
 ///
 /// ```
 /// use backburn::pc::{KppcNetworkConfig, Method};
@@ -26,7 +27,7 @@ const REVERSE_WEIGHT: f64 = 1e-5;
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Method {
-    /// Each hidden state's error starts at a readout of its own, and then settles for one step.
+    /// The default. Each hidden state's error starts from a readout of its own, and then settles for one step.
     #[default]
     Primed,
     /// DKP-PC whose direct feedback is gated by the activation's slope, with one inference step.
@@ -79,7 +80,7 @@ impl Method {
         config.with_direct(self.direct())
     }
 
-    /// How the states settle in a network with so many hidden states.
+    /// How the states settle in a network with this many hidden states.
     pub fn inference(self, hidden_states: usize) -> InferenceConfig {
         let one_step = InferenceConfig::new();
         let standard = one_step.with_steps(hidden_states);

@@ -14,24 +14,25 @@ use crate::{
     },
 };
 
-/// All that a prediction depends on.
+/// The slots that a layer's prediction depends on.
 fn sources(net: &Net, layer: usize) -> Vec<Slot> {
-    let own = &net.layers[layer];
+    let slots = &net.layers[layer];
     let parameters = net.parameters_of(layer).iter().filter(|parameter| parameter.part != Part::Feedback);
-    let skipped = match own.config.shortcut {
-        Shortcut::State => own.skipped.map(|source| net.states[source].z),
-        _ => own.skipped_input,
+    let skipped = match slots.config.shortcut {
+        Shortcut::State => slots.skipped.map(|source| net.states[source].z),
+        _ => slots.skipped_input,
     };
-    let states = [own.input].into_iter().chain(skipped.filter(|&skipped| skipped != own.input));
+    let states = [slots.input].into_iter().chain(skipped.filter(|&skipped| skipped != slots.input));
     states.chain(parameters.map(|parameter| parameter.value)).collect()
 }
 
+/// Brings a layer's prediction μ up to date, and returns its slot.
 pub(super) fn predict(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
-    let own = &net.layers[layer];
-    plan.derive(own.prediction, &sources(net, layer), |plan| {
-        net.predict_into(plan, layer, Mode::Training, own.prediction)
+    let slots = &net.layers[layer];
+    plan.derive(slots.prediction, &sources(net, layer), |plan| {
+        net.predict_into(plan, layer, Mode::Training, slots.prediction)
     });
-    own.prediction
+    slots.prediction
 }
 
 /// The target that a prediction expects: `softmax(μ)`, `σ(μ)`, or μ itself.
@@ -48,11 +49,11 @@ pub(super) fn expectation(plan: &mut Draft<'_>, net: &Net, state: usize, predict
     out
 }
 
-/// `out ← −∂loss / ∂μ` of each sample, for the prediction of the output or of a state's readout.
+/// Writes each sample's `−∂loss / ∂μ` to `out`. `prediction` is that of the output, or of a state's readout.
 pub(super) fn output_error(plan: &mut Draft<'_>, net: &Net, state: usize, prediction: Slot, out: Slot) {
-    if let Some(own) = &net.objective.own {
+    if let Some(custom) = &net.objective.custom_loss {
         let (inputs, outputs) = (vec![prediction, net.target()], vec![Some(out)]);
-        return plan.push(Operation::Call { callee: own.code.clone(), stream: 0, inputs, outputs });
+        return plan.push(Operation::Call { callee: custom.code.clone(), stream: 0, inputs, outputs });
     }
     let expected = expectation(plan, net, state, prediction);
     match net.objective.weighing() {
@@ -64,70 +65,84 @@ pub(super) fn output_error(plan: &mut Draft<'_>, net: &Net, state: usize, predic
     }
 }
 
-/// Notes that a layer's gap is that of the present states and weights.
-pub(super) fn gap_is_fresh(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    plan.derived(net.layers[layer].gap, &[sources(net, layer), vec![net.states[layer + 1].z]].concat());
+/// Records that a layer's raw error is up to date with the present states and weights.
+pub(super) fn mark_error_fresh(plan: &mut Draft<'_>, net: &Net, layer: usize) {
+    plan.derived(net.layers[layer].raw_error, &[sources(net, layer), vec![net.states[layer + 1].z]].concat());
 }
 
-/// `e = z − μ`, or `y − softmax(μ)` at a cross-entropy output.
+/// Brings a layer's error up to date: `e = z − μ`, or `y − softmax(μ)` at a cross-entropy output.
 pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    let (own, above) = (&net.layers[layer], &net.states[layer + 1]);
-    match plan.freshness(own.gap) {
+    let (slots, above) = (&net.layers[layer], &net.states[layer + 1]);
+    match plan.freshness(slots.raw_error) {
         Freshness::Fresh => {}
-        Freshness::Behind(moved) if net.is_hidden(layer) => follow(plan, net, layer, &moved),
-        _ if net.is_hidden(layer) && plan.freshness(own.prediction) != Freshness::Fresh => {
-            let prediction = plan.temporary(Name("μ", layer + 1), plan.shape(own.gap));
+        Freshness::Behind(moved) if net.is_hidden(layer) => update_incrementally(plan, net, layer, &moved),
+        _ if net.is_hidden(layer) && plan.freshness(slots.prediction) != Freshness::Fresh => {
+            let prediction = plan.temporary(Name("μ", layer + 1), plan.shape(slots.raw_error));
             net.predict_into(plan, layer, Mode::Training, prediction);
-            plan.set(own.gap, above.z - prediction);
+            plan.set(slots.raw_error, above.z - prediction);
         }
         _ => {
             let prediction = predict(plan, net, layer);
-            match net.is_hidden(layer) {
-                true => plan.set(own.gap, above.z - prediction),
-                false => output_error(plan, net, layer + 1, prediction, own.gap),
+            if net.is_hidden(layer) {
+                plan.set(slots.raw_error, above.z - prediction);
+            } else {
+                output_error(plan, net, layer + 1, prediction, slots.raw_error);
             }
         }
     }
-    gap_is_fresh(plan, net, layer);
-    own.reverse.iter().for_each(|reverse| reverse.error(plan));
-    if own.error != own.gap {
+    mark_error_fresh(plan, net, layer);
+    if let Some(reverse) = &slots.reverse {
+        reverse.error(plan);
+    }
+    // Under the primed rule, the error also includes the offset of the state from its fixed prediction.
+    if slots.error != slots.raw_error {
         let offset = Some(above.offset).filter(|&offset| plan.facts().has(offset));
-        // Sharing makes layers wait for one another, which convolutions do anyway.
-        let shares = plan.facts().is_zero(own.gap) && own.config.unit.convolves().is_some();
-        plan.derive(own.error, &[own.gap, above.offset], |plan| match offset.filter(|_| shares) {
-            Some(offset) => plan.share(own.error, offset),
-            None => plan.set(own.error, own.gap + offset),
+        // Sharing the offset's memory saves a copy, but makes layers wait for one another. Convolutions wait anyway.
+        let shares = plan.facts().is_zero(slots.raw_error) && slots.config.unit.convolves().is_some();
+        plan.derive(slots.error, &[slots.raw_error, above.offset], |plan| match offset.filter(|_| shares) {
+            Some(offset) => plan.share(slots.error, offset),
+            None => plan.set(slots.error, slots.raw_error + offset),
         });
     }
 }
 
-/// What a layer's error does to the states and the weights.
-pub(super) fn force(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layer: usize) -> Slot {
-    match options.has_multipliers && net.is_hidden(layer) {
-        true => lagrangian::force(plan, net, layer),
-        false => net.layers[layer].weighed().force(plan),
+/// The error as it acts on the states and the weights: `ρ e + λ` under the Lagrangian, `π e` with a precision, and else
+/// `e`.
+pub(super) fn effective_error(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layer: usize) -> Slot {
+    if options.has_multipliers && net.is_hidden(layer) {
+        lagrangian::effective_error(plan, net, layer)
+    } else {
+        net.layers[layer].weighted_error().product(plan)
     }
 }
 
-/// After one settling step, `e += Δz − Δa W`. Forming `z − μ` anew would round away the tiny errors of deep layers.
-fn follow(plan: &mut Draft<'_>, net: &Net, layer: usize, moved: &[Slot]) {
-    let (own, below) = (&net.layers[layer], &net.states[layer]);
+/// Updates an error after one settling step by `e += Δz − Δa W`. Computing `z − μ` again would round away the tiny
+/// errors of deep layers.
+fn update_incrementally(plan: &mut Draft<'_>, net: &Net, layer: usize, moved: &[Slot]) {
+    let (slots, below) = (&net.layers[layer], &net.states[layer]);
     let step = |state: usize| moved.contains(&net.states[state].z).then_some(net.states[state].step);
-    if !own.config.is_affine() && moved != [net.states[layer + 1].z] {
-        plan.forget(own.gap);
+    if !slots.config.is_affine() && moved != [net.states[layer + 1].z] {
+        plan.forget(slots.raw_error);
         return error(plan, net, layer);
     }
     if moved.contains(&below.a) {
-        plan.product(own.gap, Onto::Itself, -Scalar::ONE * own.config.unit.scale, below.change, net.weight(layer));
+        plan.product(
+            slots.raw_error,
+            Onto::Itself,
+            -Scalar::ONE * slots.config.unit.scale,
+            below.change,
+            net.weight(layer),
+        );
     }
-    plan.set(own.gap, own.gap + step(layer + 1) - own.skipped.and_then(step));
+    plan.set(slots.raw_error, slots.raw_error + step(layer + 1) - slots.skipped.and_then(step));
 }
 
-/// `z += Δz`
+/// Moves a state by `z += Δz`, and updates its activation.
 pub(super) fn advance(plan: &mut Draft<'_>, net: &Net, state: usize, step: Sum) {
-    let own = &net.states[state];
-    plan.set(own.step, step);
-    let is_followed = net.is_hidden(state) && net.layers[state].config.is_affine();
-    plan.advance(own.z, own.step);
-    net.activate(plan, state, is_followed.then_some(own.change));
+    let slots = &net.states[state];
+    plan.set(slots.step, step);
+    // `update_incrementally` needs the change of the activation.
+    let keeps_change = net.is_hidden(state) && net.layers[state].config.is_affine();
+    plan.advance(slots.z, slots.step);
+    net.activate(plan, state, keeps_change.then_some(slots.change));
 }

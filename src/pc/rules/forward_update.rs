@@ -9,7 +9,8 @@ use crate::{
     nn::wiring::Net,
 };
 
-/// Lets `learn` see the activations of the forward pass, and the errors `z(T) − μ(0)`. The errors then stay so.
+/// Calls `learn` with the activations of the forward pass and the errors `z(T) − μ(0)`. Afterwards the states are the
+/// settled ones again, and the errors keep those values.
 pub(super) fn from_first_pass(plan: &mut Draft<'_>, net: &Net, learn: impl FnOnce(&mut Draft<'_>)) {
     let keep = |state: usize| {
         let z = net.states[state].z;
@@ -20,7 +21,9 @@ pub(super) fn from_first_pass(plan: &mut Draft<'_>, net: &Net, learn: impl FnOnc
     let settled: Vec<(usize, Slot)> = (1..net.depth()).map(keep).collect();
     for layer in 0..net.depth() {
         // A free output stays where it has settled.
-        net.is_hidden(layer).then(|| states::initialize(plan, net, layer));
+        if net.is_hidden(layer) {
+            states::initialize(plan, net, layer);
+        }
         energy::error(plan, net, layer);
     }
     for &(state, settled) in &settled {

@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Gated;
 
 impl Rule for Gated {
-    /// W descends `−aᵀ (f′(z) ⊙ e_L Ψ) / B`.
+    /// The optimiser of each W takes a step on `−aᵀ (f′(z) ⊙ e_L Ψ) / B`.
     fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
         let gradient = |layer: usize| {
             let state = &net.states[layer + 1];
@@ -28,7 +28,7 @@ impl Rule for Gated {
         learning::descend(plan, options, gradients);
     }
 
-    /// `−e_Lᵀ a / B`
+    /// `∇Ψ = −e_Lᵀ a / B`
     fn feedback_gradient(&self, plan: &mut Draft<'_>, net: &Net, layer: usize, out: Slot) {
         let per_sample = plan.setting(Setting::PerSample);
         plan.product(out, Onto::Zero, -per_sample, net.output_error().t(), net.states[layer + 1].a);

@@ -1,4 +1,4 @@
-//! The augmented Lagrangian: multipliers that gather the hidden errors over the settling steps.
+//! The augmented Lagrangian: multipliers λ that accumulate the hidden errors over the settling steps.
 
 use crate::{
     compute::{
@@ -8,22 +8,28 @@ use crate::{
     nn::wiring::Net,
 };
 
-/// λ, unless it is still zero.
+/// A layer's multiplier λ, or `None` while it is still zero.
 fn multiplier(plan: &Draft<'_>, net: &Net, layer: usize) -> Option<Slot> {
     Some(net.layers[layer].multiplier).filter(|&multiplier| plan.facts().has(multiplier))
 }
 
-/// `ρ e + λ`
-pub(super) fn force(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
-    let own = &net.layers[layer];
-    plan.remember(Name("force", layer + 1), plan.shape(own.error), &[own.error, own.multiplier], |plan, out| {
-        let penalty = plan.setting(Setting::Penalty);
-        plan.set(out, penalty * own.error + multiplier(plan, net, layer));
-    })
+/// Returns a layer's effective error, `ρ e + λ`.
+pub(super) fn effective_error(plan: &mut Draft<'_>, net: &Net, layer: usize) -> Slot {
+    let slots = &net.layers[layer];
+    plan.remember(
+        Name("(ρe + λ)", layer + 1),
+        plan.shape(slots.error),
+        &[slots.error, slots.multiplier],
+        |plan, out| {
+            let penalty = plan.setting(Setting::Penalty);
+            plan.set(out, penalty * slots.error + multiplier(plan, net, layer));
+        },
+    )
 }
 
-/// `λ += α e`
-pub(super) fn gather(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    let (own, rate) = (&net.layers[layer], plan.setting(Setting::MultiplierRate));
-    plan.set(own.multiplier, rate * own.error + multiplier(plan, net, layer));
+/// Updates a layer's multiplier by `λ += α e`.
+pub(super) fn update_multiplier(plan: &mut Draft<'_>, net: &Net, layer: usize) {
+    let slots = &net.layers[layer];
+    let rate = plan.setting(Setting::MultiplierRate);
+    plan.set(slots.multiplier, rate * slots.error + multiplier(plan, net, layer));
 }

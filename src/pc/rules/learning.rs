@@ -10,16 +10,16 @@ use crate::{
     },
     nn::{
         config::Part,
-        maps::Wanted,
+        maps::GradientRequest,
         wiring::{Net, Parameter},
     },
 };
 
-/// A parameter, and where its gradient is.
+/// A parameter, and the slot that holds its gradient.
 pub(super) type Gradient = (Parameter, Slot);
 
-/// `∇W = −aᵀ e / B`, `∇b = −mean e` and the rule's `∇Ψ`, for the parameters of a layer that learn.
-/// With `keep`, they outlast the plan.
+/// Computes `∇W = −aᵀ e / B`, `∇b = −mean e` and the rule's `∇Ψ`, for those parameters of a layer that learn. With
+/// `keep`, the gradients outlast the plan.
 pub(super) fn gradients(
     plan: &mut Draft<'_>,
     net: &Net,
@@ -28,21 +28,27 @@ pub(super) fn gradients(
     layer: usize,
     keep: bool,
 ) -> Vec<Gradient> {
-    let place = |&parameter: &Parameter| {
+    let with_slot = |&parameter: &Parameter| {
         let name = Name(parameter.part.symbols()[1], layer + usize::from(parameter.part == Part::Feedback));
         (parameter, if keep { parameter.gradient } else { plan.temporary(name, plan.shape(parameter.value)) })
     };
     let gradients: Vec<Gradient> =
-        net.parameters_of(layer).iter().filter(|own| options.descends(own)).map(place).collect();
-    let error = energy::force(plan, net, options, layer);
-    take(plan, net, layer, &gradients, error);
-    let feedback = gradients.iter().filter(|(parameter, _)| parameter.part == Part::Feedback);
-    feedback.for_each(|&(_, out)| rule.feedback_gradient(plan, net, layer, out));
+        net.parameters_of(layer).iter().filter(|parameter| options.descends(parameter)).map(with_slot).collect();
+    let error = energy::effective_error(plan, net, options, layer);
+    write_gradients(plan, net, layer, &gradients, error);
+    for &(parameter, out) in &gradients {
+        if parameter.part == Part::Feedback {
+            rule.feedback_gradient(plan, net, layer, out);
+        }
+    }
     gradients
 }
 
-/// `−aᵀ signal / B`: the gradient that direct feedback gives each W of a layer that learns, and likewise its norms' γ. The
-/// learning phase undoes part of a direct step, and a γ that took only that part would shrink to zero.
+/// Computes the gradient that direct feedback gives each learning W of a layer, `−aᵀ signal / B`, and that of each gain
+/// γ.
+///
+/// The gains must take the direct step too. The learning phase undoes part of that step, and a γ that took only that
+/// part would shrink to zero.
 pub(super) fn direct_gradients(
     plan: &mut Draft<'_>,
     net: &Net,
@@ -50,42 +56,49 @@ pub(super) fn direct_gradients(
     layer: usize,
     signal: Slot,
 ) -> Vec<Gradient> {
-    let place = |&weight: &Parameter| match options.keeps_gradients && weight.value == net.weight(layer) {
-        true => (weight, net.layers[layer].direct_gradient),
-        false => (weight, plan.temporary(Name("∇W", layer), plan.shape(weight.value))),
+    let with_slot = |&weight: &Parameter| {
+        if options.keeps_gradients && weight.value == net.weight(layer) {
+            (weight, net.layers[layer].direct_gradient)
+        } else {
+            (weight, plan.temporary(Name("∇W", layer), plan.shape(weight.value)))
+        }
     };
     let weights = net
         .parameters_of(layer)
         .iter()
-        .filter(|own| matches!(own.part, Part::Weight | Part::Gain) && options.descends(own));
-    let gradients: Vec<Gradient> = weights.map(place).collect();
-    take(plan, net, layer, &gradients, signal);
+        .filter(|parameter| matches!(parameter.part, Part::Weight | Part::Gain) && options.descends(parameter));
+    let gradients: Vec<Gradient> = weights.map(with_slot).collect();
+    write_gradients(plan, net, layer, &gradients, signal);
     gradients
 }
 
-fn take(plan: &mut Draft<'_>, net: &Net, layer: usize, gradients: &[Gradient], error: Slot) {
+/// Writes the batch-mean gradients that this error at the layer's output gives.
+fn write_gradients(plan: &mut Draft<'_>, net: &Net, layer: usize, gradients: &[Gradient], error: Slot) {
     let slots = gradients.iter().map(|&(parameter, out)| (parameter.value, out)).collect();
     let factor = -plan.setting(Setting::PerSample);
-    net.layers[layer].gradients(plan, error, &Wanted { slots, factor });
+    net.layers[layer].gradients(plan, error, &GradientRequest { slots, factor });
 }
 
-/// Takes these layers' gradients, and descends them.
+/// The learning phase: computes these layers' gradients, and updates their parameters.
 pub(super) fn learn(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, layers: Range<usize>) {
-    let taken = layers.flat_map(|layer| gradients(plan, net, options, rule, layer, options.keeps_gradients)).collect();
-    update(plan, net, options, taken);
+    let all = layers.flat_map(|layer| gradients(plan, net, options, rule, layer, options.keeps_gradients)).collect();
+    update(plan, net, options, all);
 }
 
-/// One step of each parameter's own optimiser.
+/// Takes one step of each parameter's optimiser.
 pub(super) fn descend(plan: &mut Draft<'_>, options: &PlanOptions, gradients: Vec<Gradient>) {
     for (Parameter { number, value, moments, .. }, gradient) in gradients {
         plan.descend(number, value, gradient, options.has_moments[number].then_some(moments));
     }
 }
 
-/// [`descend`] in the learning phase, where the running statistics of the layers that learn move too.
+/// Like [`descend`], but also updates the running statistics of the layers that learn, as the learning phase must.
 pub(super) fn update(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, gradients: Vec<Gradient>) {
+    let parameters = gradients.iter().map(|(parameter, _)| parameter);
     let layers: Vec<usize> =
-        gradients.iter().filter(|own| own.0.part != Part::Feedback).map(|own| own.0.layer).collect();
+        parameters.filter(|parameter| parameter.part != Part::Feedback).map(|parameter| parameter.layer).collect();
     descend(plan, options, gradients);
-    layers.into_iter().flat_map(|layer| &net.layers[layer].units).for_each(|unit| unit.move_statistics(plan));
+    for unit in layers.into_iter().flat_map(|layer| &net.layers[layer].units) {
+        unit.move_statistics(plan);
+    }
 }

@@ -1,4 +1,4 @@
-//! The equations. A rule appends operations to a plan, and knows nothing else.
+//! The equations of the learning rules. A rule only appends operations to a plan, which the trainer then runs.
 
 mod backprop;
 mod energy;
@@ -21,4 +21,4 @@ mod states;
 pub(super) use options::PlanOptions;
 pub(super) use phase::Phase;
 pub(super) use planner::Planner;
-pub(super) use schedule::{Settling, learning, presenting};
+pub(super) use schedule::{Settling, busiest_steps, learning_phases, presentation_phases, settling_plans, whole_step};

@@ -8,7 +8,8 @@ use crate::{
     nn::wiring::Net,
 };
 
-/// `√(2 · rate · σ² · (1 − momentum)) ξ` with a new normal ξ, where the state is `free`.
+/// The noise of one step, `√(2 · rate · σ² · (1 − momentum)) ξ` with a new normal ξ. The mask `free` limits it to the
+/// free elements.
 pub(super) fn noise(plan: &mut Draft<'_>, net: &Net, state: usize, free: Option<Slot>) -> Sum {
     let normal = plan.normal(Name("ξ", state), net.states[state].z);
     plan.setting(Setting::Noise(state)) * normal.gated(free)

@@ -21,45 +21,64 @@ use crate::{
     },
 };
 
-/// A range is of layers, except where it says states.
+/// One part of a training step. A range is a range of layers, unless the variant says that it is of states.
+///
+/// The `Given…` phases compute little or nothing. They tell the planner that a slot was written from outside a plan.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::pc) enum Phase {
-    /// This state, error or mask has been written from outside.
+    /// This state has been written.
     GivenState(usize),
+    /// This layer's error has been written.
     GivenError(usize),
+    /// This state's mask of free elements has been written.
     GivenMask(usize),
-    /// All parameters have.
+    /// All parameters have been written.
     GivenParameters,
-    /// The gradient of the parameter with this number has, and is to be descended by [`Descend`](Self::Descend).
+    /// The gradient of the parameter with this number has been written, for [`Descend`](Self::Descend) to use.
     GivenGradient(usize),
-    /// Afterwards, only the gradients that are taken anew have a value.
+    /// Forgets all kept gradients, so that only those which are computed afterwards have a value.
     ForgetGradients,
-    /// Of states.
+    /// Clamps this state.
     Clamp(usize),
+    /// Frees these states.
     Unclamp(Range<usize>),
+    /// Forgets these states, their clamps, and the errors that depend on them.
     Reset(Range<usize>),
+    /// Moves those of these states that are free by one settling step, all from the same errors.
     UpdateStates(Range<usize>),
-    /// Moves the states from the top down. Each error follows its own state and not those below, so it is
-    /// left as the sweep passed it. The gradients that it takes are for [`Descend`](Self::Descend).
+    /// Moves the states one by one from the top down. A layer's error is refreshed after the state that it predicts has
+    /// moved, but not after its input state has.
     Sweep {
+        /// Whether each layer's gradients are computed as the sweep passes it, for [`Phase::Descend`] to use.
         takes_gradients: bool,
     },
-    /// One step of error-based settling.
+    /// Takes one step of error-based settling.
     UpdateErrors,
+    /// Sets the free states to these layers' predictions, from the bottom up.
     Initialize(Range<usize>),
+    /// Sets the free states to the predictions of these layers' reverses, from the top down.
     InitializeFromAbove(Range<usize>),
+    /// Brings these layers' predictions up to date.
     Predict(Range<usize>),
+    /// Brings these layers' errors up to date.
     Errors(Range<usize>),
+    /// Moves the target to its nudged value.
     Nudge,
+    /// Applies the network's direct feedback to these layers.
     Direct(Range<usize>),
+    /// Updates these layers' Lagrange multipliers.
     Multipliers(Range<usize>),
+    /// Computes these layers' gradients, and updates their parameters.
     UpdateWeights(Range<usize>),
+    /// Updates all parameters from the forward pass's activations and the settled states.
     ForwardUpdate,
-    /// Steps down the gradients of the parameters with these numbers.
+    /// Updates the parameters with these numbers from their kept gradients.
     Descend(Vec<usize>),
-    /// These three change nothing that a rule reads.
+    /// Computes this layer's prediction into a slot that no rule reads.
     Preview(usize),
+    /// Computes and keeps these layers' gradients, and updates nothing.
     Gradients(Range<usize>),
+    /// Computes backprop's gradient of the input, and changes nothing that a rule reads.
     Backpropagate,
 }
 
@@ -73,16 +92,20 @@ fn rule(direct: DirectFeedback) -> &'static dyn Rule {
 }
 
 impl Phase {
-    /// Appends the phase to a plan, or says what it lacks.
+    /// Appends the phase's operations to a plan. It is an error if a state or an error that it needs has no value.
     pub(super) fn append(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions) -> Result<()> {
         self.check(plan, net)?;
-        let (rule, last) = (rule(net.direct), net.depth() - 1);
+        let rule = rule(net.direct);
+        let last = net.depth() - 1;
         let hidden = |layers: Range<usize>| layers.start.min(last)..layers.end.min(last);
         match self.clone() {
             Self::GivenState(state) => {
                 plan.given(net.states[state].z);
                 states::replaced(plan, net, state);
-                (state > last).then(|| plan.forget(net.true_target));
+                if state > last {
+                    // A new target ends any nudge.
+                    plan.forget(net.true_target);
+                }
             }
             Self::GivenError(layer) => plan.given(net.layers[layer].error),
             Self::GivenMask(state) => plan.given(net.states[state].free),
@@ -92,60 +115,63 @@ impl Phase {
                 plan.mark_batch_mean(net.parameters[number].gradient, true);
             }
             Self::ForgetGradients => {
-                net.parameters.iter().for_each(|parameter| plan.forget(parameter.gradient));
-                net.layers.iter().for_each(|layer| plan.forget(layer.direct_gradient));
+                for parameter in &net.parameters {
+                    plan.forget(parameter.gradient);
+                }
+                for layer in &net.layers {
+                    plan.forget(layer.direct_gradient);
+                }
             }
             Self::Clamp(state) => plan.set(net.states[state].free, Sum::default()),
             Self::Unclamp(states) => states.for_each(|state| plan.forget(net.states[state].free)),
             Self::Reset(states) => states.for_each(|state| states::reset(plan, net, state)),
             Self::UpdateStates(states) => {
                 let free: Vec<usize> = states.filter(|&state| !net.is_clamped(plan.facts(), state)).collect();
-                free.into_iter().for_each(|state| states::settle(plan, net, options, rule, state));
-            }
-            Self::Sweep { takes_gradients } => {
-                for state in (0..=net.depth()).rev() {
-                    let below = state.saturating_sub(1)..state;
-                    if !net.is_clamped(plan.facts(), state) {
-                        states::settle(plan, net, options, rule, state);
-                        below.clone().for_each(|layer| energy::error(plan, net, layer));
-                    }
-                    below
-                        .filter(|_| takes_gradients)
-                        .for_each(|layer| drop(learning::gradients(plan, net, options, rule, layer, true)));
+                for state in free {
+                    states::settle(plan, net, options, rule, state);
                 }
             }
+            Self::Sweep { takes_gradients } => sweep(plan, net, options, rule, takes_gradients),
             Self::UpdateErrors => error_based::settle(plan, net, options),
             Self::InitializeFromAbove(layers) => {
                 layers.rev().for_each(|layer| states::initialize_from_above(plan, net, layer))
             }
             Self::Initialize(layers) => {
-                layers.contains(&last).then(|| nudge::undo(plan, net));
-                layers.for_each(|layer| states::initialize(plan, net, layer));
+                if layers.contains(&last) {
+                    nudge::undo(plan, net);
+                }
+                for layer in layers {
+                    states::initialize(plan, net, layer);
+                }
             }
-            Self::Predict(layers) => layers.for_each(|layer| _ = energy::predict(plan, net, layer)),
+            Self::Predict(layers) => {
+                for layer in layers {
+                    energy::predict(plan, net, layer);
+                }
+            }
             Self::Errors(layers) => layers.for_each(|layer| energy::error(plan, net, layer)),
             Self::Nudge => nudge::nudge(plan, net),
             Self::Direct(layers) => rule.direct(plan, net, options, hidden(layers)),
-            Self::Multipliers(layers) => hidden(layers).for_each(|layer| lagrangian::gather(plan, net, layer)),
+            Self::Multipliers(layers) => {
+                hidden(layers).for_each(|layer| lagrangian::update_multiplier(plan, net, layer))
+            }
             Self::UpdateWeights(layers) => learning::learn(plan, net, options, rule, layers),
             Self::ForwardUpdate => forward_update::from_first_pass(plan, net, |plan| {
                 learning::learn(plan, net, options, rule, 0..net.depth())
             }),
             Self::Descend(numbers) => {
-                let learning =
-                    numbers.into_iter().map(|number| net.parameters[number]).filter(|own| options.descends(own));
-                learning::update(
-                    plan,
-                    net,
-                    options,
-                    learning.map(|parameter| (parameter, parameter.gradient)).collect(),
-                );
+                let parameters = numbers.into_iter().map(|number| net.parameters[number]);
+                let learning = parameters.filter(|parameter| options.descends(parameter));
+                let gradients = learning.map(|parameter| (parameter, parameter.gradient)).collect();
+                learning::update(plan, net, options, gradients);
             }
             Self::Preview(layer) => net.predict_into(plan, layer, Mode::Preview, net.layers[layer].preview),
             Self::Gradients(layers) => {
                 for layer in layers {
-                    let gradients = learning::gradients(plan, net, options, rule, layer, true);
-                    gradients.into_iter().for_each(|(_, gradient)| plan.mark_batch_mean(gradient, false));
+                    for (_, gradient) in learning::gradients(plan, net, options, rule, layer, true) {
+                        // The caller asks for this rank's gradient, so it must not be averaged over the ranks.
+                        plan.mark_batch_mean(gradient, false);
+                    }
                 }
             }
             Self::Backpropagate => backprop::backpropagate(plan, net, options),
@@ -153,10 +179,13 @@ impl Phase {
         Ok(())
     }
 
+    /// Checks that the states and errors which the phase reads have values.
     fn check(&self, plan: &Draft<'_>, net: &Net) -> Result<()> {
-        let (facts, last) = (plan.facts(), net.depth() - 1);
+        let facts = plan.facts();
+        let last = net.depth() - 1;
         let inputs = |layers: Range<usize>| layers.flat_map(|layer| net.inputs(layer));
-        let fed_back = (net.direct != DirectFeedback::None).then_some(last);
+        // Direct feedback and the gradient of Ψ read the last layer's error.
+        let output_layer = (net.direct != DirectFeedback::None).then_some(last);
         match self.clone() {
             Self::Initialize(layers) => {
                 net.require_states(facts, inputs(layers.clone()).filter(|&state| state <= layers.start))
@@ -165,7 +194,7 @@ impl Phase {
                 Some(layer) => Err(Error::invalid(
                     format!("the reverse of layer {layer}"),
                     "missing",
-                    "set, as by `bidirectional`",
+                    "set in order to initialise from above, as `bidirectional` does",
                 )),
                 None => net.require_states(facts, layers.last().map(|top| top + 1)),
             },
@@ -180,16 +209,37 @@ impl Phase {
                 net.require_states(facts, free.clone())?;
                 net.require_errors(facts, free.flat_map(|state| net.layers_around(state)))
             }
-            Self::Direct(layers) if fed_back.is_some() && layers.start < layers.end.min(last) => {
+            Self::Direct(layers) if output_layer.is_some() && layers.start < layers.end.min(last) => {
                 net.require_states(facts, layers.start..=layers.end.min(last))?;
                 net.require_errors(
                     facts,
-                    layers.filter(|&layer| net.layers[layer].units.iter().any(Unit::leaves_trace)).chain(fed_back),
+                    layers
+                        .filter(|&layer| net.layers[layer].units.iter().any(Unit::needs_prediction))
+                        .chain(output_layer),
                 )
             }
             Self::Multipliers(layers) => net.require_errors(facts, layers.filter(|&layer| net.is_hidden(layer))),
-            Self::UpdateWeights(layers) | Self::Gradients(layers) => net.require_errors(facts, layers.chain(fed_back)),
+            Self::UpdateWeights(layers) | Self::Gradients(layers) => {
+                net.require_errors(facts, layers.chain(output_layer))
+            }
             _ => Ok(()),
+        }
+    }
+}
+
+/// Moves each free state in turn from the top down, and refreshes the error of the layer below it.
+fn sweep(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, takes_gradients: bool) {
+    for state in (0..=net.depth()).rev() {
+        let is_free = !net.is_clamped(plan.facts(), state);
+        if is_free {
+            states::settle(plan, net, options, rule, state);
+        }
+        let Some(layer) = state.checked_sub(1) else { continue };
+        if is_free {
+            energy::error(plan, net, layer);
+        }
+        if takes_gradients {
+            learning::gradients(plan, net, options, rule, layer, true);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Plans for sequences of phases, each made once.
+//! A cache of plans. Each sequence of phases is planned once for each set of facts that it starts from.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,24 +12,29 @@ use crate::{
     nn::{config::KppcNetworkConfig, wiring::Net},
 };
 
-/// A schedule that keeps finding new facts starts afresh after so many.
-const MOST_SITUATIONS: usize = 4096;
+/// The cache is cleared when it has this many entries, so that a schedule which keeps reaching new facts cannot fill
+/// the memory.
+const MAX_ENTRIES: usize = 4096;
 
-/// Some facts, and for each sequence of phases that has started from them, its plan and where it leads.
+/// The plans that start from one set of facts.
 #[derive(Clone, Debug)]
-struct Situation {
+struct CacheEntry {
     facts: Arc<Facts>,
+    /// For each sequence of phases, its plan and the index of the entry whose facts hold after it.
     plans: HashMap<Vec<Phase>, (Arc<Plan>, usize)>,
 }
 
+/// Turns phases into plans, and tracks the facts: which slots have values, and which of those are zero or up to date.
 #[derive(Clone, Debug)]
 pub(in crate::pc) struct Planner {
     net: Arc<Net>,
     options: PlanOptions,
     slots: Slots,
-    situations: Vec<Situation>,
-    numbers: HashMap<Arc<Facts>, usize>,
-    now: usize,
+    cache: Vec<CacheEntry>,
+    /// The index in `cache` of each set of facts.
+    indices: HashMap<Arc<Facts>, usize>,
+    /// The index in `cache` of the facts that hold now.
+    current: usize,
 }
 
 impl Planner {
@@ -40,8 +45,8 @@ impl Planner {
         net.freeze(&all);
         let options = PlanOptions { learns: all.clone(), has_moments: all, ..PlanOptions::default() };
         let mut planner =
-            Self { net: net.into(), options, slots, situations: Vec::new(), numbers: HashMap::new(), now: 0 };
-        planner.number(Facts::default());
+            Self { net: net.into(), options, slots, cache: Vec::new(), indices: HashMap::new(), current: 0 };
+        planner.entry_index(Facts::default());
         planner
     }
 
@@ -54,7 +59,7 @@ impl Planner {
     }
 
     pub fn facts(&self) -> &Facts {
-        &self.situations[self.now].facts
+        &self.cache[self.current].facts
     }
 
     pub fn options(&self) -> &PlanOptions {
@@ -71,46 +76,51 @@ impl Planner {
         }
     }
 
-    /// The plan for these phases. The facts are then those that hold once it has run. After an error they are as they were.
+    /// Returns the plan for these phases, and moves on to the facts that hold once it has run. After an error the facts
+    /// are unchanged.
     pub fn advance(&mut self, phases: &[Phase]) -> Result<Arc<Plan>> {
-        if !self.situations[self.now].plans.contains_key(phases) {
-            if self.situations.len() >= MOST_SITUATIONS {
+        if !self.cache[self.current].plans.contains_key(phases) {
+            if self.cache.len() >= MAX_ENTRIES {
                 self.forget_plans();
             }
             let (plan, facts) = self.draft(phases)?.finish();
-            let next = self.number(facts);
-            self.situations[self.now].plans.insert(phases.to_vec(), (Arc::new(plan), next));
+            let next = self.entry_index(facts);
+            self.cache[self.current].plans.insert(phases.to_vec(), (Arc::new(plan), next));
         }
-        let (plan, next) = self.situations[self.now].plans[phases].clone();
-        self.now = next;
+        let (plan, next) = self.cache[self.current].plans[phases].clone();
+        self.current = next;
         Ok(plan)
     }
 
-    /// [`advance`](Self::advance), with the plan's stages as text.
+    /// Like [`advance`](Self::advance), but returns the plan's stages as text.
     pub fn list(&mut self, phases: &[Phase]) -> Result<Vec<String>> {
         let (stages, facts) = self.draft(phases)?.list();
-        self.now = self.number(facts);
+        self.current = self.entry_index(facts);
         Ok(stages)
     }
 
     fn draft(&mut self, phases: &[Phase]) -> Result<Draft<'_>> {
         let facts = self.facts().clone();
         let mut draft = Draft::new(&mut self.slots, facts, self.options.is_spread);
-        phases.iter().try_for_each(|phase| phase.append(&mut draft, &self.net, &self.options))?;
+        for phase in phases {
+            phase.append(&mut draft, &self.net, &self.options)?;
+        }
         Ok(draft)
     }
 
-    fn number(&mut self, facts: Facts) -> usize {
-        *self.numbers.entry(Arc::new(facts)).or_insert_with_key(|facts| {
-            self.situations.push(Situation { facts: facts.clone(), plans: HashMap::new() });
-            self.situations.len() - 1
+    /// The index of the cache entry for these facts, which is added if it is new.
+    fn entry_index(&mut self, facts: Facts) -> usize {
+        *self.indices.entry(Arc::new(facts)).or_insert_with_key(|facts| {
+            self.cache.push(CacheEntry { facts: facts.clone(), plans: HashMap::new() });
+            self.cache.len() - 1
         })
     }
 
+    /// Clears the cache, and keeps the present facts.
     pub fn forget_plans(&mut self) {
         let facts = self.facts().clone();
-        self.situations.clear();
-        self.numbers.clear();
-        self.now = self.number(facts);
+        self.cache.clear();
+        self.indices.clear();
+        self.current = self.entry_index(facts);
     }
 }

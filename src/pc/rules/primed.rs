@@ -1,6 +1,7 @@
-//! Errors that start at each state's own readout, and settle under fixed predictions.
+//! The primed rule: each hidden error starts from the state's own readout, and then settles under fixed predictions.
 //!
-//! `z` stays where the forward pass left it, and the state lies an offset away. So the offset is its error.
+//! The slot `z` keeps the value of the forward pass, which is the prediction. The state is `z` plus an offset, and that
+//! offset is its error.
 
 use std::ops::Range;
 
@@ -16,15 +17,16 @@ use crate::{
 pub(super) struct Primed;
 
 impl Rule for Primed {
-    /// `e = f′(z) ⊙ δ Ψ`
+    /// Sets each hidden error to `e = f′(z) ⊙ δ Ψ`, where δ is the error of the state's readout.
     fn direct(&self, plan: &mut Draft<'_>, net: &Net, _: &PlanOptions, layers: Range<usize>) {
         for layer in layers {
-            let (state, (seen, error)) = (&net.states[layer + 1], readout(plan, net, layer));
-            let mut signal = plan.temporary(Name("δΨ", layer + 1), plan.shape(seen));
+            let state = &net.states[layer + 1];
+            let (input, error) = readout(plan, net, layer);
+            let mut signal = plan.temporary(Name("δΨ", layer + 1), plan.shape(input));
             plan.product(signal, Onto::Zero, Scalar::ONE, error, net.feedback(layer));
             if let Some(shape) = net.layers[layer].config.readout_grid() {
-                let (source, out) = (signal, plan.temporary(Name("signal", layer + 1), plan.shape(state.z)));
-                plan.transform(Transform::Spread(shape), &[source], &[out]);
+                let out = plan.temporary(Name("signal", layer + 1), plan.shape(state.z));
+                plan.transform(Transform::Spread(shape), &[signal], &[out]);
                 signal = out;
             }
             let slope = net.slope(plan, layer + 1, state.f);
@@ -33,40 +35,44 @@ impl Rule for Primed {
         }
     }
 
-    /// `e += Δz`. A free input or output has no prediction to hold, and moves as usual.
+    /// Moves a hidden state by `e += Δz`. A free input or output has no fixed prediction, and moves as usual.
     fn advance(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, state: usize, mut step: Sum) {
         if !(1..net.depth()).contains(&state) {
             return energy::advance(plan, net, state, step);
         }
-        let own = &net.states[state];
+        let slots = &net.states[state];
         if options.has_momentum {
-            plan.set(own.step, step);
-            step = own.step.into();
+            plan.set(slots.step, step);
+            step = slots.step.into();
         }
-        plan.set(own.offset, step + Some(own.offset).filter(|&offset| plan.facts().has(offset)));
+        plan.set(slots.offset, step + Some(slots.offset).filter(|&offset| plan.facts().has(offset)));
     }
 
-    /// `−δᵀ a / B`
+    /// `∇Ψ = −δᵀ a / B`
     fn feedback_gradient(&self, plan: &mut Draft<'_>, net: &Net, layer: usize, out: Slot) {
-        let ((seen, error), per_sample) = (readout(plan, net, layer), plan.setting(Setting::PerSample));
-        plan.product(out, Onto::Zero, -per_sample, error.t(), seen);
+        let (input, error) = readout(plan, net, layer);
+        let per_sample = plan.setting(Setting::PerSample);
+        plan.product(out, Onto::Zero, -per_sample, error.t(), input);
     }
 }
 
-/// What the readout sees of the state that a layer predicts, and its error `δ = y − softmax(a Ψᵀ)`.
-/// An image is first averaged down to a coarse grid.
+/// The readout of the state that a layer predicts. Returns its input, and its error `δ = y − softmax(a Ψᵀ)`.
+///
+/// The input is the state's activation `a`, which is averaged down to a coarse grid if it is an image.
 fn readout(plan: &mut Draft<'_>, net: &Net, layer: usize) -> (Slot, Slot) {
-    let (own, a, feedback) = (&net.layers[layer], net.states[layer + 1].a, net.feedback(layer));
-    let seen = own.config.readout_grid().map_or(a, |shape| {
+    let slots = &net.layers[layer];
+    let a = net.states[layer + 1].a;
+    let feedback = net.feedback(layer);
+    let input = slots.config.readout_grid().map_or(a, |shape| {
         let name = Name("grid", layer + 1);
         plan.remember(name, Shape::batch(shape.width()), &[a], |plan, out| {
             plan.transform(Transform::Shrink(shape), &[a], &[out])
         })
     });
-    plan.derive(own.readout_error, &[a, feedback, net.target()], |plan| {
+    plan.derive(slots.readout_error, &[a, feedback, net.target()], |plan| {
         let readout = plan.temporary(Name("r", layer + 1), plan.shape(net.target()));
-        plan.product(readout, Onto::Zero, Scalar::ONE, seen, feedback.t());
-        energy::output_error(plan, net, layer + 1, readout, own.readout_error);
+        plan.product(readout, Onto::Zero, Scalar::ONE, input, feedback.t());
+        energy::output_error(plan, net, layer + 1, readout, slots.readout_error);
     });
-    (seen, own.readout_error)
+    (input, slots.readout_error)
 }

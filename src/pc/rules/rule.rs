@@ -1,4 +1,4 @@
-//! What sets one rule apart from another.
+//! The three operations in which the rules differ.
 
 use std::ops::Range;
 
@@ -11,20 +11,21 @@ use crate::{
     nn::wiring::Net,
 };
 
-/// The defaults are standard predictive coding.
+/// A direct-feedback rule. The default methods are those of standard predictive coding.
 pub(super) trait Rule {
     /// Brings the output's error to these hidden layers, before the states settle.
-    fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _style: &PlanOptions, _layers: Range<usize>) {}
+    fn direct(&self, _plan: &mut Draft<'_>, _net: &Net, _options: &PlanOptions, _layers: Range<usize>) {}
 
     /// Moves a state by a settling step.
-    fn advance(&self, plan: &mut Draft<'_>, net: &Net, _style: &PlanOptions, state: usize, step: Sum) {
+    fn advance(&self, plan: &mut Draft<'_>, net: &Net, _options: &PlanOptions, state: usize, step: Sum) {
         energy::advance(plan, net, state, step);
     }
 
-    /// `out ← ∇Ψ` of a hidden layer.
+    /// Writes the gradient of a hidden layer's Ψ to `out`.
     fn feedback_gradient(&self, _plan: &mut Draft<'_>, _net: &Net, _layer: usize, _out: Slot) {}
 }
 
+/// Standard predictive coding, without direct feedback.
 pub(super) struct Standard;
 
 impl Rule for Standard {}

@@ -7,56 +7,67 @@ use crate::{
         plan::{Draft, Name, Setting, Sum},
     },
     nn::{
-        maps::{Mode, Unit, Wanted},
+        maps::{GradientRequest, Mode, Unit},
         wiring::Net,
     },
 };
 
-/// To follow any change of `z` other than a settling step.
+/// Updates a state's activation and forgets its velocity and offset. Call it after any change of `z` other than a
+/// settling step.
 pub(super) fn replaced(plan: &mut Draft<'_>, net: &Net, state: usize) {
     net.activate(plan, state, None);
-    [net.states[state].step, net.states[state].offset].into_iter().for_each(|slot| plan.forget(slot));
+    plan.forget(net.states[state].step);
+    plan.forget(net.states[state].offset);
 }
 
-/// Forgets a state, its clamp, and the errors that it has a part in.
+/// Forgets a state, its clamp, and the errors that depend on it.
 pub(super) fn reset(plan: &mut Draft<'_>, net: &Net, state: usize) {
-    let own = &net.states[state];
+    let slots = &net.states[state];
     let around = net.layers_around(state).map(|layer| &net.layers[layer]);
     let errors = around.flat_map(|layer| {
-        let statistics = layer.units.iter().flat_map(|unit| unit.first.iter().copied());
-        let reverse = layer.reverse.as_ref().map(|reverse| reverse.weighed.error);
-        [layer.prediction, layer.gap, layer.error, layer.multiplier].into_iter().chain(reverse).chain(statistics)
+        let statistics = layer.units.iter().flat_map(|unit| unit.first_statistics.iter().copied());
+        let reverse = layer.reverse.as_ref().map(|reverse| reverse.weighted_error.error);
+        [layer.prediction, layer.raw_error, layer.error, layer.multiplier].into_iter().chain(reverse).chain(statistics)
     });
     let target = (state == net.depth()).then_some(net.true_target);
-    let slots = [own.z, own.a, own.step, own.change, own.free, own.offset].into_iter().chain(own.slope).chain(target);
-    slots.chain(errors).for_each(|slot| plan.forget(slot));
+    let values = [slots.z, slots.a, slots.step, slots.change, slots.free, slots.offset]
+        .into_iter()
+        .chain(slots.slope)
+        .chain(target);
+    for slot in values.chain(errors) {
+        plan.forget(slot);
+    }
 }
 
-/// The mask of a state that is clamped in part.
+/// The mask of a state's free elements, if the state is clamped at all.
 pub(super) fn mask(plan: &Draft<'_>, net: &Net, state: usize) -> Option<Slot> {
     Some(net.states[state].free).filter(|&free| plan.facts().has(free))
 }
 
-/// A layer's part in the first pass over a batch, which gives the statistics that inference will use.
+/// A layer's part of the first forward pass over a batch. The running statistics will follow this pass's statistics.
 pub(super) fn initialize(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    let own = &net.layers[layer];
-    plan.forget(own.multiplier);
+    let slots = &net.layers[layer];
+    plan.forget(slots.multiplier);
     if !net.is_clamped(plan.facts(), layer + 1) {
         start_at_prediction(plan, net, layer);
-    } else if own.units.iter().any(Unit::measures) {
+    } else if slots.units.iter().any(Unit::measures) {
         energy::predict(plan, net, layer);
     }
-    own.units.iter().for_each(|unit| unit.keep_statistics(plan));
+    for unit in &slots.units {
+        unit.keep_statistics(plan);
+    }
 }
 
-/// `z = μ`, for whatever is free of the state that this layer predicts.
+/// Sets `z = μ` in the free elements of the state that this layer predicts.
 fn start_at_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    let (own, state, z) = (&net.layers[layer], layer + 1, net.states[layer + 1].z);
+    let slots = &net.layers[layer];
+    let state = layer + 1;
+    let z = net.states[state].z;
     if mask(plan, net, state).is_none() && net.is_hidden(layer) {
         net.predict_into(plan, layer, Mode::Training, z);
         replaced(plan, net, state);
-        plan.set(own.gap, Sum::default());
-        energy::gap_is_fresh(plan, net, layer);
+        plan.set(slots.raw_error, Sum::default());
+        energy::mark_error_fresh(plan, net, layer);
         return energy::error(plan, net, layer);
     }
     let prediction = energy::predict(plan, net, layer);
@@ -64,7 +75,7 @@ fn start_at_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     set_free_part(plan, net, state, value);
 }
 
-/// The same from above, by the layer's reverse.
+/// Sets the free elements of a layer's input state to the prediction of the layer's reverse.
 pub(super) fn initialize_from_above(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     if let Some(reverse) = net.reverse(layer).filter(|_| !net.is_clamped(plan.facts(), layer)) {
         let prediction = plan.temporary(Name("ν", layer), plan.shape(reverse.below));
@@ -74,58 +85,65 @@ pub(super) fn initialize_from_above(plan: &mut Draft<'_>, net: &Net, layer: usiz
 }
 
 fn set_free_part(plan: &mut Draft<'_>, net: &Net, state: usize, value: Slot) {
-    let (z, free) = (net.states[state].z, mask(plan, net, state));
+    let z = net.states[state].z;
+    let free = mask(plan, net, state);
     plan.set(z, Sum::from(free.map(|free| z - z.gated(free))) + value.gated(free));
     replaced(plan, net, state);
 }
 
-/// `Δz = rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus what skips and reverse layers add.
+/// Moves a state by one settling step, `Δz = rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus what skips and reverse layers add.
 ///
 /// A free input has no error of its own, and a free output none above it.
 pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, state: usize) {
-    let force = |plan: &mut Draft<'_>, layer: usize| energy::force(plan, net, options, layer);
+    let error_of = |plan: &mut Draft<'_>, layer: usize| energy::effective_error(plan, net, options, layer);
     let below = state.checked_sub(1);
-    let pull = sent_to(plan, net, state, &force) - below.map(|below| force(plan, below))
+    let pull = sent_to(plan, net, state, &error_of) - below.map(|below| error_of(plan, below))
         + below.and_then(|below| net.reverse(below)).map(|reverse| reverse.send_back(plan))
-        - net.reverse(state).map(|reverse| reverse.weighed.force(plan));
+        - net.reverse(state).map(|reverse| reverse.weighted_error.product(plan));
     if let Some(step) = step(plan, net, options, state, pull) {
         rule.advance(plan, net, options, state, step);
     }
 }
 
-/// What the layers that predict from a state send back to it, where `error` gives theirs.
+/// The sum of the errors that come back to a state from the layers that predict from it. `error` gives each layer's
+/// error.
 pub(super) fn sent_to(
     plan: &mut Draft<'_>,
     net: &Net,
     state: usize,
     error: &dyn Fn(&mut Draft<'_>, usize) -> Slot,
 ) -> Sum {
-    let own = &net.states[state];
-    let (mut sent, slope) = (Sum::default(), net.slope(plan, state, own.f));
+    let slots = &net.states[state];
+    let slope = net.slope(plan, state, slots.f);
+    let mut sent = Sum::default();
     if let Some(above) = net.layers.get(state) {
         let error = error(plan, state);
-        sent = above.send_back(plan, error, &Wanted::NONE).gated(slope);
+        sent = above.send_back(plan, error, &GradientRequest::NONE).gated(slope);
     }
-    for &layer in &own.skips {
+    for &layer in &slots.skips {
         let error = error(plan, layer);
         sent = sent + net.layers[layer].send_along_skip(plan, error, slope);
     }
     sent
 }
 
-/// `rate · pull`, with the momentum and the noise, where the state is free. There is none until something reaches it.
+/// A state's step in its free elements: `rate · pull`, plus the momentum and the noise. `pull` is `−∂E / ∂z`.
+///
+/// Returns `None` while the step is known to be zero, as it is until an error has reached the state.
 pub(super) fn step(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, state: usize, mut pull: Sum) -> Option<Sum> {
-    let (own, free) = (&net.states[state], mask(plan, net, state));
+    let slots = &net.states[state];
+    let free = mask(plan, net, state);
     if let Some(free) = free {
-        let unmasked = plan.temporary(Name("pull", state), plan.shape(own.z));
+        let unmasked = plan.temporary(Name("pull", state), plan.shape(slots.z));
         plan.set(unmasked, pull);
         pull = unmasked.gated(free);
     }
     let noise = options.has_noise.then(|| monte_carlo::noise(plan, net, state, free));
-    (noise.is_some() || !plan.vanishes(&pull)).then(|| {
-        let has_moved = plan.facts().has(own.step);
-        let velocity = (options.has_momentum && has_moved).then(|| plan.setting(Setting::Momentum) * own.step);
-        let rate = if options.has_spike && !has_moved { Setting::Spike } else { Setting::InferenceRate(state) };
-        plan.setting(rate) * pull + velocity + noise
-    })
+    if noise.is_none() && plan.vanishes(&pull) {
+        return None;
+    }
+    let has_moved = plan.facts().has(slots.step);
+    let velocity = (options.has_momentum && has_moved).then(|| plan.setting(Setting::Momentum) * slots.step);
+    let rate = if options.has_spike && !has_moved { Setting::Spike } else { Setting::InferenceRate(state) };
+    Some(plan.setting(rate) * pull + velocity + noise)
 }

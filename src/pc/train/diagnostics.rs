@@ -14,11 +14,11 @@ use crate::{
     pc::rules::Phase,
 };
 
-/// One layer's part in a training step.
+/// What one layer did in a training step.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// Its share of the energy when settling ends.
+    /// The layer's share of the energy when settling ends.
     pub energy: f64,
     /// The root mean square of its error: when settling starts, and after each step. Under a rule of your own, it is
     /// measured before the rule and after it.
@@ -26,13 +26,13 @@ pub struct Diagnosis {
     /// The angle in degrees between backprop's gradient of W and that of the learning phase. `None`
     /// where either is zero, as it is until the error has reached the layer.
     pub angle: Option<f64>,
-    /// The same for the gradient of direct feedback.
+    /// The angle in degrees between backprop's gradient of W and that of direct feedback, if there is one.
     pub direct_angle: Option<f64>,
 }
 
 impl<B: Backend> Trainer<B> {
-    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and reports on every layer.
-    /// The trainer does not change.
+    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and reports on every
+    /// layer. The trainer does not change.
     pub fn diagnose(&self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Vec<Diagnosis>> {
         self.check_rule()?;
         diagnose(self.clone(), input, target)
@@ -44,11 +44,12 @@ fn diagnose<B: Backend>(mut trainer: Trainer<B>, input: Tensor<B, 2>, target: Te
     let engine = &mut trainer.engine;
     engine.set_cluster(Cluster::alone());
     engine.refresh_options(true);
-    let batch = step::admit(engine, input, target)?.expect("only a rank of several may have an empty batch");
+    let batch = step::check_batch(engine, input, target)?.expect("only a rank of several may have an empty batch");
     step::present(engine, batch, ShardStatus::Real, &mut Buffer::default())?;
     engine.run(&[Phase::ForgetGradients, Phase::Backpropagate])?;
 
-    let (net, mut sizes) = (engine.net().clone(), Vec::new());
+    let net = engine.net().clone();
+    let mut sizes = Vec::new();
     let values = |engine: &Engine<B>, slot: Slot| {
         if engine.facts().has(slot) { compute::to_f64s(engine.get(slot)) } else { Vec::new() }
     };
@@ -58,7 +59,7 @@ fn diagnose<B: Backend>(mut trainer: Trainer<B>, input: Tensor<B, 2>, target: Te
         Ok(())
     };
     match trainer.rule.clone() {
-        Rule::Own(rule) => {
+        Rule::Custom(rule) => {
             observe(&trainer.engine)?;
             rule(&mut trainer)?;
             observe(&trainer.engine)?;
@@ -83,6 +84,7 @@ fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(left, right)| left * right).sum()
 }
 
+/// The angle between two vectors in degrees, or `None` if either is zero or empty.
 fn angle(left: &[f64], right: &[f64]) -> Option<f64> {
     let cosine = dot(left, right) / (dot(left, left).sqrt() * dot(right, right).sqrt());
     cosine.is_finite().then(|| cosine.clamp(-1.0, 1.0).acos().to_degrees())

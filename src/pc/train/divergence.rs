@@ -1,31 +1,26 @@
-//! Noticing that training has diverged, and going back to where it had not.
+//! Detecting that training has diverged, and restoring the parameters from before that.
 
 use burn::prelude::*;
 
-use super::{admission, engine::Engine, readings};
+use super::{advice::advice, checks, engine::Engine, readings};
 use crate::{
-    Error, OptimizerConfig, Result,
+    Error, Result,
     batch::Minibatch,
     compute::{
         self, Buffer,
         host::{lift, lower},
     },
-    nn::config::{DirectFeedback, KppcLayerConfig, Output},
+    nn::config::Output,
     optim::optimizer::Parameter,
-    pc::{config::LearningConfig, rules::Phase},
+    pc::rules::Phase,
 };
 
-/// A loss this many times the first one (or 1, if that is more) has diverged, though it is finite.
+/// A finite loss has diverged if it exceeds this many times the first loss. A first loss below 1 counts as 1.
 const GROWTH_LIMIT: f64 = 20.0;
-/// The same for a squared loss, which one batch with an outlier can raise far more.
+/// The growth limit of a squared loss, which one batch with an outlier can raise far more.
 const SQUARED_GROWTH_LIMIT: f64 = 1e3;
-/// Only parameters whose loss is within this factor are worth going back to.
+/// Parameters become the fallback only if their loss is at most this many times the first loss.
 const GOOD_GROWTH: f64 = 2.0;
-/// A rate is blamed only if it is more than this many times the usual one.
-const NOTABLY: f64 = 1.5;
-
-/// Through more layers without skips, the input fades before it reaches the output.
-const DEEPEST_CHAIN: usize = 65;
 
 /// The parameters and moments of the last good check.
 pub(super) struct Fallback<B: Backend> {
@@ -52,8 +47,8 @@ impl<B: Backend> Fallback<B> {
     }
 }
 
-/// Judges the parameters as they are after a step, by their loss on that step's batch, and says
-/// whether they are good enough to fall back on.
+/// Checks the parameters after a step, by their loss on that step's batch. A divergence is an error. Otherwise it
+/// returns whether the parameters are good enough to fall back on.
 pub(super) fn check_health<B: Backend>(engine: &Engine<B>, first_loss: f64) -> Result<bool> {
     let network = engine.network();
     let sizes = network.parts().into_iter().map(|(_, value)| engine.kernels().sum_squares(&value));
@@ -73,8 +68,10 @@ pub(super) fn check_health<B: Backend>(engine: &Engine<B>, first_loss: f64) -> R
     }
 }
 
-/// Where steps cannot look at their batches, a divergence may come from a NaN in one of them. `batches` makes those
-/// after `steps_taken` again, so that a run which goes well pays nothing for this.
+/// Replaces a divergence by an error that names a non-finite value in a batch, if one has caused it.
+///
+/// Steps on a GPU do not check their batches. `batches` rebuilds those that came after `steps_taken`, so a run that
+/// goes well pays nothing for this search.
 pub(super) fn trace_to_batch<B: Backend, I: Iterator<Item = Minibatch<B, 2>>>(
     engine: &Engine<B>,
     error: Error,
@@ -86,60 +83,15 @@ pub(super) fn trace_to_batch<B: Backend, I: Iterator<Item = Minibatch<B, 2>>>(
     }
     let blame = |(step, batch): (u64, Minibatch<B, 2>)| {
         let parts = [("its input", batch.inputs), ("its target", batch.targets)];
-        let fault = parts.into_iter().find_map(|(what, values)| admission::finite(what, &lift(values)).err())?;
-        Some(Error::Diverged { step, symptom: fault.to_string(), advice: "mend that sample of the data set".into() })
+        let fault = parts.into_iter().find_map(|(what, values)| checks::finite(what, &lift(values)).err())?;
+        Some(Error::Diverged { step, symptom: fault.to_string(), advice: "fix that sample of the data set".into() })
     };
     let since = (steps_taken + 1..=engine.counts.steps_taken).zip(batches());
     since.filter(|(_, batch)| batch.size() > 0).find_map(blame).unwrap_or(error)
 }
 
+/// The error of a divergence in the present step, with advice on what to change.
 pub(super) fn error<B: Backend>(engine: &Engine<B>, symptom: String) -> Error {
-    Error::Diverged { step: engine.counts.steps_taken.max(1), symptom, advice: advice(engine, true) }
-}
-
-/// Blames the rate that lies furthest from its recommended value, or else the rule. Only a run that has not diverged
-/// can have had a rate that is too low.
-pub(super) fn advice<B: Backend>(engine: &Engine<B>, has_diverged: bool) -> String {
-    let (config, settings) = (engine.config(), engine.settings());
-    let usual_rate = |own: OptimizerConfig, usual: OptimizerConfig| {
-        if own.kind == usual.kind { usual.rate } else { OptimizerConfig::recommended(own.kind).rate }
-    };
-    let suspects = settings.learning.iter().enumerate().flat_map(|(layer, own)| {
-        let usual = LearningConfig::recommended(config, layer);
-        let has_feedback = config.feedback_shape(layer).is_some();
-        [
-            (true, "learning rate", own.weights.rate, usual_rate(own.weights, usual.weights)),
-            (own.weights.decay > 0.0, "decay", own.weights.decay, usual.weights.decay + settings.extra_decay),
-            (layer > 0 && settings.inference.steps > 0, "inference rate", own.inference_rate, usual.inference_rate),
-            (has_feedback, "feedback rate", own.feedback.rate, usual_rate(own.feedback, usual.feedback)),
-            (has_feedback && config.direct == DirectFeedback::Plain, "direct rate", own.direct_rate, usual.direct_rate),
-        ]
-        .into_iter()
-        .filter(|&(applies, name, rate, usual)| {
-            applies && (rate > NOTABLY * usual || !has_diverged && name == "learning rate" && 10.0 * rate < usual)
-        })
-        .map(move |(_, name, rate, usual)| {
-            let way = if rate > usual { "lower" } else { "raise" };
-            (
-                (rate / usual).ln().abs(),
-                format!("{way} the {name}, which is {rate} in layer {layer} where {usual} is usual"),
-            )
-        })
-    });
-    let may_prime = settings.inference.check(DirectFeedback::Primed, &[]).is_ok()
-        && !config.layers.iter().any(KppcLayerConfig::extends_energy);
-    match suspects.reduce(|worst, next| if next.0 > worst.0 { next } else { worst }) {
-        Some((_, advice)) => advice,
-        None if config.layers.len() > DEEPEST_CHAIN && config.layers.iter().all(|layer| layer.skip.is_none()) => {
-            "give so many layers skips, as `KppcNetworkConfig::residual` does".into()
-        }
-        None if has_diverged && config.layers.iter().any(KppcLayerConfig::extends_energy) => {
-            "keep the inference rate below 1 / π for the largest precision π".into()
-        }
-        None if config.direct != DirectFeedback::Primed && config.layers.len() > 2 && may_prime => {
-            "if the data is standardised, choose the method `primed`, which holds in deep networks".into()
-        }
-        None if has_diverged => "standardise the inputs, and the targets of a squared output".into(),
-        None => "the rates are the usual ones, so look at the inputs: they may be blank or not standardised, or lack what the labels depend on".into(),
-    }
+    let advice = advice(engine.config(), engine.settings(), true);
+    Error::Diverged { step: engine.counts.steps_taken.max(1), symptom, advice }
 }

@@ -1,4 +1,4 @@
-//! The owner of the parameters, the plans and the runner. It runs phases, and knows none of them.
+//! The engine owns the parameters, the plans and the runner. It runs whichever phases the trainer gives it.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use crate::{
     Result,
     cluster::{Cluster, Shard},
     compute::{
-        self, Buffer, Draw, Kernels, Matrices, Run, Runner, Slot,
+        self, Buffer, Kernels, Matrices, RandomKey, Run, Runner, Slot,
         plan::{Facts, Plan, Setting},
     },
     nn::{
         config::KppcNetworkConfig,
-        model::{ForwardPlan, Identity, KppcNetwork},
+        model::{ForwardPlan, KppcNetwork, ParameterMeta},
         wiring::Net,
     },
     optim::optimizer::Parameter,
@@ -24,62 +24,68 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Engine<B: Backend> {
     config: KppcNetworkConfig,
-    identities: Vec<Identity>,
-    /// For each parameter, the updates that its moments have seen.
+    parameter_meta: Vec<ParameterMeta>,
+    /// For each parameter, the number of updates that its moments have seen.
     updates: Vec<u64>,
     settings: Settings,
     cluster: Cluster,
     planner: Planner,
-    /// Lent to every network that the engine hands out.
+    /// The forward plan, which every network that the engine returns shares.
     forward: ForwardPlan,
     runner: Runner<B>,
     pub batch: Batch,
     pub counts: Counts,
-    /// The most rows that are known to fit the memory limit.
+    /// The largest batch size that is known to fit the memory limit.
     rows_that_fit: usize,
+    /// The largest batch size whose memory has been allocated.
     reserved_rows: usize,
 }
 
-/// What there is to know about the present batch, beside its slots.
+/// The facts about the present batch that are not in its slots.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Batch {
-    /// Of the states that have values.
+    /// The batch size of the states that have values.
     pub rows: usize,
-    /// Where they start in the whole cluster's batch.
+    /// The index of this rank's first row in the whole cluster's batch.
     pub first_row: usize,
     pub status: ShardStatus,
-    /// Of the last nudge.
+    /// The β of the last nudge.
     pub beta: f64,
-    /// Whether settling has stopped before the update of λ, since learning uses λ from before it.
+    /// Whether settling has left out its last update of λ, because learning uses λ from before that update.
     pub owes_multipliers: bool,
-    /// Whether it has counted as a step.
+    /// Whether the batch has been counted in `steps_taken`.
     pub is_counted: bool,
 }
 
-/// What this rank's batch counts for among the ranks. All must take each step, so one that has no batch takes a stand-in.
+/// The status of this rank's shard of the batch. All ranks must take every step, so a rank without a usable shard takes
+/// it on a dummy batch, which has no weight in the means.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum ShardStatus {
     #[default]
     Real,
+    /// The shard has no rows.
     Empty,
+    /// The shard has failed its checks, which makes the step an error on all ranks.
     Refused,
 }
 
+/// The counters from which a run's random numbers follow.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Counts {
     pub steps_taken: u64,
-    /// The signs of nudges and the matrices of noise that have been drawn so far.
+    /// The number of nudge signs and noise matrices that have been drawn so far.
     #[serde(rename = "nudges")]
     pub draws: u64,
 }
 
 impl<B: Backend> Engine<B> {
-    /// For a network that has been checked.
+    /// Creates the engine of a network that the caller has checked.
     #[inline(never)]
     pub fn new(network: &KppcNetwork<B>) -> Self {
-        let (config, parts) = (network.config().clone(), network.parts());
+        let config = network.config().clone();
+        let parts = network.parts();
         let mut engine = Self {
-            identities: Vec::new(),
+            parameter_meta: Vec::new(),
             updates: vec![0; parts.len()],
             settings: Settings::recommended(&config),
             cluster: Cluster::alone(),
@@ -115,8 +121,8 @@ impl<B: Backend> Engine<B> {
         &self.planner
     }
 
-    pub fn identities(&self) -> &[Identity] {
-        &self.identities
+    pub fn parameter_meta(&self) -> &[ParameterMeta] {
+        &self.parameter_meta
     }
 
     pub fn settings(&self) -> &Settings {
@@ -135,7 +141,7 @@ impl<B: Backend> Engine<B> {
         compute::select(self.home().1)
     }
 
-    /// For settings that have been checked.
+    /// Replaces the settings, which the caller has checked.
     pub fn set_settings(&mut self, settings: Settings) {
         self.settings = settings;
         self.refresh_options(self.planner.options().keeps_gradients);
@@ -150,11 +156,13 @@ impl<B: Backend> Engine<B> {
         self.refresh_options(self.planner.options().keeps_gradients);
     }
 
-    /// Makes plans fit the settings, and keep every gradient or not.
+    /// Passes the settings on to the planner. With `keeps_gradients`, plans keep every gradient for diagnostics.
     pub fn refresh_options(&mut self, keeps_gradients: bool) {
+        let has_moments = |parameter| self.settings.optimizer(parameter).has_moments();
+        let has_moments = self.net().parameters.iter().map(has_moments).collect();
         self.planner.set_options(PlanOptions {
-            learns: self.identities.iter().map(|identity| identity.learns).collect(),
-            has_moments: self.net().parameters.iter().map(|own| self.settings.optimizer(own).has_moments()).collect(),
+            learns: self.parameter_meta.iter().map(|meta| meta.learns).collect(),
+            has_moments,
             has_momentum: self.settings.inference.momentum > 0.0,
             has_multipliers: self.settings.inference.lagrangian.is_some(),
             has_noise: self.settings.inference.noise > 0.0,
@@ -167,14 +175,14 @@ impl<B: Backend> Engine<B> {
     #[inline(never)]
     pub fn network(&self) -> KppcNetwork<B> {
         let values = self.net().parameters.iter().map(|parameter| self.get(parameter.value));
-        KppcNetwork::from_parts(&self.config, self.identities.iter().copied().zip(values).collect())
+        KppcNetwork::from_parts(&self.config, self.parameter_meta.iter().copied().zip(values).collect())
             .with_forward_plan(self.forward.clone())
     }
 
-    /// Replaces the parameters' values, and leaves their moments.
+    /// Replaces the parameters' values, and keeps their moments.
     #[inline(never)]
-    pub fn set_parts(&mut self, parts: Vec<(Identity, Matrices<B>)>) {
-        self.identities = parts.iter().map(|(identity, _)| *identity).collect();
+    pub fn set_parts(&mut self, parts: Vec<(ParameterMeta, Matrices<B>)>) {
+        self.parameter_meta = parts.iter().map(|(meta, _)| *meta).collect();
         for (parameter, (_, value)) in self.net().clone().parameters.iter().zip(parts) {
             self.write(parameter.value, value);
         }
@@ -182,7 +190,7 @@ impl<B: Backend> Engine<B> {
         self.planner.advance(&[Phase::GivenParameters]).expect("parameters need nothing before them");
     }
 
-    /// Copies each parameter with its optimiser's state, into the memory that `out` has from the last time.
+    /// Copies each parameter with its optimiser's state into `out`, whose memory is reused.
     #[inline(never)]
     pub fn read_parameters(&self, out: &mut Vec<Parameter<B>>) {
         out.resize_with(self.updates.len(), Parameter::default);
@@ -198,7 +206,8 @@ impl<B: Backend> Engine<B> {
     /// The inverse of [`read_parameters`](Self::read_parameters).
     #[inline(never)]
     pub fn set_parameters(&mut self, parameters: Vec<Parameter<B>>) {
-        let (net, mut parts) = (self.net().clone(), Vec::new());
+        let net = self.net().clone();
+        let mut parts = Vec::new();
         for (slots, parameter) in net.parameters.iter().zip(parameters) {
             for (slot, mut moment) in slots.moments.into_iter().zip([parameter.moments.first, parameter.moments.second])
             {
@@ -209,12 +218,12 @@ impl<B: Backend> Engine<B> {
                 }
             }
             self.updates[slots.number] = parameter.updates;
-            parts.push((self.identities[slots.number], parameter.value.into_tensor()));
+            parts.push((self.parameter_meta[slots.number], parameter.value.into_tensor()));
         }
         self.set_parts(parts);
     }
 
-    /// Copies a slot that has a value, perhaps into the memory that `out` has.
+    /// Copies a slot that has a value into `out`, whose memory is reused where possible.
     pub fn read(&self, slot: Slot, out: &mut Buffer<B>) {
         if self.facts().is_zero(slot) {
             out.set(self.zeros(slot))
@@ -242,7 +251,7 @@ impl<B: Backend> Engine<B> {
         Ok(())
     }
 
-    /// The rows that this rank adds to the cluster's batch.
+    /// The number of rows that this rank adds to the cluster's batch, or `None` if it has refused its shard.
     pub fn counted_rows(&self) -> Option<usize> {
         match self.batch.status {
             ShardStatus::Real => Some(self.batch.rows),
@@ -251,22 +260,26 @@ impl<B: Backend> Engine<B> {
         }
     }
 
-    pub fn draw(&self) -> Draw {
-        // A batch keeps its masks after it has counted as a step.
+    /// What the present batch's dropout masks and noise follow from.
+    pub fn draw(&self) -> RandomKey {
+        // A batch must keep its dropout masks after it has been counted as a step.
         let step = self.counts.steps_taken.saturating_sub(self.batch.is_counted.into());
-        Draw { seed: self.config.seed, step, first_row: self.batch.first_row, normals: self.counts.draws }
+        RandomKey { seed: self.config.seed, step, first_row: self.batch.first_row, normals: self.counts.draws }
     }
 
+    /// Plans and runs these phases.
     #[inline(never)]
     pub fn run(&mut self, phases: &[Phase]) -> Result<()> {
-        let (was_nudged, net) = (self.facts().has(self.net().true_target), self.net().clone());
+        let net = self.net().clone();
+        let was_nudged = self.facts().has(net.true_target);
         let plan = self.planner.advance(phases)?;
         if plan.program.stages.is_empty() {
             return Ok(());
         }
         self.start_moments(&plan);
         let beta = if was_nudged || self.facts().has(net.true_target) { self.batch.beta } else { 1.0 };
-        let (rows, draw) = (self.batch.rows, self.draw());
+        let rows = self.batch.rows;
+        let draw = self.draw();
         let peers = &Shard { cluster: &self.cluster, rows: self.counted_rows() };
         let (settings, updates) = (&self.settings, &mut self.updates);
         let optimizer = |number: usize| settings.optimizer(&net.parameters[number]);
@@ -275,7 +288,7 @@ impl<B: Backend> Engine<B> {
         self.counts.draws += plan.normals;
         let outcome = self.runner.run(&plan, self.planner.shapes(), Run { rows, draw, setting, descent, peers });
         if outcome.is_err() {
-            // The ranks call a step off at their first message, before any parameter has moved.
+            // The ranks cancel a step at their first message, before any parameter has changed. So undo the counting.
             for &number in &plan.updates {
                 updates[number] -= u64::from(optimizer(number).has_moments());
             }
@@ -284,7 +297,8 @@ impl<B: Backend> Engine<B> {
         outcome
     }
 
-    /// Lets `plan` make plans, and allocates what they need for so many rows. Its phases do not run, so they must end in a reset.
+    /// Allocates what the plans that `plan` makes need for this many rows. The plans do not run, so their phases must
+    /// end in a reset.
     #[inline(never)]
     pub fn reserve(&mut self, rows: usize, plan: &dyn Fn(&mut Planner) -> Result<Vec<Arc<Plan>>>) -> Result<()> {
         let plans = plan(&mut self.planner)?;
@@ -311,6 +325,7 @@ impl<B: Backend> Engine<B> {
         Tensor::zeros([1, rows, columns], self.home())
     }
 
+    /// Sets to zero those moments that the plan updates for the first time.
     fn start_moments(&mut self, plan: &Plan) {
         for &number in &plan.updates {
             for slot in self.net().parameters[number].moments {

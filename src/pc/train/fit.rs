@@ -5,7 +5,9 @@ use std::time::Instant;
 use burn::{data::dataset::Dataset, prelude::*};
 
 use super::{
-    Epoch, FitConfig, Report, Trainer, Warning, admission,
+    Epoch, FitConfig, Report, Trainer, Warning,
+    advice::advice,
+    checks,
     divergence::{self, Fallback},
     readings,
     report::Position,
@@ -14,9 +16,8 @@ use super::{
 use crate::{
     Error, Result,
     batch::{self, Batches, DenseBreeder, Feed, Item},
-    compute::Buffer,
-    compute::Threads,
-    nn::model::{Metrics, Sums, Tally, survey},
+    compute::{Buffer, Threads},
+    nn::model::{Metrics, Sums, Tally, baseline_metrics},
     support::error::check_positive,
 };
 
@@ -27,7 +28,7 @@ pub struct Progress<'a, B: Backend> {
     pub trainer: &'a Trainer<B>,
     /// The fit so far.
     pub report: &'a Report,
-    /// On this epoch's training batches so far.
+    /// The metrics on this epoch's training batches so far.
     pub running: Metrics,
     /// The epoch, if one has just ended.
     pub finished: Option<&'a Epoch>,
@@ -55,11 +56,11 @@ impl<B: Backend> Trainer<B> {
         on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
         check_positive("the batch size", config.batch_size)?;
-        let position = Position::new(*config, train.len(), admission::measures_batches(&self.engine));
+        let position = Position::new(*config, train.len(), checks::measures_batches(&self.engine));
         self.fit_from(position, train, held_out, on_progress)
     }
 
-    /// Goes on with a fit that was stopped, or [loaded](Self::load), on the same data. The result is
+    /// Continues a fit that was stopped, or [loaded](Self::load), on the same data. The result is
     /// that of a fit that never stopped, and the report covers all of it.
     pub fn resume<I: Item, S: Dataset<I> + ?Sized>(
         &mut self,
@@ -72,12 +73,12 @@ impl<B: Backend> Trainer<B> {
         self.fit_from(position, train, held_out, on_progress)
     }
 
-    /// The settings of the fit that [`resume`](Self::resume) would go on with.
+    /// The settings of the fit that [`resume`](Self::resume) would continue.
     pub fn fit_config(&self) -> Option<&FitConfig> {
         self.position.as_ref().map(|position| &position.config)
     }
 
-    /// The size of that fit's training set.
+    /// The number of training samples in the fit that [`resume`](Self::resume) would continue.
     pub(crate) fn fit_samples(&self) -> Option<usize> {
         self.position.as_ref().map(|position| position.samples)
     }
@@ -98,9 +99,12 @@ impl<B: Backend> Trainer<B> {
             .with_shuffle(config.seed)
             .with_drop_last(position.drops_last)
             .with_augmentation(config.augmentation, config.seed);
-        let on_train = survey(self.network_config(), train)?;
-        let constant = held_out.map_or(Ok(on_train), |held_out| survey(self.network_config(), held_out))?;
-        admission::batch_size(&self.engine, config.batch_size.min(train.len()))?;
+        let on_train = baseline_metrics(self.network_config(), train)?;
+        let baseline = match held_out {
+            Some(held_out) => baseline_metrics(self.network_config(), held_out)?,
+            None => on_train,
+        };
+        checks::batch_size(&self.engine, config.batch_size.min(train.len()))?;
         self.engine.check_memory(config.batch_size.min(train.len()))?;
 
         let feed = Feed::new(breeder, train, self.engine.cluster(), self.home().0)?;
@@ -109,21 +113,23 @@ impl<B: Backend> Trainer<B> {
             evaluate: &|trainer| held_out.map(|held_out| trainer.network().evaluate(held_out)).transpose(),
             first_samples: &|| batch::first_samples(train),
             classifies: on_train.accuracy.is_some(),
-            constant,
+            baseline,
         };
         run(self, position, &data, &mut on_progress)
     }
 }
 
-/// The data sets of a fit, without their types.
+/// The data sets of a fit behind closures, so that the training loop is not compiled again for each type of data set.
 pub(super) struct Data<'a, B: Backend> {
-    /// Those of an epoch, after skipping some.
+    /// Given an epoch and a number of batches to skip, returns the remaining batches of that epoch.
     batches: &'a dyn Fn(usize, usize) -> Result<Batches<'a, B>>,
+    /// Evaluates on the held-out set, if there is one.
     evaluate: &'a dyn Fn(&Trainer<B>) -> Result<Option<Metrics>>,
+    /// Returns the first training samples, by which the ranks check that they have the same data.
     first_samples: &'a dyn Fn() -> Vec<Vec<f64>>,
     classifies: bool,
-    /// What the best constant prediction reaches.
-    constant: Metrics,
+    /// The metrics of the best constant prediction.
+    baseline: Metrics,
 }
 
 type OnProgress<'a, B> = &'a mut dyn FnMut(&mut Progress<'_, B>) -> Result<()>;
@@ -135,10 +141,10 @@ pub(super) fn run<B: Backend>(
     data: &Data<'_, B>,
     on_progress: OnProgress<'_, B>,
 ) -> Result<Report> {
-    admission::something_learns(&trainer.engine)?;
+    checks::something_learns(&trainer.engine)?;
     // Ranks that hold different runs would silently average them.
     trainer.engine.cluster().check_same(|| {
-        let learns: Vec<bool> = trainer.engine.identities().iter().map(|identity| identity.learns).collect();
+        let learns: Vec<bool> = trainer.engine.parameter_meta().iter().map(|meta| meta.learns).collect();
         let run = (position.config, position.samples, position.report.steps, (data.first_samples)(), learns);
         let description = (run, trainer.network_config(), trainer.learning(), trainer.inference());
         let parameters = trainer.network().state_dict().into_values().flat_map(|data| data.as_bytes().to_vec());
@@ -152,9 +158,11 @@ pub(super) fn run<B: Backend>(
     if let Err(Error::Diverged { .. }) = outcome {
         run.fallback.restore(&mut trainer.engine)?;
     }
-    outcome.map(|()| run.position.report)
+    outcome?;
+    Ok(run.position.report)
 }
 
+/// The state of the training loop.
 struct Run<B: Backend> {
     position: Position,
     tally: Tally<B>,
@@ -164,22 +172,25 @@ struct Run<B: Backend> {
 
 impl<B: Backend> Run<B> {
     fn epochs(&mut self, trainer: &mut Trainer<B>, data: &Data<'_, B>, on_progress: OnProgress<'_, B>) -> Result<()> {
-        let (config, steps_in_epoch) = (self.position.config, self.position.steps_in_epoch());
-        let runs_own_code = trainer.network_config().uses_autodiff() || !matches!(trainer.rule, Rule::BuiltIn);
-        let threads = Threads::new::<B>(trainer.home().1, runs_own_code);
+        let config = self.position.config;
+        let steps_in_epoch = self.position.steps_in_epoch();
+        let runs_user_code = trainer.network_config().uses_autodiff() || !matches!(trainer.rule, Rule::BuiltIn);
+        let threads = Threads::new::<B>(trainer.home().1, runs_user_code);
         for epoch in self.position.report.epochs.len()..config.epochs {
             let mut started = Instant::now();
             let done = self.position.report.steps.saturating_sub(epoch * steps_in_epoch);
             let mut batches = (data.batches)(epoch, done)?;
             while batches.len() > 0 {
-                // After an error from here to the check, the weights are at no position that could be resumed.
+                // Until the next check the weights are ahead of the position, so a fit that fails here cannot be
+                // resumed.
                 trainer.position = None;
                 let scale = trainer.engine.settings().rate_scale;
-                let (steps_taken, place) = (trainer.steps_taken(), steps_in_epoch - batches.len());
+                let steps_taken = trainer.steps_taken();
+                let batches_done = steps_in_epoch - batches.len();
                 let running = threads.run(|| self.until_check(trainer, &mut batches));
                 trainer.engine.set_rate_scale(scale);
                 let running = running.map_err(|error| {
-                    let again = || (data.batches)(epoch, place).into_iter().flatten().map_while(Result::ok);
+                    let again = || (data.batches)(epoch, batches_done).into_iter().flatten().map_while(Result::ok);
                     divergence::trace_to_batch(&trainer.engine, error, steps_taken, again)
                 })?;
                 self.position.report.train_seconds += started.elapsed().as_secs_f64();
@@ -201,6 +212,7 @@ impl<B: Backend> Run<B> {
         Ok(())
     }
 
+    /// Trains up to the next check for divergence, makes that check, and returns the epoch's metrics so far.
     fn until_check(&mut self, trainer: &mut Trainer<B>, batches: &mut Batches<'_, B>) -> Result<Metrics> {
         let Position { config, report, .. } = &mut self.position;
         for batch in batches.take(config.check_interval) {
@@ -224,19 +236,23 @@ impl<B: Backend> Run<B> {
     }
 
     fn end_epoch(&mut self, trainer: &Trainer<B>, data: &Data<'_, B>, train: Metrics) -> Result<()> {
-        let (energies, held_out) =
-            (readings::energies(&trainer.engine, 0..trainer.learning().len())?, (data.evaluate)(trainer)?);
+        let energies = readings::energies(&trainer.engine, 0..trainer.learning().len())?;
+        let held_out = (data.evaluate)(trainer)?;
         let report = &mut self.position.report;
         report.epochs.push(Epoch { train, held_out, energies, train_seconds: report.train_seconds });
         self.tally.sums = Sums::default();
         if report.epochs.len() == self.position.config.epochs {
             let results: Vec<Metrics> =
                 report.epochs.iter().map(|epoch| epoch.held_out.unwrap_or(epoch.train)).collect();
-            report.warning = Warning::against(&results, data.constant, || {
-                if Warning::is_overfitting(&report.epochs, data.constant) {
-                    return "it does far better on the training set, so it overfits: stop earlier, raise the decay, or give it more samples or more telling features".into();
+            let overfits = held_out.is_some_and(|held_out| Warning::is_overfitting(&train, &held_out, &data.baseline));
+            report.warning = Warning::against(&results, data.baseline, || {
+                if overfits {
+                    "it does far better on the training set, so it overfits: stop earlier, raise the decay, \
+                     or give it more samples or more telling features"
+                        .into()
+                } else {
+                    advice(trainer.network_config(), trainer.engine.settings(), false)
                 }
-                divergence::advice(&trainer.engine, false)
             });
         }
         Ok(())

@@ -17,7 +17,7 @@ use burn::{
 };
 
 use super::{
-    Trainer, admission,
+    Trainer, checks,
     engine::{Counts, Engine},
     step,
 };
@@ -29,7 +29,7 @@ use crate::{
     support::error::{Cause, check_positive, check_rate, check_shape},
 };
 
-/// Where the batch travels among the gradients.
+/// The ids under which a batch's inputs and targets are passed to the optimiser in `GradientsParams`.
 const INPUTS: u64 = 0;
 const TARGETS: u64 = 1;
 
@@ -54,15 +54,16 @@ impl<B: Backend> LearnerModel<B> {
 pub struct LocalRules<B: AutodiffBackend>(Trainer<B::InnerBackend>);
 
 impl<I: Backend> Trainer<I> {
-    /// This trainer as Burn's `Learner`, for `SupervisedTraining::launch` with these two loaders. It needs the feature `train`.
+    /// Turns this trainer into Burn's `Learner`, for `SupervisedTraining::launch` with these two loaders. It needs the
+    /// feature `train`.
     ///
-    /// The scheduler's value is a *factor* on the trainer's rates, so start it from 1. Steps give a `ClassificationOutput`,
-    /// whose loss also serves regression.
+    /// The scheduler's value is a *factor* on the trainer's rates, so start it from 1. Steps give a
+    /// `ClassificationOutput`, whose loss also serves regression.
     ///
-    /// Burn's loop has no way to return an error. So this call first passes over both loaders, which uses up one order of a
-    /// loader that shuffles. It refuses an empty loader, a batch that does not fit or is not finite, a network that is all
-    /// frozen, and a factor in the scheduler's first epoch that is negative or not finite. Divergence, gradient accumulation
-    /// or a second device still panics with its cause.
+    /// Burn's loop has no way to return an error. So this call first passes over both loaders, which uses up one order
+    /// of a loader that shuffles. It refuses an empty loader, a batch that does not fit or is not finite, a network
+    /// that is all frozen, and a factor in the scheduler's first epoch that is negative or not finite. Divergence,
+    /// gradient accumulation or a second device still panics with its cause.
     pub fn into_learner<B: AutodiffBackend<InnerBackend = I>, S: LrScheduler + 'static>(
         mut self,
         scheduler: S,
@@ -70,13 +71,14 @@ impl<I: Backend> Trainer<I> {
         validation: &Loader<I>,
     ) -> Result<KppcLearner<B, S>> {
         self.check_rule()?;
-        admission::something_learns(&self.engine)?;
+        checks::something_learns(&self.engine)?;
         let inner = |batch: Minibatch<B, 2>| Minibatch { inputs: batch.inputs.inner(), targets: batch.targets.inner() };
         let steps = check_batches(&mut self.engine, "training", &mut train.iter().map(|batch| batch.map(inner)))?;
         check_batches(&mut self.engine, "validation", &mut validation.iter())?;
         let mut trial = scheduler.clone();
-        (1..=steps)
-            .try_for_each(|step| check_rate(format_args!("the scheduler's factor in step {step}"), trial.step()))?;
+        for step in 1..=steps {
+            check_rate(format_args!("the scheduler's factor in step {step}"), trial.step())?;
+        }
         let model = LearnerModel { network: KppcNetwork::from_inner(self.network()) };
         Ok(Learner::new(model, LocalRules(self), scheduler))
     }
@@ -84,7 +86,7 @@ impl<I: Backend> Trainer<I> {
 
 type Loader<B> = Arc<dyn DataLoader<B, Result<Minibatch<B, 2>>>>;
 
-/// Returns their number.
+/// Checks every batch of the "training" or "validation" `set`, and returns the number of batches.
 fn check_batches<B: Backend>(
     engine: &mut Engine<B>,
     set: &str,
@@ -92,26 +94,27 @@ fn check_batches<B: Backend>(
 ) -> Result<usize> {
     let mut count = 0;
     for batch in batches {
-        let admitted = batch.and_then(|batch| {
-            if set == "training" {
-                admission::batch_size(engine, batch.size())?;
-            }
-            step::admit(engine, batch.inputs, batch.targets)
-        });
-        let checked = admitted.and_then(|batch| {
-            // A step does not look at the values on a GPU.
-            let Some([input, target]) = batch else { return Ok(()) };
-            admission::finite("the input", &input).and_then(|()| admission::finite("the target", &target))?;
-            let width = target.dims()[2];
-            check_targets(engine.config().output, &compute::to_f64s(target), width, admission::target_row)
-        });
+        let checked = batch.and_then(|batch| check_batch(engine, batch, set == "training"));
         checked.map_err(|cause| Error::Other {
             cause: format!("batch {count} of the {set} set: {cause}"),
             source: Some(Cause::from(cause).into()),
         })?;
         count += 1;
     }
-    check_positive(format_args!("the number of batches in the {set} set"), count).map(|()| count)
+    check_positive(format_args!("the number of batches in the {set} set"), count)?;
+    Ok(count)
+}
+
+fn check_batch<B: Backend>(engine: &mut Engine<B>, batch: Minibatch<B, 2>, is_training: bool) -> Result<()> {
+    if is_training {
+        checks::batch_size(engine, batch.size())?;
+    }
+    let Some([input, target]) = step::check_batch(engine, batch.inputs, batch.targets)? else { return Ok(()) };
+    // A step does not read the values on a GPU, so they are checked here.
+    checks::finite("the input", &input)?;
+    checks::finite("the target", &target)?;
+    let width = target.dims()[2];
+    check_targets(engine.config().output, &compute::to_f64s(target), width, checks::target_row)
 }
 
 #[track_caller]
@@ -124,11 +127,14 @@ impl<B: Backend> InferenceStep for LearnerModel<B> {
     type Output = ClassificationOutput<B>;
 
     fn step(&self, batch: Self::Input) -> Self::Output {
-        let (batch, config) = (or_panic(batch), self.network.config());
-        let (rows, output) = (batch.size(), self.network.forward(batch.inputs));
+        let batch = or_panic(batch);
+        let rows = batch.size();
+        let output = self.network.forward(batch.inputs);
         or_panic(check_shape("the target", &output.dims(), &batch.targets.dims()));
-        let (kernels, targets) = (compute::select(output.dtype()), lift(batch.targets.clone()));
-        let loss = config.objective().loss(kernels, &mut Buffer::default(), &targets, &lift(output.clone()));
+        let kernels = compute::select(output.dtype());
+        let targets = lift(batch.targets.clone());
+        let objective = self.network.config().objective();
+        let loss = objective.loss(kernels, &mut Buffer::default(), &targets, &lift(output.clone()));
         ClassificationOutput::new(loss.reshape([1]) / rows as f64, output, batch.targets.argmax(1).reshape([rows]))
     }
 }
@@ -147,7 +153,7 @@ impl<B: AutodiffBackend> TrainStep for LearnerModel<B> {
     }
 }
 
-/// The steps and the draws so far, and for each parameter its updates and its two moments.
+/// The numbers of steps and of random draws so far, and for each parameter its number of updates and its two moments.
 type RulesRecord<B> = (u64, u64, Vec<(u64, Option<Matrices<B>>, Option<Matrices<B>>)>);
 
 impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
@@ -170,10 +176,13 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
     }
 
     fn to_record(&self) -> Self::Record {
-        let (mut parameters, Counts { steps_taken, draws }) = (Vec::new(), self.0.engine.counts);
+        let Counts { steps_taken, draws } = self.0.engine.counts;
+        let mut parameters = Vec::new();
         self.0.engine.read_parameters(&mut parameters);
         let saved = |moment: &Buffer<B::InnerBackend>| moment.peek().cloned().map(Tensor::from_inner);
-        let states = parameters.iter().map(|own| (own.updates, saved(&own.moments.first), saved(&own.moments.second)));
+        let states = parameters
+            .iter()
+            .map(|parameter| (parameter.updates, saved(&parameter.moments.first), saved(&parameter.moments.second)));
         (steps_taken, draws, states.collect())
     }
 
@@ -181,15 +190,17 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
         let mut parameters = Vec::new();
         self.0.engine.read_parameters(&mut parameters);
         or_panic(check_shape("the record's list of parameters", &[parameters.len()], &[states.len()]));
-        for (own, (updates, first, second)) in parameters.iter_mut().zip(states) {
-            let dims = own.value.get().dims();
+        for (parameter, (updates, first, second)) in parameters.iter_mut().zip(states) {
+            let dims = parameter.value.get().dims();
             let [first, second] = [first, second].map(|moment| {
                 moment.map_or_else(Buffer::default, |moment| {
                     or_panic(check_shape("a moment in the record", &dims, &moment.dims()));
                     moment.inner().into()
                 })
             });
-            (own.updates, own.moments.first, own.moments.second) = (updates, first, second);
+            parameter.updates = updates;
+            parameter.moments.first = first;
+            parameter.moments.second = second;
         }
         self.0.engine.set_parameters(parameters);
         self.0.engine.counts = Counts { steps_taken, draws };

@@ -1,12 +1,14 @@
 //! Running plans: the trainer, fits, checkpoints and Burn's `Learner`.
 
-mod admission;
-mod check;
+mod advice;
+mod checks;
 mod diagnostics;
 mod divergence;
 mod engine;
 mod fit;
+mod fit_config;
 mod gradient;
+mod gradient_check;
 mod head;
 #[cfg(feature = "train")]
 mod learner;
@@ -16,18 +18,20 @@ mod readings;
 mod report;
 mod saving;
 mod settings;
-mod sizing;
 mod step;
 mod trainer;
 mod values;
+mod warning;
 
-pub use check::Mismatch;
 pub use diagnostics::Diagnosis;
 pub use fit::Progress;
+pub use fit_config::FitConfig;
 pub use gradient::LayerGradient;
+pub use gradient_check::Mismatch;
 pub use head::HeadStep;
 #[cfg(feature = "train")]
 pub use learner::{KppcLearner, LearnerModel, LocalRules};
 pub use memory::MemoryUse;
-pub use report::{Epoch, FitConfig, Report, Warning};
+pub use report::{Epoch, Report};
 pub use trainer::Trainer;
+pub use warning::Warning;

@@ -3,7 +3,7 @@
 use burn::prelude::*;
 
 use super::{
-    LayerGradient, Trainer, admission,
+    LayerGradient, Trainer, checks,
     engine::{Engine, ShardStatus},
     readings, step,
 };
@@ -17,10 +17,10 @@ use crate::{
 
 /// The phases of a step, for rules and schedules of your own.
 ///
-/// A network of L layers has the states 0 (the input) to L (the target). Layer `l` predicts state `l + 1` from state `l`.
-/// Each phase takes a [`Span`]: one layer or state, a range, or `..` for the whole network. Phases read the errors *as last
-/// computed*, so call [`compute_errors`](Self::compute_errors) wherever your schedule wants fresh ones. It does no work for
-/// those that are fresh already.
+/// A network of L layers has the states 0 (the input) to L (the target). Layer `l` predicts state `l + 1` from state
+/// `l`. Each phase takes a [`Span`]: one layer or state, a range, or `..` for the whole network. Phases read the errors
+/// *as last computed*, so call [`compute_errors`](Self::compute_errors) wherever your schedule wants fresh ones. It
+/// does no work for those that are fresh already.
 ///
 /// ```
 /// use backburn::pc::{KppcNetworkConfig, Trainer};
@@ -46,23 +46,23 @@ impl<B: Backend> Trainer<B> {
     /// The batch size must be that of the other clamped states. If it is new, the free states are
     /// forgotten.
     pub fn clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
-        let value = self.admit_state(state, value)?;
+        let value = self.check_clamp(state, value)?;
         if state == self.depth() {
-            admission::target(&self.engine, &value)?;
+            checks::target(&self.engine, &value)?;
         }
         if state == 0 && self.engine.batch.status != ShardStatus::Real {
             self.reset(..)?;
         }
-        self.give_state(state, value, Some(Phase::Clamp(state)))
+        self.write_state(state, value, Some(Phase::Clamp(state)))
     }
 
     /// Holds a state at `value` where `mask` is true. The other elements are free, and start from
     /// `value` too unless [`initialize`](Self::initialize) sets them. Clamped elements still have errors.
     pub fn clamp_where(&mut self, state: usize, value: Tensor<B, 2>, mask: Tensor<B, 2, Bool>) -> Result<()> {
         check_shape("the mask", &value.dims(), &mask.dims())?;
-        let value = self.admit_state(state, value)?;
+        let value = self.check_clamp(state, value)?;
         let free = value.ones_like().mask_fill(mask.to_device(&value.device()).unsqueeze(), 0.0);
-        self.give_state(state, value, None)?;
+        self.write_state(state, value, None)?;
         self.engine.write(self.engine.net().states[state].free, compute::untracked(free));
         self.engine.run(&[Phase::GivenMask(state)])
     }
@@ -94,17 +94,18 @@ impl<B: Backend> Trainer<B> {
         step::reset(&mut self.engine, states)
     }
 
-    /// From the bottom up, sets whatever is free of the states that these layers predict to its
-    /// prediction. The error of a wholly free hidden state is then exactly zero. It also undoes
-    /// a nudge, and clears the multipliers.
+    /// The forward pass: from the bottom up, sets the free elements of the states that these layers predict to their
+    /// predictions. The error of a wholly free hidden state is then exactly zero. It also undoes a nudge, and clears
+    /// the multipliers.
     pub fn initialize(&mut self, layers: impl Into<Span>) -> Result<()> {
         self.engine.run(&[Phase::Initialize(self.layers(layers.into())?)])?;
-        (self.engine.batch.owes_multipliers, self.engine.batch.is_counted) = (false, false);
+        self.engine.batch.owes_multipliers = false;
+        self.engine.batch.is_counted = false;
         Ok(())
     }
 
-    /// From the top down, sets whatever is free of these layers' input states to what their
-    /// [`reverse`](crate::pc::KppcLayerConfig::reverse) predicts. With a label clamped, state 0 is then its image.
+    /// From the top down, sets the free elements of these layers' input states to the predictions of their
+    /// [reverses](crate::pc::KppcLayerConfig::reverse). With a label clamped, state 0 is then an image of that label.
     pub fn initialize_from_above(&mut self, layers: impl Into<Span>) -> Result<()> {
         self.engine.run(&[Phase::InitializeFromAbove(self.layers(layers.into())?)])
     }
@@ -115,8 +116,8 @@ impl<B: Backend> Trainer<B> {
         self.engine.run(&[Phase::Predict(self.layers(layers.into())?)])
     }
 
-    /// Brings the errors of these layers' predictions, and of their reverses, up to date: `z − μ` for a hidden state, and
-    /// `y − μ` or `y − softmax(μ)` for the output.
+    /// Brings the errors of these layers' predictions, and of their reverses, up to date: `z − μ` for a hidden state,
+    /// and `y − μ` or `y − softmax(μ)` for the output.
     pub fn compute_errors(&mut self, layers: impl Into<Span>) -> Result<()> {
         self.engine.run(&[Phase::Errors(self.layers(layers.into())?)])
     }
@@ -134,17 +135,18 @@ impl<B: Backend> Trainer<B> {
     }
 
     /// Brings the output error to these layers by the network's [`DirectFeedback`](crate::pc::DirectFeedback) rule.
-    /// The gated and plain rules move their weights and gains, from the output error as last computed. The primed rule moves
-    /// the states that they predict. The last layer and the biases stay.
+    /// The default rule, `primed`, moves the states that these layers predict. The gated and plain rules move the
+    /// layers' weights and gains, from the output error as last computed. The last layer and the biases do not change.
     pub fn direct_feedback(&mut self, layers: impl Into<Span>) -> Result<()> {
         self.engine.run(&[Phase::Direct(self.layers(layers.into())?)])
     }
 
-    /// Moves the free ones of these states at once, from the errors as last computed:
+    /// Moves those of these states that are free, all at once and from the errors as last computed:
     /// `z += inference_rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus the errors of the layers that skip from it.
     ///
-    /// A free input has no error of its own, and a free output none above it. Precisions, reverse layers, momentum, noise
-    /// and a spike all act here; the [order](crate::pc::InferenceConfig::order) acts only in [`settle`](Self::settle).
+    /// A free input has no error of its own, and a free output none above it. Precisions, reverse layers, momentum,
+    /// noise and a spike all act here; the [order](crate::pc::InferenceConfig::order) acts only in
+    /// [`settle`](Self::settle).
     pub fn update_states(&mut self, states: impl Into<Span>) -> Result<()> {
         self.engine.run(&[Phase::UpdateStates(self.states(states.into())?)])
     }
@@ -156,7 +158,7 @@ impl<B: Backend> Trainer<B> {
         step::settle(&mut self.engine, config, Vec::new(), None, None)
     }
 
-    /// `λ += α e` for the hidden ones of these layers, from the errors as last computed. λ is zero
+    /// Applies `λ += α e` in those of these layers that are hidden, from the errors as last computed. λ is zero
     /// in each new batch. Without a [`LagrangianConfig`](crate::pc::LagrangianConfig) it does nothing.
     pub fn update_multipliers(&mut self, layers: impl Into<Span>) -> Result<()> {
         let layers = self.layers(layers.into())?;
@@ -171,23 +173,33 @@ impl<B: Backend> Trainer<B> {
     /// [`initialize`](Self::initialize) also moves the running statistics, by those that it measured.
     ///
     /// The gradients are `−aᵀ e / B` for W and `−mean e` for b. That for Ψ is `−e_outputᵀ a / B` under the gated rule,
-    /// `−e_outputᵀ z / B` under the plain one, and `−δᵀ a / B` under the primed one, for the state that the layer predicts.
+    /// `−e_outputᵀ z / B` under the plain one, and `−δᵀ a / B` under the primed one, for the state that the layer
+    /// predicts.
     pub fn update_weights(&mut self, layers: impl Into<Span>) -> Result<()> {
-        self.engine.run(&[Phase::UpdateWeights(self.layers(layers.into())?)]).map(|()| self.count_batch())
+        self.engine.run(&[Phase::UpdateWeights(self.layers(layers.into())?)])?;
+        self.count_batch();
+        Ok(())
     }
 
-    /// Steps one layer down gradients of your own, by its optimisers. Across ranks, give each the mean over its shard.
+    /// Updates one layer by its optimisers, from gradients of your own. In a cluster, each rank gives the mean over its
+    /// shard.
     pub fn apply_gradient(&mut self, layer: usize, gradient: LayerGradient<B>) -> Result<()> {
         check_index("layer", layer, self.depth())?;
-        gradient.apply(&mut self.engine, layer).map(|()| self.count_batch())
+        gradient.apply(&mut self.engine, layer)?;
+        self.count_batch();
+        Ok(())
     }
 
+    /// Counts the present batch as a step, unless it has been counted already.
     fn count_batch(&mut self) {
-        let was_counted = std::mem::replace(&mut self.engine.batch.is_counted, true);
-        self.engine.counts.steps_taken += u64::from(!was_counted);
+        if !self.engine.batch.is_counted {
+            self.engine.batch.is_counted = true;
+            self.engine.counts.steps_taken += 1;
+        }
     }
 
-    fn admit_state(&mut self, state: usize, value: Tensor<B, 2>) -> Result<Matrices<B>> {
+    /// Checks a value at which a state is to be clamped. It must have as many rows as any other clamped state.
+    fn check_clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<Matrices<B>> {
         check_index("state", state, self.depth() + 1)?;
         let mut others = self.engine.net().states.iter().enumerate().filter(|&(other, _)| other != state);
         let rows = if others.any(|(_, other)| self.engine.facts().has(other.free)) {
@@ -195,19 +207,25 @@ impl<B: Backend> Trainer<B> {
         } else {
             value.dims()[0]
         };
-        let value = admission::state(&self.engine, state, rows, value)?;
-        self.engine.check_memory(rows).map(|()| value)
+        let value = checks::state(&self.engine, state, rows, value)?;
+        self.engine.check_memory(rows)?;
+        Ok(value)
     }
 
+    /// Writes a checked value into a state, and runs the phase that clamps it, if one is given.
     #[inline(never)]
-    pub(super) fn give_state(&mut self, state: usize, value: Matrices<B>, then: Option<Phase>) -> Result<()> {
-        if readings::rows(&self.engine).unwrap_or(0) != value.dims()[1] {
+    pub(super) fn write_state(&mut self, state: usize, value: Matrices<B>, clamp: Option<Phase>) -> Result<()> {
+        let rows = value.dims()[1];
+        if readings::rows(&self.engine).unwrap_or(0) != rows {
             self.reset(..)?;
         }
-        (self.engine.batch.rows, self.engine.batch.is_counted) =
-            (value.dims()[1], self.engine.batch.is_counted && then.is_none());
-        self.engine.batch.first_row = self.engine.cluster().rank() * value.dims()[1];
+        self.engine.batch.rows = rows;
+        self.engine.batch.first_row = self.engine.cluster().rank() * rows;
+        if clamp.is_some() {
+            // A newly clamped value makes this a new batch.
+            self.engine.batch.is_counted = false;
+        }
         self.engine.write(self.engine.net().states[state].z, value);
-        self.engine.run(&[Phase::GivenState(state)].into_iter().chain(then).collect::<Vec<_>>())
+        self.engine.run(&[Phase::GivenState(state)].into_iter().chain(clamp).collect::<Vec<_>>())
     }
 }

@@ -1,4 +1,4 @@
-//! What can be read off the present batch.
+//! Reading the states and the energy of the present batch from an engine.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::engine::{Engine, ShardStatus};
 use crate::{
     Result,
     compute::{self, Activated, Buffer, Kernels, Matrices},
-    nn::wiring::Weighed,
+    nn::wiring::WeightedError,
 };
 
 /// The size of the batch, if any state has a value.
@@ -16,16 +16,16 @@ pub(super) fn rows<B: Backend>(engine: &Engine<B>) -> Option<usize> {
     engine.net().states.iter().any(|state| engine.facts().has(state.z)).then_some(engine.batch.rows)
 }
 
-/// Under fixed predictions, a state lies an offset away from `z`.
+/// A state's value. Under the primed rule that is `z` plus the state's offset.
 #[inline(never)]
 pub(super) fn state<B: Backend>(engine: &Engine<B>, state: usize) -> Result<Matrices<B>> {
     engine.net().require_states(engine.facts(), [state])?;
-    let own = &engine.net().states[state];
-    let offset = engine.facts().has(own.offset).then(|| engine.get(own.offset));
-    Ok(offset.into_iter().fold(engine.get(own.z), Tensor::add))
+    let slots = &engine.net().states[state];
+    let z = engine.get(slots.z);
+    Ok(if engine.facts().has(slots.offset) { z + engine.get(slots.offset) } else { z })
 }
 
-/// The output as it was clamped.
+/// Copies the target into `out`, as it was before any nudge.
 pub(super) fn target<B: Backend>(engine: &Engine<B>, out: &mut Buffer<B>) {
     let net = engine.net();
     engine.read(if engine.facts().has(net.true_target) { net.true_target } else { net.target() }, out);
@@ -34,27 +34,32 @@ pub(super) fn target<B: Backend>(engine: &Engine<B>, out: &mut Buffer<B>) {
 /// Each layer's share of the batch-mean energy, over all ranks.
 #[inline(never)]
 pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> Result<Vec<f64>> {
-    let (net, kernels, mut error) = (engine.net(), engine.kernels(), Buffer::default());
+    let net = engine.net();
     net.require_errors(engine.facts(), layers.clone())?;
     if layers.is_empty() {
         return Ok(Vec::new());
     }
-    let mut terms = |layer: usize| {
-        let own = &net.layers[layer];
-        let weighed =
-            |own: Weighed| gaussian(kernels, engine.get(own.error), own.log_precision.map(|log| engine.get(log)));
-        let mut terms = match net.is_gaussian(layer) {
-            true => weighed(own.weighed()),
-            false => {
-                vec![net.objective.loss(kernels, &mut error, &engine.get(net.target()), &engine.get(own.prediction))]
-            }
+    let kernels = engine.kernels();
+    let mut scratch = Buffer::default();
+    let gaussian_terms = |slots: WeightedError| {
+        gaussian(kernels, engine.get(slots.error), slots.log_precision.map(|log| engine.get(log)))
+    };
+    let layer_terms = |layer: usize| {
+        let slots = &net.layers[layer];
+        let mut terms = if net.is_gaussian(layer) {
+            gaussian_terms(slots.weighted_error())
+        } else {
+            vec![net.objective.loss(kernels, &mut scratch, &engine.get(net.target()), &engine.get(slots.prediction))]
         };
-        terms.extend(own.reverse.iter().flat_map(|reverse| weighed(reverse.weighed)));
+        if let Some(reverse) = &slots.reverse {
+            terms.extend(gaussian_terms(reverse.weighted_error));
+        }
         terms
     };
-    let terms: Vec<Vec<Matrices<B>>> = layers.map(&mut terms).collect();
+    // All terms are read from the device at once.
+    let terms: Vec<Vec<Matrices<B>>> = layers.map(layer_terms).collect();
     let mut read = compute::to_f64s(Tensor::cat(terms.concat(), 0)).into_iter();
-    let mut totals: Vec<f64> = terms.iter().map(|own| read.by_ref().take(own.len()).sum()).collect();
+    let mut totals: Vec<f64> = terms.iter().map(|layer| read.by_ref().take(layer.len()).sum()).collect();
     totals.push(engine.batch.rows as f64);
     if engine.batch.status != ShardStatus::Real {
         totals.fill(0.0);
@@ -64,7 +69,7 @@ pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> 
     Ok(totals.iter().map(|sum| sum / rows).collect())
 }
 
-/// The terms of `½ Σ (π e² − ln π)`. In f32, the second would swamp the first.
+/// The two terms of `½ Σ (π e² − ln π)`. They are kept apart, as the second would swamp the first in an f32 sum.
 pub(super) fn gaussian<B: Backend>(
     kernels: &dyn Kernels<B>,
     error: Matrices<B>,
@@ -75,9 +80,10 @@ pub(super) fn gaussian<B: Backend>(
     vec![(error.square() * log.exp()).sum().unsqueeze() * 0.5, constant.unsqueeze()]
 }
 
-/// `f′(z)`, which not every state keeps.
+/// Computes a state's `f′(z)`, since not every state keeps it.
 pub(super) fn slope<B: Backend>(engine: &Engine<B>, state: usize) -> Matrices<B> {
-    let (own, mut activated) = (&engine.net().states[state], Activated::default());
-    engine.kernels().activate(&mut activated, own.f, &engine.get(own.z));
+    let slots = &engine.net().states[state];
+    let mut activated = Activated::default();
+    engine.kernels().activate(&mut activated, slots.f, &engine.get(slots.z));
     activated.slope.into_tensor()
 }

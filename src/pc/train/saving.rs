@@ -15,6 +15,7 @@ use crate::{
     },
 };
 
+/// The metadata of a checkpoint.
 #[derive(Serialize, Deserialize)]
 struct Run {
     #[serde(flatten)]
@@ -37,17 +38,17 @@ impl<B: Backend> Trainer<B> {
         save(self, path.as_ref(), data)
     }
 
-    /// The run that [`save`](Self::save) wrote, on any backend. [`resume`](Self::resume) goes on with its fit.
+    /// Loads the run that [`save`](Self::save) wrote, on any backend. [`resume`](Self::resume) continues its fit.
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
         load(path.as_ref(), None, device)
     }
 
-    /// [`load`](Self::load) into a trainer with the same layers, which lends its wrapped modules' code, its
-    /// cluster and its own rule. After an error it is as it was.
+    /// Loads a run into this trainer, which must have the same layers. The trainer keeps the code of its wrapped
+    /// modules, its cluster and any rule of your own. After an error it is unchanged.
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
         let (mut loaded, data) = load(path.as_ref(), Some(self), self.home().0)?;
         loaded.set_cluster(self.engine.cluster().clone());
-        if let Rule::Own(_) = self.rule {
+        if let Rule::Custom(_) = self.rule {
             loaded.rule = self.rule.clone();
         }
         *self = loaded;
@@ -57,7 +58,8 @@ impl<B: Backend> Trainer<B> {
 
 #[inline(never)]
 pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInfo) -> Result<()> {
-    let (engine, mut parameters) = (&trainer.engine, Vec::new());
+    let engine = &trainer.engine;
+    let mut parameters = Vec::new();
     engine.read_parameters(&mut parameters);
     checkpoint::save(path, RUN, |tensors| {
         let mut model = Description {
@@ -66,11 +68,13 @@ pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInf
             updates: Default::default(),
             frozen: Vec::new(),
         };
-        for ((entry, parameter), identity) in
-            entries(engine.config()).into_iter().zip(parameters).zip(engine.identities())
+        for ((entry, parameter), meta) in
+            entries(engine.config()).into_iter().zip(parameters).zip(engine.parameter_meta())
         {
             tensors.put_parameter(&entry.name, &parameter, entry.shape())?;
-            model.frozen.extend((!identity.learns).then(|| entry.name.clone()));
+            if !meta.learns {
+                model.frozen.push(entry.name.clone());
+            }
             model.updates.insert(entry.name, parameter.updates);
         }
         let own_rule = !matches!(trainer.rule, Rule::BuiltIn);
@@ -87,13 +91,13 @@ pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInf
 #[inline(never)]
 pub(super) fn load<B: Backend>(
     path: &Path,
-    like: Option<&Trainer<B>>,
+    template: Option<&Trainer<B>>,
     device: &B::Device,
 ) -> Result<(Trainer<B>, DataInfo)> {
     Stored::load(path, &[RUN], |mut stored| {
         let run: Run = stored.state()?;
-        let like = like.map(|like| (like.network_config(), like.engine.identities().to_vec()));
-        let (network, parameters, data) = run.model.open(&mut stored, like, device)?;
+        let template = template.map(|template| (template.network_config(), template.engine.parameter_meta().to_vec()));
+        let (network, parameters, data) = run.model.open(&mut stored, template, device)?;
         let mut trainer = Trainer::new(network)?;
         trainer.set_settings(run.settings)?;
         trainer.engine.set_parameters(parameters);

@@ -1,4 +1,4 @@
-//! All that can be set between two steps.
+//! The settings of a trainer, which can change between two steps.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,10 @@ use crate::{
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Settings {
+    /// The rates and optimisers of each layer.
     pub learning: Vec<LearningConfig>,
     pub inference: InferenceConfig,
+    /// The schedule's factor on the learning, feedback and direct rates.
     pub rate_scale: f64,
     /// The decay that `suit` has added to every layer under AdamW.
     #[serde(default)]
@@ -25,11 +27,11 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn recommended(network: &KppcNetworkConfig) -> Self {
-        let learning = (0..network.layers.len()).map(|layer| LearningConfig::recommended(network, layer)).collect();
+        let learning = LearningConfig::recommended_for_all(network);
         Self { learning, inference: InferenceConfig::new(), rate_scale: 1.0, extra_decay: 0.0 }
     }
 
-    /// Puts this extra decay in the place of the last.
+    /// Replaces the extra decay that an earlier call has added by `extra`.
     pub fn set_extra_decay(&mut self, extra: f64) {
         let change = extra - std::mem::replace(&mut self.extra_decay, extra);
         for layer in self.learning.iter_mut().filter(|layer| layer.weights.kind == OptimizerKind::AdamW) {
@@ -39,15 +41,18 @@ impl Settings {
 
     pub fn check(&self, network: &KppcNetworkConfig) -> Result<()> {
         check_shape("the list of layer settings", &[network.layers.len()], &[self.learning.len()])?;
-        self.learning.iter().enumerate().try_for_each(|(layer, own)| own.check(layer))?;
+        for (layer, learning) in self.learning.iter().enumerate() {
+            learning.check(layer)?;
+        }
         self.inference.check(network.direct, &network.layers)?;
         if self.inference.nudging.is_some() && !network.objective().is_plain() {
             let found = "combined with class weights, label smoothing or a loss of your own";
-            return Err(Error::invalid("nudging", found, "used without them: their error does not shrink with β"));
+            return Err(Error::invalid("nudging", found, "used without them, as their error does not shrink with β"));
         }
         check_rate("the rate scale", self.rate_scale)
     }
 
+    /// The optimiser of a parameter. Only W and Ψ decay.
     pub fn optimizer(&self, parameter: &Parameter) -> OptimizerConfig {
         let layer = &self.learning[parameter.layer];
         match parameter.part {
@@ -57,10 +62,10 @@ impl Settings {
         }
     }
 
-    /// For a batch of so many rows, whose output is nudged by `beta`.
+    /// The value of one of a plan's scalars, for a batch of `rows` samples whose output is nudged by `beta`.
     pub fn value(&self, setting: Setting, rows: usize, beta: f64) -> f64 {
-        let (last, lagrangian) =
-            (&self.learning[self.learning.len() - 1], self.inference.lagrangian.unwrap_or(LagrangianConfig::new()));
+        let last = &self.learning[self.learning.len() - 1];
+        let lagrangian = self.inference.lagrangian.unwrap_or(LagrangianConfig::new());
         let rate = |state: usize| {
             self.learning
                 .get(state)

@@ -1,4 +1,4 @@
-//! One training step: which phases go into which plan.
+//! Running one training step on an engine: checking the batch, presenting it, settling and learning.
 
 use std::{ops::Range, sync::Arc};
 
@@ -6,9 +6,9 @@ use burn::prelude::*;
 use rand::RngExt;
 
 use super::{
-    admission, divergence,
+    checks, divergence,
     engine::{Batch, Engine, ShardStatus},
-    memory::busiest_step,
+    memory::busiest_plans,
     readings,
 };
 use crate::{
@@ -18,7 +18,6 @@ use crate::{
         plan::Plan,
         random::{self, Purpose},
     },
-    nn::wiring::Net,
     pc::{
         config::{InferenceConfig, Nudging},
         rules::{self, Phase, Planner, Settling},
@@ -26,34 +25,35 @@ use crate::{
     support::error::check_shape,
 };
 
-/// A longer loop is cut into plans of so many settling steps, which repeat.
-const STEPS_IN_A_PLAN: usize = 4;
-
-/// Sees the engine before settling, and after each step of it.
+/// A callback that sees the engine before settling, and after each settling step.
 pub(super) type Observer<'a, B> = &'a mut dyn FnMut(&Engine<B>) -> Result<()>;
 
-/// Forgets these states, and what the batch owes. A stand-in stays one until all of it is forgotten.
+/// Forgets these states, and any pending update of the multipliers. A dummy batch keeps its status until all its states
+/// are forgotten.
 pub(super) fn reset<B: Backend>(engine: &mut Engine<B>, states: Range<usize>) -> Result<()> {
     let status = if states.len() == engine.net().states.len() { ShardStatus::Real } else { engine.batch.status };
     engine.batch = Batch { status, owes_multipliers: false, is_counted: false, ..engine.batch };
     engine.run(&[Phase::Reset(states)])
 }
 
-/// Checks a batch. A rank whose shard is empty gets none.
-pub(super) fn admit<B: Backend>(
+/// Checks a batch, and returns its input and target in the engine's layout. An empty shard in a cluster gives `None`.
+pub(super) fn check_batch<B: Backend>(
     engine: &mut Engine<B>,
     input: Tensor<B, 2>,
     target: Tensor<B, 2>,
 ) -> Result<Option<[Matrices<B>; 2]>> {
-    let ([rows, _], config) = (input.dims(), engine.config());
+    let [rows, _] = input.dims();
+    let config = engine.config();
     if rows == 0 && engine.cluster().size() > 1 {
         check_shape("the input", &[0, config.layers[0].d_input()], &input.dims())?;
-        return check_shape("the target", &[0, config.d_target()], &target.dims()).map(|()| None);
+        check_shape("the target", &[0, config.d_target()], &target.dims())?;
+        return Ok(None);
     }
-    let input = admission::state(engine, 0, rows, input)?;
-    let target = admission::state(engine, config.layers.len(), rows, target)?;
-    admission::target(engine, &target)?;
-    engine.check_memory(rows).map(|()| Some([input, target]))
+    let input = checks::state(engine, 0, rows, input)?;
+    let target = checks::state(engine, config.layers.len(), rows, target)?;
+    checks::target(engine, &target)?;
+    engine.check_memory(rows)?;
+    Ok(Some([input, target]))
 }
 
 /// A row of zeros, for a rank that must take the step without a batch.
@@ -62,7 +62,8 @@ pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
         .map(|width| Tensor::zeros([1, 1, width], engine.home()))
 }
 
-/// The part of a step that changes no parameter. It leaves the output in `prediction`.
+/// Clamps a batch, and computes the forward pass and the first errors. It changes no parameter, and copies the
+/// network's output into `prediction`.
 #[inline(never)]
 pub(super) fn present<B: Backend>(
     engine: &mut Engine<B>,
@@ -75,22 +76,27 @@ pub(super) fn present<B: Backend>(
         reserve(engine, input.dims()[1])?;
     }
     reset(engine, 0..net.states.len())?;
-    (engine.batch.rows, engine.batch.status) = (input.dims()[1], status);
+    engine.batch.rows = input.dims()[1];
+    engine.batch.status = status;
     engine.batch.first_row = first_row(engine);
     engine.write(net.states[0].z, input);
     engine.write(net.target(), target);
-    engine.run(&rules::presenting(&net))?;
+    engine.run(&rules::presentation_phases(&net))?;
     engine.read(net.layers[net.depth() - 1].prediction, prediction);
-    // One rank must not stop alone. The cluster notices together, at `fit`'s next check.
-    if engine.cluster().size() == 1 && !admission::seems_finite(engine.kernels(), prediction.get()) {
+    // One rank must not fail alone, so a cluster leaves this to `fit`'s next check, which all ranks make together.
+    if engine.cluster().size() == 1 && !checks::seems_finite(engine.kernels(), prediction.get()) {
         return Err(divergence::error(engine, "the prediction is not finite".into()));
     }
     Ok(())
 }
 
-/// A sample has the same dropout masks and noise on whichever rank it is. That takes a message, which other runs are spared.
+/// The index of this rank's first row in the cluster's batch, which gives a sample the same dropout masks and noise on
+/// any rank.
+///
+/// The exact index costs a message between the ranks. A run without dropout and noise does not need it.
 fn first_row<B: Backend>(engine: &Engine<B>) -> usize {
-    let (cluster, mut units) = (engine.cluster(), engine.config().layers.iter().flat_map(|layer| layer.units()));
+    let cluster = engine.cluster();
+    let mut units = engine.config().layers.iter().flat_map(|layer| layer.units());
     if cluster.size() == 1 || engine.settings().inference.noise == 0.0 && units.all(|unit| unit.dropout == 0.0) {
         return cluster.rank() * engine.batch.rows;
     }
@@ -102,10 +108,11 @@ fn first_row<B: Backend>(engine: &Engine<B>) -> usize {
 
 /// Draws β for a nudge that is about to happen.
 pub(super) fn prepare_nudge<B: Backend>(engine: &mut Engine<B>) {
-    let (Some(nudging), false) = (engine.settings().inference.nudging, engine.facts().has(engine.net().true_target))
-    else {
+    let Some(nudging) = engine.settings().inference.nudging else { return };
+    if engine.facts().has(engine.net().true_target) {
+        // The output is nudged already.
         return;
-    };
+    }
     let is_positive = || random::generator(engine.config().seed, Purpose::Nudging, engine.counts.draws).random();
     engine.batch.beta = match nudging {
         Nudging::Positive(size) => size,
@@ -115,19 +122,21 @@ pub(super) fn prepare_nudge<B: Backend>(engine: &mut Engine<B>) {
     engine.counts.draws += 1;
 }
 
-/// The part of a step that follows the first errors.
+/// The part of a step that follows the first errors: nudging, direct feedback, settling and the weight update.
 #[inline(never)]
 pub(super) fn learn<B: Backend>(engine: &mut Engine<B>, observer: Option<Observer<'_, B>>) -> Result<()> {
     engine.net().require_states(engine.facts(), 0..engine.net().states.len())?;
     prepare_nudge(engine);
     let config = engine.settings().inference;
-    let (before, update) = rules::learning(engine.net(), &config);
+    let (before, update) = rules::learning_phases(engine.net(), &config);
     settle(engine, config, before, Some(update), observer)?;
-    (engine.counts.steps_taken, engine.batch.is_counted) = (engine.counts.steps_taken + 1, true);
+    engine.counts.steps_taken += 1;
+    engine.batch.is_counted = true;
     Ok(())
 }
 
-/// The one settling loop, between other phases. Returns its number of steps, which a tolerance may have cut short.
+/// Runs the settling loop between the phases `before` and `after`. Returns the number of steps, which a tolerance may
+/// have cut short.
 #[inline(never)]
 pub(super) fn settle<B: Backend>(
     engine: &mut Engine<B>,
@@ -137,12 +146,17 @@ pub(super) fn settle<B: Backend>(
     mut observer: Option<Observer<'_, B>>,
 ) -> Result<usize> {
     let settling = Settling { depth: engine.net().depth(), config, owes_multipliers: engine.batch.owes_multipliers };
-    let looks = observer.is_some() || config.tolerance.is_some();
-    let (mut last_energy, mut taken) = (None, 0);
-    for (steps, phases) in sequences(settling, before, after.clone().filter(|_| !looks), looks) {
+    let pauses = observer.is_some() || config.tolerance.is_some();
+    // A loop that pauses may end early, so `after` cannot be part of its last plan.
+    let (in_last_plan, separate) = if pauses { (None, after) } else { (after, None) };
+    let mut last_energy = None;
+    let mut taken = 0;
+    for (steps, phases) in rules::settling_plans(settling, before, in_last_plan, pauses) {
         engine.run(&phases)?;
         taken = steps;
-        observer.iter_mut().try_for_each(|observe| observe(engine))?;
+        if let Some(observe) = &mut observer {
+            observe(engine)?;
+        }
         if let Some(tolerance) = config.tolerance {
             let beta = if engine.facts().has(engine.net().true_target) { engine.batch.beta } else { 1.0 };
             let now = energy(engine, 0..settling.depth)?;
@@ -152,58 +166,29 @@ pub(super) fn settle<B: Backend>(
         }
     }
     engine.batch.owes_multipliers = if taken > 0 { config.lagrangian.is_some() } else { settling.owes_multipliers };
-    after.filter(|_| looks).map_or(Ok(()), |after| engine.run(&[after])).map(|()| taken)
-}
-
-/// The phases of each plan of a settling loop, and the steps that are done once it has run. With `looks`, a plan
-/// ends before the first step and after each.
-fn sequences(
-    settling: Settling,
-    mut before: Vec<Phase>,
-    after: Option<Phase>,
-    looks: bool,
-) -> impl Iterator<Item = (usize, Vec<Phase>)> {
-    let (steps, length) = (settling.config.steps, if looks { 1 } else { STEPS_IN_A_PLAN });
-    let first_end = if looks { 0 } else { length.min(steps) };
-    let ends = std::iter::successors(Some(first_end), move |&end| {
-        (end < steps).then(|| steps.min(end.saturating_add(length)))
-    });
-    before.push(Phase::Errors(0..settling.depth));
-    ends.scan(0, move |done, end| {
-        let mut phases = std::mem::take(&mut before);
-        phases.extend((std::mem::replace(done, end)..end).flat_map(|step| settling.step(step + 1)));
-        phases.extend(after.clone().filter(|_| end == steps));
-        Some((end, phases))
-    })
-}
-
-/// The phases of each plan of a whole step, as far as they can be known ahead.
-fn whole_step(net: &Net, config: InferenceConfig) -> impl Iterator<Item = Vec<Phase>> + use<> {
-    let (before, update) = rules::learning(net, &config);
-    // Under a tolerance, the number of steps is only a limit.
-    let config = config.with_steps(config.tolerance.map_or(config.steps, |_| config.steps.min(STEPS_IN_A_PLAN)));
-    let settling = Settling { depth: net.depth(), config, owes_multipliers: false };
-    let looks = config.tolerance.is_some();
-    let rest = sequences(settling, before, Some(update.clone()).filter(|_| !looks), looks).map(|(_, phases)| phases);
-    let first = [vec![Phase::Reset(0..net.states.len())], rules::presenting(net).into()];
-    first.into_iter().chain(rest).chain(looks.then(|| vec![update]))
+    if let Some(after) = separate {
+        engine.run(&[after])?;
+    }
+    Ok(taken)
 }
 
 /// Each stage of a step, as text.
 pub(super) fn list<B: Backend>(engine: &Engine<B>) -> Vec<String> {
     let mut planner = engine.planner().clone();
-    let stages = whole_step(engine.net(), engine.settings().inference).map(|phases| planner.list(&phases));
+    let stages = rules::whole_step(engine.net(), engine.settings().inference, &[]).map(|phases| planner.list(&phases));
     stages.flat_map(|stages| stages.expect("each phase follows those that it needs")).collect()
 }
 
 /// Plans a step, and allocates what it needs.
 pub(super) fn reserve<B: Backend>(engine: &mut Engine<B>, rows: usize) -> Result<()> {
-    let (net, config) = (engine.net().clone(), engine.settings().inference);
+    let net = engine.net().clone();
+    let config = engine.settings().inference;
     engine.reserve(rows, &|planner: &mut Planner| {
-        let mut plans = busiest_step(planner);
+        let mut plans = busiest_plans(planner);
         planner.forget_plans();
         // The first step leaves facts that no reset clears, so the second may have other plans.
-        let steps = (0..2).flat_map(|_| whole_step(&net, config)).chain([vec![Phase::Reset(0..net.states.len())]]);
+        let two_steps = (0..2).flat_map(|_| rules::whole_step(&net, config, &[]));
+        let steps = two_steps.chain([vec![Phase::Reset(0..net.states.len())]]);
         for phases in steps {
             let plan = planner.advance(&phases)?;
             // A long settling loop repeats its plans.
@@ -216,7 +201,7 @@ pub(super) fn reserve<B: Backend>(engine: &mut Engine<B>, rows: usize) -> Result
     reset(engine, 0..net.states.len())
 }
 
-/// The batch-mean energy in these layers' errors.
+/// The batch-mean energy in these layers' errors. An energy that is not finite is reported as a divergence.
 pub(super) fn energy<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> Result<f64> {
     let energy: f64 = readings::energies(engine, layers)?.iter().sum();
     if energy.is_finite() { Ok(energy) } else { Err(divergence::error(engine, format!("the energy is {energy}"))) }

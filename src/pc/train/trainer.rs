@@ -1,15 +1,16 @@
-//! The value that holds a training run, and its public face.
+//! The trainer: its settings, and whole training steps.
 
 use std::{ops::Range, sync::Arc};
 
 use burn::{prelude::*, tensor::DType};
 
 use super::{
-    FitConfig, HeadStep, admission,
+    FitConfig, HeadStep, checks,
     engine::{Engine, ShardStatus},
+    fit_config,
     report::Position,
     settings::Settings,
-    sizing, step,
+    step,
 };
 use crate::{
     Error, Result,
@@ -29,20 +30,25 @@ use crate::{
 /// What a step does once its batch has the first errors.
 #[derive(Clone)]
 pub(super) enum Rule<B: Backend> {
-    /// [`Trainer::learn`]
+    /// The step calls [`Trainer::learn`].
     BuiltIn,
-    Own(OwnRule<B>),
+    /// The step calls the closure that was given to [`Trainer::set_rule`].
+    Custom(CustomRule<B>),
     /// The run was saved with a rule of the user's own, whose code no file holds.
     Missing,
 }
 
-type OwnRule<B> = Arc<dyn Fn(&mut Trainer<B>) -> Result<()> + Send + Sync>;
+type CustomRule<B> = Arc<dyn Fn(&mut Trainer<B>) -> Result<()> + Send + Sync>;
 
 /// Trains a [`KppcNetwork`] by local rules, without autodiff.
 ///
+/// The rule is that of the network's configuration, which is [`primed`](Method::Primed) by default. [`Method::trainer`]
+/// makes a trainer for any other method.
+///
 /// A trainer owns a run: the parameters, their optimisers, the settings, and how far a [`fit`](Self::fit) has come. It
 /// takes whole [steps](Self::step). A step is made of public phases, from [`clamp`](Self::clamp) to
-/// [`update_weights`](Self::update_weights), between which the [states](Self::state) and [errors](Self::error) can be read.
+/// [`update_weights`](Self::update_weights), between which the [states](Self::state) and [errors](Self::error) can be
+/// read.
 ///
 /// ```
 /// use backburn::pc::{KppcNetworkConfig, Trainer};
@@ -61,7 +67,7 @@ pub struct Trainer<B: Backend> {
     /// How far the last fit has come.
     pub(super) position: Option<Position>,
     pub(super) rule: Rule<B>,
-    /// The output before the last step learned from it.
+    /// The network's output in the last step, from before that step's update.
     pub(super) first_prediction: Buffer<B>,
 }
 
@@ -94,7 +100,8 @@ impl<B: Backend> Trainer<B> {
     /// A trainer with the [recommended settings](LearningConfig::recommended) for the network's rules.
     #[inline(never)]
     pub fn new(network: KppcNetwork<B>) -> Result<Self> {
-        network.config().check::<B>().and_then(|()| network.check_shapes())?;
+        network.config().check::<B>()?;
+        network.check_shapes()?;
         network.config().objective().check_code::<B>()?;
         Ok(Self {
             engine: Engine::new(&network),
@@ -113,11 +120,7 @@ impl<B: Backend> Trainer<B> {
     /// [`network`](Self::network) after `load_record` or `map`. The optimisers and the states stay.
     pub fn set_network(&mut self, network: KppcNetwork<B>) -> Result<()> {
         network.check_shapes()?;
-        let [found, expected] =
-            [network.config(), self.network_config()].map(|own| (&own.layers, own.direct, own.objective()));
-        if found != expected {
-            return Err(Error::invalid("the new network", format!("{found:?}"), format!("{expected:?}")));
-        }
+        check_same_network(network.config(), self.network_config())?;
         self.engine.set_parts(network.parts());
         Ok(())
     }
@@ -148,14 +151,15 @@ impl<B: Backend> Trainer<B> {
         self.set_settings(settings)
     }
 
-    /// Suits the defaults to a training set of so many samples. A small one gets more decay in every layer, and, in the
-    /// settings that are returned, smaller batches and more epochs. From 2,000 samples up, nothing changes. A second
-    /// call replaces what the first has added.
+    /// Adapts the defaults to a training set of this many samples, and returns the settings for [`fit`](Self::fit).
+    ///
+    /// A small set gets more weight decay in every layer, smaller batches and more epochs. From 2,000 samples up,
+    /// nothing changes. A second call replaces the decay that the first has added.
     pub fn suit(&mut self, samples: usize) -> Result<FitConfig> {
         let mut settings = self.engine.settings().clone();
-        settings.set_extra_decay(sizing::extra_decay(samples));
+        settings.set_extra_decay(fit_config::extra_decay(samples));
         self.set_settings(settings)?;
-        Ok(sizing::fit(samples))
+        Ok(fit_config::for_samples(samples))
     }
 
     /// How the states settle.
@@ -171,7 +175,9 @@ impl<B: Backend> Trainer<B> {
     /// Sets the factor on every learning, feedback and direct rate, as a
     /// [`Schedule`](crate::Schedule) gives it. Inference rates are not scaled.
     pub fn set_rate_scale(&mut self, scale: f64) -> Result<()> {
-        check_rate("the rate scale", scale).map(|()| self.engine.set_rate_scale(scale))
+        check_rate("the rate scale", scale)?;
+        self.engine.set_rate_scale(scale);
+        Ok(())
     }
 
     /// Trains data-parallel from now on. All ranks must hold the same run, and make the same calls.
@@ -183,15 +189,18 @@ impl<B: Backend> Trainer<B> {
         self.engine.set_cluster(cluster);
     }
 
-    /// Makes every step call `rule` in place of [`learn`](Self::learn), once the batch is clamped and has its first errors.
+    /// Makes every step call `rule` in place of [`learn`](Self::learn), once the batch is clamped and has its first
+    /// errors.
     ///
     /// [`fit`](Self::fit), ranks and the `Learner` then train by your rule. No file holds its code, so a run that
-    /// was saved with it takes no step after [`load`](Self::load) until it is set again. The example `feedback_alignment` shows one.
+    /// was saved with it takes no step after [`load`](Self::load) until it is set again. The example
+    /// `feedback_alignment` shows one.
     pub fn set_rule(&mut self, rule: impl Fn(&mut Self) -> Result<()> + Send + Sync + 'static) {
-        self.rule = Rule::Own(Arc::new(rule));
+        self.rule = Rule::Custom(Arc::new(rule));
     }
 
-    /// The number of training steps so far. Under phases that you drive, a batch counts when it first changes a weight.
+    /// The number of training steps so far. If you call the phases yourself, a batch counts when it first changes a
+    /// weight.
     pub fn steps_taken(&self) -> u64 {
         self.engine.counts.steps_taken
     }
@@ -205,7 +214,8 @@ impl<B: Backend> Trainer<B> {
     /// batch. On the tuned CPU kernels, such steps then allocate no tensor, except inside wrapped modules.
     #[inline(never)]
     pub fn reserve(&mut self, batch_size: usize) -> Result<()> {
-        check_positive("the batch size", batch_size).and_then(|()| self.engine.check_memory(batch_size))?;
+        check_positive("the batch size", batch_size)?;
+        self.engine.check_memory(batch_size)?;
         step::reserve(&mut self.engine, batch_size)?;
         let like = Tensor::zeros([1, batch_size, self.network_config().d_target()], self.engine.home());
         self.engine.kernels().zero(&mut self.first_prediction, &like);
@@ -213,7 +223,9 @@ impl<B: Backend> Trainer<B> {
     }
 
     pub(super) fn set_settings(&mut self, settings: Settings) -> Result<()> {
-        settings.check(self.network_config()).map(|()| self.engine.set_settings(settings))
+        settings.check(self.network_config())?;
+        self.engine.set_settings(settings);
+        Ok(())
     }
 
     pub(in crate::pc) fn home(&self) -> (&B::Device, DType) {
@@ -233,6 +245,23 @@ impl<B: Backend> Trainer<B> {
     }
 }
 
+/// Checks that a new network has the layers, the direct feedback and the loss of the present one.
+fn check_same_network(new: &KppcNetworkConfig, present: &KppcNetworkConfig) -> Result<()> {
+    fn check<T: PartialEq + std::fmt::Debug>(what: impl std::fmt::Display, new: &T, present: &T) -> Result<()> {
+        if new == present {
+            return Ok(());
+        }
+        let requirement = format!("{present:?}, as in the trainer");
+        Err(Error::invalid(format!("{what} of the new network"), format!("{new:?}"), requirement))
+    }
+    check("the number of layers", &new.layers.len(), &present.layers.len())?;
+    for (index, (new, present)) in new.layers.iter().zip(&present.layers).enumerate() {
+        check(format_args!("layer {index}"), new, present)?;
+    }
+    check("the direct feedback", &new.direct, &present.direct)?;
+    check("the loss", &new.objective(), &present.objective())
+}
+
 /// Whole steps.
 impl<B: Backend> Trainer<B> {
     /// Trains on one batch of any size, and returns the prediction from before it learned.
@@ -246,11 +275,11 @@ impl<B: Backend> Trainer<B> {
     /// `input` is `[batch, d_input]`; `target` and the result are `[batch, d_target]`.
     pub fn step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Tensor<B, 2>> {
         self.take_step(input, target, &[])?;
-        Ok(self.own_rows(self.first_prediction.get().clone()))
+        Ok(self.without_dummy_row(self.first_prediction.get().clone()))
     }
 
-    /// [`step`](Self::step) for a head on an encoder. It also returns the gradient of the mean output
-    /// loss by the input, for the encoder's backprop.
+    /// Like [`step`](Self::step), for a head on an encoder. It also returns the gradient of the mean output
+    /// loss with respect to the input, for the encoder's backprop.
     ///
     /// That is the gradient through `forward`, from before the head learned. The first layer's own
     /// error would not do: after direct feedback it points uphill.
@@ -271,50 +300,57 @@ impl<B: Backend> Trainer<B> {
     pub fn step_as_head(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<HeadStep<B>> {
         self.take_step(input, target, &[Phase::Backpropagate])?;
         let results = [self.first_prediction.get().clone(), self.engine.get(self.engine.net().input_gradient)];
-        let [prediction, input_gradient] = results.map(|result| self.own_rows(result));
+        let [prediction, input_gradient] = results.map(|result| self.without_dummy_row(result));
         Ok(HeadStep { prediction, input_gradient })
     }
 
     /// The part of a step that follows the first errors: [`nudge`](Self::nudge),
     /// [`direct_feedback`](Self::direct_feedback), [`settle`](Self::settle) and
-    /// [`update_weights`](Self::update_weights), the last at the configured [times](crate::pc::WeightUpdates). Called by itself, that takes
-    /// the errors and activations as they are, and so is never a forward update.
+    /// [`update_weights`](Self::update_weights). The weights are updated at the configured
+    /// [times](crate::pc::WeightUpdates), whereas `update_weights` by itself takes the errors and activations as they
+    /// are, and so is never a forward update.
     pub fn learn(&mut self) -> Result<()> {
         step::learn(&mut self.engine, None)
     }
 
-    /// `between` runs once the batch has its first errors.
+    /// Takes one step. The phases `between` run once the batch has its first errors, before the rule does.
     #[inline(never)]
     pub(super) fn take_step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>, between: &[Phase]) -> Result<()> {
         self.check_rule()?;
         if self.engine.cluster().size() == 1 {
-            admission::batch_size(&self.engine, input.dims()[0])?;
+            checks::batch_size(&self.engine, input.dims()[0])?;
         }
-        let admitted = step::admit(&mut self.engine, input, target);
-        let (batch, status, refusal) = match admitted {
+        let checked = step::check_batch(&mut self.engine, input, target);
+        let (batch, status, refusal) = match checked {
             Ok(Some(batch)) => (batch, ShardStatus::Real, Ok(())),
             Ok(None) => (step::dummy_batch(&self.engine), ShardStatus::Empty, Ok(())),
             Err(refusal) if self.engine.cluster().size() == 1 => return Err(refusal),
-            // The other ranks wait for this one's first message, which tells them.
+            // The other ranks are waiting for this rank's first message, which will tell them of the refusal.
             Err(refusal) => (step::dummy_batch(&self.engine), ShardStatus::Refused, Err(refusal)),
         };
         let steps = self.steps_taken();
-        let presented = step::present(&mut self.engine, batch, status, &mut self.first_prediction);
         // A rank that has refused its batch still takes the step, as far as the first message.
-        let learned = presented.and_then(|()| self.engine.run(between)).and_then(|()| match self.rule.clone() {
-            Rule::Own(rule) => rule(self),
-            _ => self.learn(),
-        });
+        let learned = self.present_and_learn(batch, status, between);
         refusal.and(learned)?;
         self.engine.counts.steps_taken = steps + 1;
         Ok(())
     }
 
-    /// A run must not go on by another rule than it began with.
+    fn present_and_learn(&mut self, batch: [Matrices<B>; 2], status: ShardStatus, between: &[Phase]) -> Result<()> {
+        step::present(&mut self.engine, batch, status, &mut self.first_prediction)?;
+        self.engine.run(between)?;
+        match self.rule.clone() {
+            Rule::Custom(rule) => rule(self),
+            _ => self.learn(),
+        }
+    }
+
+    /// Refuses to train a run that was saved with a custom rule until that rule is set again.
     pub(super) fn check_rule(&self) -> Result<()> {
         match self.rule {
             Rule::Missing => Err(Error::other(
-                "This run was saved with a rule of your own, whose code no file holds. Call `set_rule` again before it goes on.",
+                "This run was saved with a rule of your own, whose code a file cannot hold. \
+                 Call `set_rule` again before you continue it.",
             )),
             _ => Ok(()),
         }
@@ -322,7 +358,7 @@ impl<B: Backend> Trainer<B> {
 
     /// A result of the step, without the row of a dummy batch.
     #[inline(never)]
-    fn own_rows(&self, result: Matrices<B>) -> Tensor<B, 2> {
+    fn without_dummy_row(&self, result: Matrices<B>) -> Tensor<B, 2> {
         match self.engine.batch.status {
             ShardStatus::Real => lower(result),
             _ => Tensor::zeros([0, result.dims()[2]], self.home()),

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{LayerGradient, Trainer, admission, gradient, readings, step};
+use super::{LayerGradient, Trainer, checks, gradient, readings, step};
 use crate::{
     Result,
     compute::{Slot, host::lower},
@@ -11,7 +11,7 @@ use crate::{
     support::error::check_index,
 };
 
-/// The values of the present batch. What is read never changes.
+/// The values of the present batch. A tensor that these methods return is a copy, which later phases do not change.
 impl<B: Backend> Trainer<B> {
     /// The number of rows in the present batch, or 0 if there is none.
     pub fn batch_size(&self) -> usize {
@@ -28,16 +28,18 @@ impl<B: Backend> Trainer<B> {
     pub fn set_state(&mut self, state: usize, value: Tensor<B, 2>) -> Result<()> {
         check_index("state", state, self.depth() + 1)?;
         let rows = readings::rows(&self.engine).unwrap_or(value.dims()[0]);
-        let value = admission::state(&self.engine, state, rows, value)?;
-        self.engine.check_memory(rows).and_then(|()| self.give_state(state, value, None))
+        let value = checks::state(&self.engine, state, rows, value)?;
+        self.engine.check_memory(rows)?;
+        self.write_state(state, value, None)
     }
 
-    /// `a = f(z)` of a state: what the layer above it multiplies.
+    /// A state's activation `a = f(z)`, which is the input of the layer above it.
     pub fn activation(&self, state: usize) -> Result<Tensor<B, 2>> {
-        self.require_state(state).map(|()| self.read(self.engine.net().states[state].a))
+        self.require_state(state)?;
+        Ok(self.read(self.engine.net().states[state].a))
     }
 
-    /// `f′(z)` of a state.
+    /// The slope `f′(z)` of a state's activation.
     pub fn slope(&self, state: usize) -> Result<Tensor<B, 2>> {
         self.require_state(state)?;
         Ok(lower(readings::slope(&self.engine, state)))
@@ -50,12 +52,13 @@ impl<B: Backend> Trainer<B> {
         Ok(self.read(self.engine.net().layers[layer].error))
     }
 
-    /// Replaces an error that has been computed. Trainer use yours until [`compute_errors`](Self::compute_errors) is called again.
+    /// Replaces an error that has been computed. The phases use yours until [`compute_errors`](Self::compute_errors) is
+    /// called again.
     pub fn set_error(&mut self, layer: usize, error: Tensor<B, 2>) -> Result<()> {
         check_index("layer", layer, self.depth())?;
         self.engine.net().require_errors(self.engine.facts(), [layer])?;
         let dims = [self.batch_size(), self.engine.config().layers[layer].d_output()];
-        let error = admission::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
+        let error = checks::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
         self.engine.write(self.engine.net().layers[layer].error, error);
         self.engine.run(&[Phase::GivenError(layer)])
     }
@@ -76,7 +79,8 @@ impl<B: Backend> Trainer<B> {
 
     /// The gradients that [`update_weights`](Self::update_weights) would take for one layer from this rank's batch.
     pub fn layer_gradient(&mut self, layer: usize) -> Result<LayerGradient<B>> {
-        check_index("layer", layer, self.depth()).and_then(|()| LayerGradient::take(&mut self.engine, layer))
+        check_index("layer", layer, self.depth())?;
+        LayerGradient::take(&mut self.engine, layer)
     }
 
     /// The gradients that [`update_weights`](Self::update_weights) would take from this batch, under

@@ -1,11 +1,11 @@
-//! A rule's gradients against autodiff of the energy.
+//! Checking a rule's gradients against autodiff's gradients of the energy.
 
 use std::fmt;
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    Trainer, admission,
+    Trainer, checks,
     engine::{Engine, ShardStatus},
     readings,
     settings::Settings,
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Result,
     cluster::Cluster,
-    compute::{self, Buffer, Call, Matrices, Portable, Runner, Slot, graph},
+    compute::{self, Buffer, CallContext, Matrices, Portable, Runner, Slot, graph},
     nn::{
         config::{DirectFeedback, Part, entries},
         model::KppcNetwork,
@@ -23,18 +23,19 @@ use crate::{
     pc::rules::Phase,
 };
 
-/// A gradient below this share of the largest one is mostly rounding in `z − μ`.
+/// A gradient smaller than this share of the largest one is mostly the rounding error of `z − μ`.
 const FLOOR: f64 = 1e-3;
 
 /// How far one gradient lies from autodiff's.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// The layer that it belongs to.
+    /// The layer that the gradient belongs to.
     pub layer: usize,
     /// The parameter's name in a [`StateDict`](crate::pc::StateDict), or `state l` for the input state of layer `l`.
     pub name: String,
-    /// `‖found − exact‖ / ‖exact‖`, where `‖exact‖` counts as at least a thousandth of the largest. Rounding gives up to 1e-3.
+    /// The relative error `‖found − exact‖ / ‖exact‖`. The denominator is at least a thousandth of the largest
+    /// gradient's norm. Rounding alone gives up to 1e-3.
     pub relative: f64,
 }
 
@@ -46,13 +47,16 @@ impl fmt::Display for Mismatch {
 }
 
 impl<B: Backend> Trainer<B> {
-    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and compares its gradients with
-    /// those of the energy under the autodiff backend `A`. The worst comes first.
+    /// Takes a [`step`](Self::step) on a copy, by [your rule](Self::set_rule) if there is one, and compares its
+    /// gradients with those of the energy under the autodiff backend `A`. The worst comes first.
     ///
-    /// The energy is that of the states that the step ends with, and of the weights before it. Each parameter's last gradient is
-    /// checked, and each hidden state's in standard settling. A rule that does not descend this energy differs by design, as direct
-    /// feedback, nudging, the Lagrangian and any other [time of the updates](crate::pc::WeightUpdates) do. A wrapped module is checked as it
-    /// trains, so it must not draw random numbers, or be frozen with a batch norm.
+    /// The energy is taken at the states that the step ends with, and at the weights from before the step. The check
+    /// covers each parameter's last gradient, and each hidden state's gradient under standard settling.
+    ///
+    /// A rule that does not descend this energy differs by design. That holds for direct feedback, which includes the
+    /// default rule `primed`, and for nudging, the Lagrangian and any other [time of the
+    /// updates](crate::pc::WeightUpdates). A wrapped module is checked in training mode, so it must neither draw random
+    /// numbers nor be frozen with a batch norm.
     ///
     /// ```
     /// use backburn::pc::{DirectFeedback, KppcNetworkConfig, Trainer};
@@ -72,11 +76,12 @@ impl<B: Backend> Trainer<B> {
         input: Tensor<B, 2>,
         target: Tensor<B, 2>,
     ) -> Result<Vec<Mismatch>> {
-        admission::something_learns(&self.engine).and_then(|()| gradients::<A>(self.clone(), input, target))
+        checks::something_learns(&self.engine)?;
+        gradients::<A>(self.clone(), input, target)
     }
 }
 
-/// Takes a step on this copy of a trainer.
+/// Takes a step on `trainer`, which is a copy, and compares the step's gradients with autodiff's.
 fn gradients<A: AutodiffBackend>(
     mut trainer: Trainer<A::InnerBackend>,
     input: Tensor<A::InnerBackend, 2>,
@@ -85,19 +90,22 @@ fn gradients<A: AutodiffBackend>(
     trainer.engine.set_cluster(Cluster::alone());
     trainer.engine.refresh_options(true);
     let mut standard = standard(&trainer.engine);
-    // The rule may leave a layer out, whose gradient is then an earlier step's, or was only ever planned.
+    // A rule may leave a layer out. That layer's gradient slot must then not pass for a result of this step.
     trainer.take_step(input, target, &[Phase::ForgetGradients])?;
-    let (taken, depth) = (&trainer.engine, standard.net().depth());
-    let states = (0..=depth).map(|state| readings::state(taken, state)).collect::<Result<Vec<_>>>()?;
-    place(&mut standard, &states)?;
+    let stepped = &trainer.engine;
+    let depth = standard.net().depth();
+    let states = (0..=depth).map(|state| readings::state(stepped, state)).collect::<Result<Vec<_>>>()?;
+    set_states(&mut standard, &states)?;
     let [by_parameters, by_states] = exact::<A>(&standard, states)?;
 
-    let (rows, mut compared) = (standard.batch.rows as f64, Vec::new());
+    let rows = standard.batch.rows as f64;
+    // The layer, the name, the rule's gradient if it took one, and autodiff's gradient.
+    let mut compared = Vec::new();
     let read = |engine: &Engine<A::InnerBackend>, slot: Slot| engine.facts().has(slot).then(|| engine.get(slot));
-    let own = entries(taken.config()).into_iter().zip(&taken.net().parameters);
-    for ((entry, parameter), exact) in own.filter(|(entry, _)| entry.part != Part::Feedback).zip(by_parameters) {
-        if taken.planner().options().descends(parameter) {
-            compared.push((parameter.layer, entry.name, read(taken, parameter.gradient), exact));
+    let named = entries(stepped.config()).into_iter().zip(&stepped.net().parameters);
+    for ((entry, parameter), exact) in named.filter(|(entry, _)| entry.part != Part::Feedback).zip(by_parameters) {
+        if stepped.planner().options().descends(parameter) {
+            compared.push((parameter.layer, entry.name, read(stepped, parameter.gradient), exact));
         }
     }
     standard.run(&[Phase::UpdateStates(1..depth)])?;
@@ -107,77 +115,96 @@ fn gradients<A: AutodiffBackend>(
     }
 
     let size = |values: Matrices<A::InnerBackend>| compute::to_f64s(values).iter().map(|x| x * x).sum::<f64>().sqrt();
-    let floor = compared.iter().map(|own| FLOOR * size(own.3.clone())).fold(f64::MIN_POSITIVE, f64::max);
+    let floor = compared.iter().map(|(.., exact)| FLOOR * size(exact.clone())).fold(f64::MIN_POSITIVE, f64::max);
     let mut mismatches = Vec::new();
     for (layer, name, found, exact) in compared {
-        let relative = size(found.into_iter().fold(exact.clone(), Tensor::sub)) / size(exact).max(floor);
+        let difference = match found {
+            Some(found) => exact.clone() - found,
+            None => exact.clone(),
+        };
+        let relative = size(difference) / size(exact).max(floor);
         mismatches.push(Mismatch { layer, name, relative });
     }
-    // NaN comes first.
+    // `abs` clears the sign of a NaN, so that it sorts as the worst.
     mismatches.sort_by(|left, right| right.relative.abs().total_cmp(&left.relative.abs()));
     Ok(mismatches)
 }
 
-/// The same weights and dropout masks under standard predictive coding, where a settling step is `−∂E / ∂z`.
+/// An engine with the same weights and dropout masks under standard predictive coding, whose settling step is
+/// `−∂E / ∂z`.
 fn standard<B: Backend>(engine: &Engine<B>) -> Engine<B> {
     let config = engine.config().clone().with_direct(DirectFeedback::None);
     let parts = engine.network().parts().into_iter().zip(&engine.net().parameters);
     let parts = parts.filter(|(_, parameter)| parameter.part != Part::Feedback).map(|(part, _)| part).collect();
-    let (mut standard, mut settings) =
-        (Engine::new(&KppcNetwork::from_parts(&config, parts)), Settings::recommended(&config));
-    settings.learning.iter_mut().for_each(|layer| layer.inference_rate = 1.0);
+    let mut standard = Engine::new(&KppcNetwork::from_parts(&config, parts));
+    let mut settings = Settings::recommended(&config);
+    for layer in &mut settings.learning {
+        layer.inference_rate = 1.0;
+    }
     standard.set_settings(settings);
     standard.counts = engine.counts;
     standard
 }
 
 /// Gives the states these values, and computes their errors.
-fn place<B: Backend>(engine: &mut Engine<B>, states: &[Matrices<B>]) -> Result<()> {
+fn set_states<B: Backend>(engine: &mut Engine<B>, states: &[Matrices<B>]) -> Result<()> {
     let depth = engine.net().depth();
     step::present(engine, [states[0].clone(), states[depth].clone()], ShardStatus::Real, &mut Buffer::default())?;
-    (1..depth).for_each(|state| engine.write(engine.net().states[state].z, states[state].clone()));
+    for (state, value) in states.iter().enumerate().take(depth).skip(1) {
+        engine.write(engine.net().states[state].z, value.clone());
+    }
     engine.run(&(1..depth).map(Phase::GivenState).chain([Phase::Errors(0..depth)]).collect::<Vec<_>>())?;
     step::energy(engine, 0..depth).map(drop)
 }
 
-/// Autodiff's gradients of the batch-mean energy, by each parameter and by each state.
+/// Autodiff's gradients of the batch-mean energy: those of the parameters, and those of the states.
 fn exact<A: AutodiffBackend>(
     engine: &Engine<A::InnerBackend>,
     states: Vec<Matrices<A::InnerBackend>>,
 ) -> Result<[Vec<Matrices<A::InnerBackend>>; 2]> {
     let Predictions { net, slots, plan } = Predictions::new(engine.config(), &engine.planner().options().learns);
-    let ((device, dtype), rows, _turn) = (engine.home(), engine.batch.rows, graph::Turn::take());
-    engine.config().check::<A>().and_then(|()| net.objective.check_code::<A>())?;
+    let (device, dtype) = engine.home();
+    let rows = engine.batch.rows;
+    let _lock = graph::GraphLock::take();
+    engine.config().check::<A>()?;
+    net.objective.check_code::<A>()?;
     let leaf = |values: Matrices<A::InnerBackend>| Matrices::<A>::from_inner(values).require_grad();
-    let parameters: Vec<_> = engine.net().parameters.iter().map(|own| leaf(engine.get(own.value))).collect();
+    let parameters: Vec<_> =
+        engine.net().parameters.iter().map(|parameter| leaf(engine.get(parameter.value))).collect();
     let states: Vec<_> = states.into_iter().map(leaf).collect();
 
     let mut runner = Runner::<A>::tracking(device, dtype);
-    let given = net.parameters.iter().map(|own| own.value).zip(&parameters);
-    given
-        .chain(net.states.iter().map(|own| own.z).zip(&states))
-        .for_each(|(slot, own)| runner.write(slot, own.clone()));
-    net.constants.iter().for_each(|(slot, row)| runner.write(*slot, Tensor::from_data(row.clone(), (device, dtype))));
+    for (parameter, value) in net.parameters.iter().zip(&parameters) {
+        runner.write(parameter.value, value.clone());
+    }
+    for (state, value) in net.states.iter().zip(&states) {
+        runner.write(state.z, value.clone());
+    }
+    for (slot, row) in &net.constants {
+        runner.write(*slot, Tensor::from_data(row.clone(), (device, dtype)));
+    }
     runner.pass(&plan, slots.shapes(), rows, engine.draw())?;
     let get = |slot: Slot| runner.get(slot);
 
     let mut terms = Vec::new();
     for (index, layer) in net.layers.iter().enumerate() {
         let (state, prediction) = (&states[index + 1], get(layer.preview));
-        terms.extend(match (net.is_gaussian(index), &net.objective.own) {
+        terms.extend(match (net.is_gaussian(index), &net.objective.custom_loss) {
             (true, _) => readings::gaussian(&Portable, state.clone() - prediction, layer.log_precision.map(get)),
-            // Its code gives autodiff's derivative, but keeps no graph.
-            (false, Some(own)) => {
-                let code = own.code.function::<A>().expect("the loss was checked for its code");
-                let error = code(vec![prediction.clone(), state.clone()], Call { seed: 0, tracks: false })?.remove(0);
+            // A custom loss returns its derivative without a graph. This linear term has the same derivative.
+            (false, Some(custom)) => {
+                let code = custom.code.function::<A>().expect("the loss was checked for its code");
+                let error =
+                    code(vec![prediction.clone(), state.clone()], CallContext { seed: 0, tracks: false })?.remove(0);
                 vec![-(prediction * error).sum().unsqueeze()]
             }
             (false, None) => vec![net.objective.loss(&Portable, &mut Buffer::default(), state, &prediction)],
         });
-        terms.extend(layer.reverse.iter().flat_map(|reverse| {
-            let own = reverse.weighed;
-            readings::gaussian(&Portable, states[index].clone() - get(own.error), own.log_precision.map(get))
-        }));
+        if let Some(reverse) = &layer.reverse {
+            // `Predictions` has left the reverse's prediction in its error slot.
+            let error = states[index].clone() - get(reverse.weighted_error.error);
+            terms.extend(readings::gaussian(&Portable, error, reverse.weighted_error.log_precision.map(get)));
+        }
     }
     let found = (Tensor::cat(terms, 0).sum() / rows as f64).backward();
     Ok([parameters, states].map(|leaves| leaves.iter().map(|leaf| graph::gradient(leaf, &found)).collect()))

@@ -1,4 +1,4 @@
-//! Checking what users hand in, before any of it is used.
+//! Checks on the tensors that users pass to a trainer, before any of them is used.
 
 use burn::prelude::*;
 
@@ -10,43 +10,50 @@ use crate::{
     support::error::{check_positive, check_shape},
 };
 
-/// Looks only where that does not stall a device.
+/// Whether all values are finite. Where reading them would stall a device, it returns true without looking.
 pub(super) fn seems_finite<B: Backend>(kernels: &dyn Kernels<B>, values: &Matrices<B>) -> bool {
     !kernels.on_host() || compute::to_f64s(kernels.sum_squares(values)).iter().all(|sum| sum.is_finite())
 }
 
-/// A matrix that a rule has computed. One rank must not refuse it alone, so there a NaN travels on to `fit`'s next check.
+/// Checks a matrix that a user's rule has computed.
+///
+/// In a cluster only its shape is checked. One rank must not fail alone, so a NaN is left for `fit`'s next check.
 pub(super) fn computed<B: Backend>(
     engine: &Engine<B>,
     what: &str,
     dims: [usize; 2],
     value: Tensor<B, 2>,
 ) -> Result<Matrices<B>> {
-    match engine.cluster().size() {
-        1 => matrix(engine, what, dims, value),
-        _ => check_shape(what, &dims, &value.dims()).map(|()| host::lift(value)),
+    if engine.cluster().size() == 1 {
+        return matrix(engine, what, dims, value);
     }
+    check_shape(what, &dims, &value.dims())?;
+    Ok(host::lift(value))
 }
 
-/// A finite matrix of this shape, in the engine's own form.
+/// Checks that a matrix is finite and has this shape, and converts it to the engine's layout and element type.
 #[inline(never)]
 fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: Tensor<B, 2>) -> Result<Matrices<B>> {
     check_shape(what, &dims, &value.dims())?;
     check_positive("the batch size", dims[0])?;
-    let (value, dtype) = (host::lift(value), engine.home().1);
+    let value = host::lift(value);
+    let (_, dtype) = engine.home();
     let value = if value.dtype() == dtype { value } else { value.cast(dtype) };
-    if seems_finite(engine.kernels(), &value) { Ok(value) } else { finite(what, &value).map(|()| value) }
+    if !seems_finite(engine.kernels(), &value) {
+        finite(what, &value)?;
+    }
+    Ok(value)
 }
 
-/// It reads from the device.
+/// Names the first value that is not finite, if there is one. This reads the matrix from the device.
 pub(super) fn finite<B: Backend>(what: &str, value: &Matrices<B>) -> Result<()> {
-    let (values, width) = (compute::to_f64s(value.clone()), value.dims()[2]);
-    values.iter().position(|value| !value.is_finite()).map_or(Ok(()), |at| {
-        Err(Error::invalid(format!("row {}, column {} of {what}", at / width, at % width), values[at], "finite"))
-    })
+    let values = compute::to_f64s(value.clone());
+    let Some(index) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+    let width = value.dims()[2];
+    Err(Error::invalid(format!("row {}, column {} of {what}", index / width, index % width), values[index], "finite"))
 }
 
-/// A value for a state.
+/// Checks a value for a state, and converts it to the engine's layout.
 pub(super) fn state<B: Backend>(
     engine: &Engine<B>,
     state: usize,
@@ -60,12 +67,12 @@ pub(super) fn state<B: Backend>(
     }
 }
 
-/// Whether a whole target suits the output loss, where looking does not stall a device.
+/// Checks that a target suits the output loss. It is not checked where reading it would stall a device.
 pub(super) fn target<B: Backend>(engine: &Engine<B>, target: &Matrices<B>) -> Result<()> {
-    match host::holds::<B>(target.dtype()) {
-        true => check_targets(engine.config().output, &host::read(target), target.dims()[2], target_row),
-        false => Ok(()),
+    if !host::holds::<B>(target.dtype()) {
+        return Ok(());
     }
+    check_targets(engine.config().output, &host::read(target), target.dims()[2], target_row)
 }
 
 pub(super) fn target_row(row: usize) -> String {
@@ -77,7 +84,8 @@ pub(super) fn measures_batches<B: Backend>(engine: &Engine<B>) -> bool {
     engine.net().layers.iter().flat_map(|layer| &layer.units).any(Unit::measures)
 }
 
-/// Batch norm over a single value gives its shift whatever the input is, so nothing below it could learn.
+/// Refuses a batch of one sample under a dense batch norm. That norm would return its shift whatever the input is, so
+/// nothing below it could learn.
 pub(super) fn batch_size<B: Backend>(engine: &Engine<B>, rows: usize) -> Result<()> {
     if rows != 1 {
         return Ok(());
@@ -86,7 +94,8 @@ pub(super) fn batch_size<B: Backend>(engine: &Engine<B>, rows: usize) -> Result<
         for (unit, config) in layer.units.iter().zip(layer.config.units()) {
             if unit.measures() && config.has_batch_norm() && config.map_widths()[1] == config.channels() {
                 return Err(Error::other(format!(
-                    "A batch of 1 sample gives the batch norm of layer {} only one value to normalise. Use a batch size of at least 2, or layer norm.",
+                    "A batch of 1 sample gives the batch norm of layer {} only one value to normalise. \
+                     Use a batch size of at least 2, or layer norm.",
                     layer.number
                 )));
             }
@@ -95,9 +104,10 @@ pub(super) fn batch_size<B: Backend>(engine: &Engine<B>, rows: usize) -> Result<
     Ok(())
 }
 
+/// Refuses a network whose parameters are all frozen.
 pub(super) fn something_learns<B: Backend>(engine: &Engine<B>) -> Result<()> {
-    match engine.identities().iter().any(|identity| identity.learns) {
-        true => Ok(()),
-        false => Err(Error::invalid("every layer", "frozen", "at least one that learns: leave out `no_grad`")),
+    if engine.parameter_meta().iter().any(|meta| meta.learns) {
+        return Ok(());
     }
+    Err(Error::other("Every layer is frozen, so nothing can learn. Leave out `no_grad` or `freeze` for at least one."))
 }
