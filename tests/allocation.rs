@@ -14,27 +14,30 @@ use backburn::pc::{
 use burn::prelude::*;
 use common::{one_hot, uniform};
 
-struct Watch;
+/// Counts the bytes that are held, and notes the largest allocation.
+struct CountingAllocator;
 
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Watch {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST.fetch_max(layout.size(), Relaxed);
         HELD.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller meets the conditions of `alloc`.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         HELD.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: `alloc` got this pointer from the system, with this layout.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
 
 #[global_allocator]
-static ALLOCATOR: Watch = Watch;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn check<B: Backend>() {
     let first = Convolution::new([3, 10, 10], 16, 3).with_padding(1).with_max_pool(2);
@@ -61,9 +64,14 @@ fn check<B: Backend>() {
         let (held, promised) = ((HELD.load(Relaxed) - before) as f64, (memory.total() - memory.fallback) as f64);
         assert!((held / promised - 1.0).abs() < 0.01, "{direct}: {held} bytes are held, not {promised}");
 
-        let batches = [full.clone(), batch(100), full.clone(), full];
+        // Rows of a larger tensor, as a user's own loop takes them, are read in place too.
+        let (inputs, targets) = batch(300);
+        let view = (inputs.narrow(0, 50, 128), targets.narrow(0, 50, 128));
+        let batches = [full.clone(), batch(100), view, full];
         LARGEST.store(0, Relaxed);
-        batches.into_iter().for_each(|(input, target)| drop(trainer.step(input, target).unwrap()));
+        for (input, target) in batches {
+            trainer.step(input, target).unwrap();
+        }
         // The smallest tensor with a row for each sample has 8,000 bytes. Planning for a new batch size takes less.
         assert!(LARGEST.load(Relaxed) < 8000, "{direct}: a step allocated {} bytes at once", LARGEST.load(Relaxed));
     }

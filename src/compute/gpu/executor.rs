@@ -122,7 +122,7 @@ impl<B: Backend> Executor<B> for GpuExecutor<B> {
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
         let table = self.table(program, frame);
         let interpreter = self.interpreter.clone();
-        let numbers: Arc<[f32]> = table.numbers(frame).into();
+        let numbers = Arc::new(table.numbers(frame));
         let launch = |executor: &mut Self, stages: Range<usize>| {
             if table.launches[stages.clone()].iter().any(|launch| launch.cubes > 0) {
                 executor

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::{
     elementwise::{Rates, after_adam, after_sgd, evaluate},
     product::{SIDE, Strip, shared_tile, tile},
-    table::{ACROSS, ACTIVATE, CUBE, PRODUCT, RECORD, SOFTMAX, SUM, SUM_ROWS, TERM, Table},
+    table::{ACROSS, ACTIVATE, CUBE, Numbers, PRODUCT, RECORD, SOFTMAX, SUM, SUM_ROWS, TERM, Table},
     transfer::memory,
 };
 use crate::compute::Activation;
@@ -21,7 +21,7 @@ const GRID: usize = 65_535;
 pub struct Launches {
     pub table: Arc<Table>,
     pub stages: Range<usize>,
-    pub numbers: Arc<[f32]>,
+    pub numbers: Arc<Numbers>,
 }
 
 #[cube]
@@ -211,14 +211,14 @@ fn run(
 pub fn launch<R: CubeRuntime>(arena: &CubeTensor<R>, Launches { table, stages, numbers }: &Launches) {
     let client = &arena.client;
     let words = table.uploaded.get_or_init(|| client.create_from_slice(u32::as_bytes(&table.words)));
-    let rates = client.create_from_slice(f32::as_bytes(numbers));
+    let rates = numbers.uploaded.get_or_init(|| client.create_from_slice(f32::as_bytes(&numbers.values)));
     for launch in table.launches[stages.clone()].iter().filter(|launch| launch.cubes > 0) {
         let count = CubeCount::Static(launch.cubes.min(GRID) as u32, launch.cubes.div_ceil(GRID) as u32, 1);
         // SAFETY: each handle was created above from a slice of exactly this length.
         let [words, rates] = unsafe {
             [
                 ArrayArg::from_raw_parts(words.clone(), table.words.len()),
-                ArrayArg::from_raw_parts(rates.clone(), numbers.len()),
+                ArrayArg::from_raw_parts(rates.clone(), numbers.values.len()),
             ]
         };
         let (cube, arena) = (CubeDim::new_2d(SIDE as u32, SIDE as u32), memory(arena));

@@ -37,6 +37,14 @@ pub struct Table {
     pub uploaded: OnceLock<Handle>,
 }
 
+/// The descents and the scalars of one run.
+#[derive(Debug)]
+pub struct Numbers {
+    pub values: Vec<f32>,
+    /// The values on the device, from the run's first launch on. A deep network has many of both values and launches.
+    pub uploaded: OnceLock<Handle>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
     /// Where the first cube's words are.
@@ -70,9 +78,10 @@ impl Table {
     }
 
     /// The numbers that a run uploads. A zero is appended, because a buffer must not be empty.
-    pub fn numbers(&self, frame: &Frame<'_>) -> Vec<f32> {
+    pub fn numbers(&self, frame: &Frame<'_>) -> Numbers {
         let scalars = self.scalars.iter().map(|&scalar| frame.value(scalar) as f32);
-        frame.descents.iter().flat_map(elementwise::numbers).chain(scalars).chain([0.0]).collect()
+        let values = frame.descents.iter().flat_map(elementwise::numbers).chain(scalars).chain([0.0]).collect();
+        Numbers { values, uploaded: OnceLock::new() }
     }
 }
 

@@ -67,8 +67,9 @@ fn memory_is_taken_over_only_from_a_tensor_that_has_no_clone() {
     fn check<B: Backend>() {
         let tensor = counting::<B>();
         let address = host::read(&tensor).as_ptr();
-        assert_ne!(host::into_vec(tensor.clone()).as_ptr(), address);
-        assert_ne!(host::reuse(Some(tensor.clone()), 12).as_ptr(), address);
+        for copy in [host::into_vec(tensor.clone()), host::reuse(Some(tensor.clone()), 12)] {
+            assert_ne!(copy.as_ptr(), address);
+        }
         let values = host::reuse(Some(host::lower(host::lift(tensor))), 6);
         assert_eq!(values.as_ptr(), address);
         let values = host::into_vec(host::from_vec::<B, 2>(values, [1, 6], &Default::default()).transpose());

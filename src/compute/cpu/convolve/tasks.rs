@@ -94,7 +94,7 @@ pub unsafe fn run(
     let size = layout.planes * layout.weight_plane_size(from);
     let is_weight_gradient = convolution.pass == ConvolutionPass::WeightGradient;
     // The direct method's products read whole vectors, and packing does not write the end of a row's last one.
-    if !layout.is_winograd && !is_weight_gradient && layout.widths[from.other() as usize] % LINE != 0 {
+    if !layout.is_winograd && !is_weight_gradient && !layout.widths[from.other() as usize].is_multiple_of(LINE) {
         shared[..size].fill(0.0);
     }
     let context = Context { layout, convolution, memory, out, shared: MatrixPtr::new_mut(shared, size) };
