@@ -48,7 +48,7 @@ pub(crate) fn check_targets<T: Copy + Into<f64>>(
 pub(super) fn check_fits<I: Item>(config: &KppcNetworkConfig, dataset: &(impl Dataset<I> + ?Sized)) -> Result<bool> {
     check_positive("the number of samples", dataset.len())?;
     let first = batch::fetch(dataset, 0)?;
-    check_shape("a flattened sample", &[config.layers[0].d_input()], &[first.sample().width()])?;
+    check_shape("a flattened sample", &[config.d_input()], &[first.sample().width()])?;
     check_shape("a target", &[config.d_target()], &[first.target().width()])?;
     Ok(config.output == Output::CrossEntropy || first.target().class_index().is_some())
 }

@@ -45,6 +45,7 @@ impl Reverse {
     pub(crate) fn send_back(&self, plan: &mut Draft<'_>) -> Slot {
         let error = self.weighted_error.product(plan);
         let sent = plan.temporary(Name("sent up", self.layer), plan.shape(self.above));
+        Unit::backward_chain(slice::from_ref(&self.unit), plan, self.above, error, &GradientRequest::NONE, Some(sent));
         sent
     }
 

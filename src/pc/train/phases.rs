@@ -2,11 +2,7 @@
 
 use burn::prelude::*;
 
-use super::{
-    LayerGradient, Trainer, checks,
-    engine::{Engine, ShardStatus},
-    readings, step,
-};
+use super::{LayerGradient, Trainer, checks, engine::ShardStatus, readings, step};
 use crate::{
     Result,
     compute::{self, Matrices},

@@ -45,7 +45,7 @@ pub(super) fn check_batch<B: Backend>(
     let [rows, _] = input.dims();
     let config = engine.config();
     if rows == 0 && engine.cluster().size() > 1 {
-        check_shape("the input", &[0, config.layers[0].d_input()], &input.dims())?;
+        check_shape("the input", &[0, config.d_input()], &input.dims())?;
         check_shape("the target", &[0, config.d_target()], &target.dims())?;
         return Ok(None);
     }
@@ -58,8 +58,7 @@ pub(super) fn check_batch<B: Backend>(
 
 /// A row of zeros, for a rank that must take the step without a batch.
 pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
-    [engine.config().layers[0].d_input(), engine.config().d_target()]
-        .map(|width| Tensor::zeros([1, 1, width], engine.home()))
+    [engine.config().d_input(), engine.config().d_target()].map(|width| Tensor::zeros([1, 1, width], engine.home()))
 }
 
 /// Clamps a batch, and computes the forward pass and the first errors. It changes no parameter, and copies the
