@@ -1,11 +1,11 @@
 //! A checkpoint with valid checksums and impossible sizes is an error: never a panic, an abort or a hang.
 //!
-//! Every whole number and every list in each kind of file is changed in turn. The cases run in a child process with
+//! Every whole number, every null and every list in each kind of file is changed in turn. The cases run in a child process with
 //! limited memory, because a failed allocation cannot be caught.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env, fs,
+    env, fs, io,
     path::Path,
     process::Command,
     sync::mpsc::{self, TryRecvError},
@@ -16,8 +16,10 @@ use backburn::{
     Result,
     batch::{Examples, Samples},
     checkpoint,
+    data::{Label, Loader},
     gan::{Coevolution, Evolution},
     pc::{self, KppcNetwork, Trainer},
+    tasks::{ClassifierConfig, RegressorConfig, Synthesizer, SynthesizerConfig},
 };
 use burn::backend::Autodiff;
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
@@ -25,7 +27,7 @@ use serde_json::{Value, json};
 
 use crate::common::{B, assert_refused};
 
-const FILES: [&str; 9] = [
+const STORED: [&str; 9] = [
     "1/pc-run",
     "1/gan-run",
     "1/gan-model",
@@ -36,6 +38,7 @@ const FILES: [&str; 9] = [
     "2/coevolution-dcgan",
     "2/coevolution-perceptrons",
 ];
+const FRESH: [&str; 3] = ["table-classifier", "table-regressor", "table-synthesizer"];
 /// Sizes that do not fit the memory, whose square overflows, and whose successor overflows.
 const HUGE: [u64; 3] = [1 << 31, 1 << 33, u64::MAX];
 const MEMORY_LIMIT: u64 = 4 << 30;
@@ -52,6 +55,30 @@ struct Case {
 
 fn stored(name: &str) -> Vec<u8> {
     fs::read(format!("tests/stored/{name}.safetensors")).unwrap()
+}
+
+/// Writes the files of the present format, and the rows that models are applied to.
+fn prepare(folder: &Path) -> Result<()> {
+    let device = Default::default();
+    let row = |index: usize| {
+        let width = if index == 7 { String::new() } else { format!("{}.5", index % 10) };
+        let (soil, fenced) = (["clay", "sand", "loam"][index % 3], ["yes", "no"][index % 2]);
+        format!("{width},{index},{fenced},{soil},2021-03-{},${}\n", 10 + index % 19, 1 << (index % 13))
+    };
+    let table = folder.join("table.csv");
+    fs::write(&table, format!("width,id,fenced,soil,day,price\n{}", (0..150).map(row).collect::<String>()))?;
+    fs::write(folder.join("images.csv"), format!("{}1\n", "0,".repeat(41)).repeat(2))?;
+
+    let [classifier, regressor, synthesizer] = FRESH.map(|name| folder.join(name));
+    let data = Loader::new().with_label(Label::Column("soil".into())).load(&table)?;
+    ClassifierConfig::new().with_hidden([4]).with_epochs(1).with_checkpoint(classifier).fit::<B>(&data, &device)?;
+    let data = Loader::new().with_regression(true).load(&table)?;
+    RegressorConfig::new().with_hidden([4]).with_epochs(1).fit::<B>(&data, &device)?.save(regressor)?;
+    SynthesizerConfig::new().with_population(1).with_generations(1).fit::<B>(&table, &device)?.save(synthesizer)
+}
+
+fn original(folder: &Path, file: &str) -> Vec<u8> {
+    if FRESH.contains(&file) { fs::read(folder.join(file)).unwrap() } else { stored(file) }
 }
 
 /// The file with another description or another tensor, and with checksums that match.
@@ -83,10 +110,10 @@ fn visit<'a>(value: &'a Value, pointer: String, found: &mut Vec<(String, &'a Val
     found.push((pointer, value));
 }
 
-fn cases() -> Vec<Case> {
+fn cases(folder: &Path) -> Vec<Case> {
     let mut cases = Vec::new();
-    for file in FILES {
-        let (state, mut values) = (state(&stored(file)), Vec::new());
+    for file in STORED.into_iter().chain(FRESH) {
+        let (state, mut values) = (state(&original(folder, file)), Vec::new());
         visit(&state, String::new(), &mut values);
         let mut places_of_number: BTreeMap<u64, Vec<String>> = BTreeMap::new();
         let mut groups = BTreeSet::new();
@@ -94,6 +121,9 @@ fn cases() -> Vec<Case> {
             if let Some(number) = value.as_u64() {
                 groups.insert((number, vec![pointer.clone()]));
                 places_of_number.entry(number).or_default().push(pointer);
+            } else if value.is_null() {
+                // A size that was left open may be set.
+                groups.insert((1, vec![pointer]));
             } else if let Some(items @ [.., last]) = value.as_array().map(Vec::as_slice) {
                 let lists = [json!([]), json!(items[1..]), json!([items, std::slice::from_ref(last)].concat())];
                 cases.extend(lists.map(|value| Case { file, places: vec![pointer.clone()], value }));
@@ -112,25 +142,44 @@ fn cases() -> Vec<Case> {
 /// Uses a file as a program would. `trains` also takes a training step, which a huge count of steps may make endless.
 fn use_file(path: &Path, rows: &Path, trains: bool) -> Result<()> {
     let device = Default::default();
-    let samples = Samples::new((0..12 * 42).map(|index| f64::from(index % 17) / 8.0 - 1.0).collect(), &[1, 7, 6])?;
-    let examples = Examples::labeled(samples, (0..12).map(|index| index % 3).collect(), ["a", "b", "ç"])?;
+    let examples = |shape: &[usize], count: usize| {
+        let values = (0..count * shape.iter().product::<usize>()).map(|index| (index % 17) as f64 / 8.0 - 1.0);
+        let labels = (0..count).map(|index| index % 3).collect();
+        Examples::labeled(Samples::new(values.collect(), shape)?, labels, ["a", "b", "ç"])
+    };
     let kind = checkpoint::kind(path)?;
     if kind.starts_with("pc") {
         // Rows that do not fit the model are an error too, which must not keep the run from being tried.
-        _ = pc::predict::<B>(path, rows, &device);
+        _ = pc::predict::<B>(path, rows, &device).and_then(|predictions| predictions.write_csv(io::sink()));
         KppcNetwork::<B>::load(path, &device)?;
-        let (mut trainer, _) = Trainer::<B>::load(path, &device)?;
-        if trains {
-            trainer.resume(&examples, None, |progress| {
+        if kind == "pc-run" {
+            let (mut trainer, _) = Trainer::<B>::load(path, &device)?;
+            if trains {
+                trainer.resume(&examples(&[1, 7, 6], 12)?, None, |progress| {
+                    progress.stop();
+                    Ok(())
+                })?;
+            }
+        }
+        return Ok(());
+    }
+    _ = Synthesizer::<B>::load(path, &device).and_then(|synthesizer| synthesizer.write_csv(io::sink(), 2, 0));
+    if kind.starts_with("gan") {
+        let (mut evolution, _) = Evolution::<Autodiff<B>, 2>::load(path, &device)?;
+        evolution.sample(2, 0).and_then(|_| evolution.sample_mixture(2, 0))?;
+        if trains && kind == "gan-run" {
+            evolution.resume(&examples(&[1, 7, 6], 12)?, |_| Ok(()))?;
+        }
+    } else {
+        let (mut coevolution, _) = Coevolution::<Autodiff<B>>::load(path, &device)?;
+        coevolution.sample::<2>(2, 0)?;
+        if trains && kind == "coevolution-run" {
+            let samples = examples(&[1, 8, 8], 20)?.samples().clone();
+            coevolution.resume(&Examples::unlabeled(samples), |progress| {
                 progress.stop();
                 Ok(())
             })?;
         }
-    } else if kind.starts_with("gan") {
-        let (evolution, _) = Evolution::<Autodiff<B>, 2>::load(path, &device)?;
-        evolution.sample(2, 0).and_then(|_| evolution.sample_mixture(2, 0))?;
-    } else {
-        Coevolution::<Autodiff<B>>::load(path, &device)?.0.sample::<2>(2, 0)?;
     }
     Ok(())
 }
@@ -147,12 +196,10 @@ fn run_cases(first: usize, folder: &Path) {
         }
     });
     let [path, table, images] = ["file", "table.csv", "images.csv"].map(|name| folder.join(name));
-    fs::write(&table, "width,id,fenced,soil\n2.5,a,no,loam\n8.5,b,yes,sand\n").unwrap();
-    fs::write(&images, format!("{}1\n", "0,".repeat(41)).repeat(2)).unwrap();
-    for (number, case) in cases().iter().enumerate().skip(first) {
+    for (number, case) in cases(folder).iter().enumerate().skip(first) {
         println!("\n{number}");
         alive.send(()).unwrap();
-        let bytes = stored(case.file);
+        let bytes = original(folder, case.file);
         let mut state = state(&bytes);
         for place in &case.places {
             *state.pointer_mut(place).unwrap() = case.value.clone();
@@ -169,7 +216,9 @@ fn no_description_makes_a_panic() {
     if let Ok(first) = env::var(FIRST_CASE) {
         return run_cases(first.parse().unwrap(), &env::temp_dir());
     }
-    let (folder, cases) = (tempfile::tempdir().unwrap(), cases());
+    let folder = tempfile::tempdir().unwrap();
+    prepare(folder.path()).unwrap();
+    let cases = cases(folder.path());
     let (mut first, mut failures) = (0, Vec::new());
     loop {
         let child = Command::new(env::current_exe().unwrap())
@@ -195,14 +244,10 @@ fn no_description_makes_a_panic() {
 fn the_cases_start_from_files_that_work() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");
-    for file in FILES {
+    for file in STORED {
         let bytes = stored(file);
         fs::write(&path, rewritten(&bytes, &state(&bytes), None)).unwrap();
-        match use_file(&path, &folder.path().join("none"), true) {
-            // An export has no trainer.
-            result if file.ends_with("pc-model") || file.contains("table") => assert_refused(result, &["pc-run"]),
-            result => result.unwrap(),
-        }
+        use_file(&path, &folder.path().join("none"), true).unwrap();
     }
 }
 
