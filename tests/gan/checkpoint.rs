@@ -1,6 +1,7 @@
 use backburn::{
     batch::{Examples, Samples},
     checkpoint::DataInfo,
+    data::Split,
     gan::{Evolution, EvolutionConfig, Member, Mutation, Population, Progress, flatten},
 };
 
@@ -43,7 +44,9 @@ fn outcome(evolution: &Evolution<B, 2>) -> (Vec<usize>, [Vec<f64>; 3]) {
 #[test]
 fn a_resumed_evolution_is_bit_identical_to_one_that_never_stopped() {
     let _turn = crate::turn();
-    let (folder, info) = (tempfile::tempdir().unwrap(), DataInfo::new(&real(), &["x".into(), "=y".into()]));
+    let folder = tempfile::tempdir().unwrap();
+    let mut info = DataInfo::of(&Split::new(real(), real()));
+    info.feature_names = vec!["x".into(), "=y".into()];
     let path = folder.path().join("run");
     let save_and_stop = |progress: &mut Progress<'_, B, 2>| {
         progress.stop();

@@ -2,6 +2,7 @@ use backburn::{
     Annealing, OptimizerConfig, OptimizerKind, Schedule,
     batch::{Examples, Samples},
     checkpoint::DataInfo,
+    data::Split,
     gan::{
         AdversarialLoss, Coevolution, CoevolutionConfig, CoevolutionProgress, ConditionalDiscriminator,
         ConditionalGenerator, DcganConfig, EvolutionConfig, Member, Mlp, Population, flatten, load_flat,
@@ -215,7 +216,7 @@ fn convolutional() -> Coevolution<B> {
 #[test]
 fn a_resumed_run_is_bit_identical_to_one_that_never_stopped() {
     let _turn = crate::turn();
-    let (folder, info) = (tempfile::tempdir().unwrap(), DataInfo::new(&images(), &[]));
+    let (folder, info) = (tempfile::tempdir().unwrap(), DataInfo::of(&Split::new(images(), images())));
     let [path, export] = ["run", "export"].map(|name| folder.path().join(name));
     let save_and_stop = |progress: &mut CoevolutionProgress<'_, B>| {
         progress.stop();

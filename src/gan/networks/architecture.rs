@@ -8,7 +8,10 @@ use std::{any::Any, sync::Arc};
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
-use super::{DcganDiscriminator, DcganGenerator, Mlp, dcgan::Planned};
+use super::{
+    dcgan::{DcganDiscriminator, DcganGenerator, Planned},
+    mlp::Mlp,
+};
 use crate::{
     Error, Result,
     compute::{Activation, graph},
@@ -18,28 +21,34 @@ use crate::{
 /// One flat tensor for each parameter.
 type Values<B> = Vec<Tensor<B, 1>>;
 
-/// A module's result: rows flattened, and the shape of one.
-pub(in crate::gan) struct Pass<B: Backend> {
+/// What a module's forward pass gives.
+pub(in crate::gan) struct ModuleOutput<B: Backend> {
+    /// The output, with each row flattened.
     pub rows: Tensor<B, 2>,
+    /// The shape of one row before it was flattened.
     pub shape: Vec<usize>,
-    /// All values afterwards, if training mode may have moved running statistics.
+    /// The module's values after the pass, if training mode may have moved running statistics.
     pub values: Option<Values<B>>,
 }
 
 /// Runs a module with these values, on flat rows that each have this shape.
-type Run<B> = Box<dyn Fn(&[Tensor<B, 1>], Tensor<B, 2>, &[usize]) -> Pass<B> + Send + Sync>;
+type Run<B> = Box<dyn Fn(&[Tensor<B, 1>], Tensor<B, 2>, &[usize]) -> ModuleOutput<B> + Send + Sync>;
+/// A module's forward pass in one of its roles, on flat rows that each have this shape.
 type Forward<M, B, const O: usize> = fn(&M, Tensor<B, 2>, &[usize]) -> Tensor<B, O>;
+/// Builds an independent module from these values.
 type Build<M, B> = Box<dyn Fn(&[Tensor<B, 1>]) -> M + Send + Sync>;
 
+/// All of a module but its values.
 pub(in crate::gan) struct Architecture {
+    /// The name of the module's type, for messages.
     pub name: &'static str,
     pub parameters: Vec<ParameterInfo>,
-    /// The activation, if the module is our own [`Mlp`], whose passes are written by hand.
+    /// The activation, if the module is an [`Mlp`], whose passes are written by hand.
     pub mlp: Option<Activation>,
-    /// The plans, if it is one of our DCGAN pair.
+    /// The plans of the passes, if the module is a DCGAN generator or discriminator.
     pub planned: Option<Planned>,
     /// Frees the autodiff graphs that nothing holds, for callers that cannot name the autodiff backend.
-    pub sweep: Box<dyn Fn() + Send + Sync>,
+    pub free_graphs: Box<dyn Fn() + Send + Sync>,
     /// A `Run` and a `Build`, for the autodiff backend and for its inner one.
     parts: [Box<dyn Any + Send + Sync>; 4],
 }
@@ -51,7 +60,7 @@ impl std::fmt::Debug for Architecture {
 }
 
 impl Architecture {
-    /// `train` and `infer` are the module's forward pass on the two backends.
+    /// Takes a module apart. `train` and `infer` are the module's forward pass on the two backends.
     pub fn new<B: AutodiffBackend, M: AutodiffModule<B, InnerModule: 'static> + 'static, const O: usize>(
         module: &M,
         train: Forward<M, B, O>,
@@ -71,47 +80,55 @@ impl Architecture {
             let module = shared.training(values, Form::Tracked);
             let output = train(&module, rows, shape);
             let after = has_statistics.then(|| shared.values_of(&module).into_iter().map(Tensor::from_inner).collect());
-            Pass::new(output, after)
+            ModuleOutput::new(output, after)
         });
         let shared = template.clone();
         let inference: Run<B::InnerBackend> =
-            Box::new(move |values, rows, shape| Pass::new(infer(&shared.inference(values), rows, shape), None));
+            Box::new(move |values, rows, shape| ModuleOutput::new(infer(&shared.inference(values), rows, shape), None));
         let shared = template.clone();
         let build: Build<M, B> = Box::new(move |values| shared.export(values));
         let build_inner: Build<M::InnerModule, B::InnerBackend> = Box::new(move |values| template.export_inner(values));
-        let (any, device) = (module as &dyn Any, values[0].device());
+
+        let any = module as &dyn Any;
+        let device = values[0].device();
         let mlp = any.downcast_ref::<Mlp<B>>().filter(|_| !has_statistics).map(Mlp::activation);
         let planned = (any.downcast_ref().map(DcganGenerator::<B>::planned))
             .or_else(|| any.downcast_ref().map(DcganDiscriminator::<B>::planned));
-        let sweep = Box::new(move || graph::forward_only::<B, _>(&device, || ()));
+        let free_graphs = Box::new(move || graph::forward_only::<B, _>(&device, || ()));
         let parts: [Box<dyn Any + Send + Sync>; 4] =
             [Box::new(training), Box::new(inference), Box::new(build), Box::new(build_inner)];
-        Ok((Arc::new(Self { name, parameters, mlp, planned, sweep, parts }), values))
+        Ok((Arc::new(Self { name, parameters, mlp, planned, free_graphs, parts }), values))
     }
 
-    /// The values in a row of its input, where its design says so.
+    /// The number of values in a row of the input. It is known only for `Mlp`s and DCGANs.
     pub fn input_width(&self) -> Option<usize> {
         self.mlp.map(|_| self.parameters[0].shape[0]).or(self.planned.as_ref().map(|planned| planned.input_width))
     }
 
-    /// In training mode on an autodiff backend, and in inference mode on its inner one.
-    pub fn run<B: Backend>(&self, values: &[Tensor<B, 1>], rows: Tensor<B, 2>, shape: &[usize]) -> Pass<B> {
+    /// Runs the module with these values: in training mode on an autodiff backend, and in inference mode on its inner one.
+    pub fn run<B: Backend>(&self, values: &[Tensor<B, 1>], rows: Tensor<B, 2>, shape: &[usize]) -> ModuleOutput<B> {
         let run = self.parts.iter().find_map(|part| part.downcast_ref::<Run<B>>());
         run.expect("a member stays on the backend that it was made on, or on its inner one")(values, rows, shape)
     }
 
+    /// An independent module of the type `M` with these values.
     pub fn build<B: Backend, M: 'static>(&self, values: &[Tensor<B, 1>]) -> Result<M> {
         let build = self.parts.iter().find_map(|part| part.downcast_ref::<Build<M, B>>());
-        let wrong = || {
-            Error::invalid("the module's type", self.name, format!("{}, as was asked for", std::any::type_name::<M>()))
-        };
-        Ok(build.ok_or_else(wrong)?(values))
+        match build {
+            Some(build) => Ok(build(values)),
+            None => Err(Error::other(format!(
+                "A module of type `{}` was asked for, but this network was made from a `{}`. Ask for that type.",
+                std::any::type_name::<M>(),
+                self.name
+            ))),
+        }
     }
 }
 
-impl<B: Backend> Pass<B> {
+impl<B: Backend> ModuleOutput<B> {
     fn new<const D: usize>(output: Tensor<B, D>, values: Option<Values<B>>) -> Self {
-        let (rows, shape) = (output.dims()[0], output.dims()[1..].to_vec());
+        let rows = output.dims()[0];
+        let shape = output.dims()[1..].to_vec();
         Self { rows: output.reshape([rows, shape.iter().product()]), shape, values }
     }
 }

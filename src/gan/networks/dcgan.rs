@@ -3,7 +3,7 @@
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Discriminator, Generator};
+use super::roles::{Discriminator, Generator};
 use crate::{
     Activation, Error, Result,
     nn::{
@@ -19,7 +19,7 @@ use crate::{
 
 /// Images are halved for as long as their sides stay at least this long.
 const SMALLEST_SIDE: usize = 4;
-/// Of the first weights.
+/// The deviation of the initial weights.
 const DEVIATION: f64 = 0.02;
 
 config! {
@@ -29,7 +29,7 @@ config! {
         /// `[channels, height, width]`. Both sides must be even, and at least 8.
         pub image: [usize; 3],
     } defaults {
-        /// The channels next to the image. They double with each halving of the sides.
+        /// The number of channels in the layer next to the image. It doubles with each halving of the sides.
         pub width: usize = 32,
         /// The number of noise values for each sample.
         pub d_noise: usize = 32,
@@ -63,11 +63,13 @@ impl DcganConfig {
         Ok(DcganDiscriminator { network, config: self.clone() })
     }
 
-    /// The shapes from the image down.
+    /// The shape of the image and of each feature map, from the largest to the smallest.
     fn stages(&self) -> Result<Vec<[usize; 3]>> {
         check_positive("the width", self.width)?;
         let halves = |side: usize| side.is_multiple_of(2) && side >= 2 * SMALLEST_SIDE;
-        let (mut stages, mut channels, [_, mut height, mut width]) = (vec![self.image], self.width, self.image);
+        let [_, mut height, mut width] = self.image;
+        let mut channels = self.width;
+        let mut stages = vec![self.image];
         while halves(height) && halves(width) {
             (height, width) = (height / 2, width / 2);
             stages.push([channels, height, width]);
@@ -86,12 +88,14 @@ impl DcganConfig {
         device: &B::Device,
     ) -> Result<KppcNetwork<B>> {
         let mut config = builder.build()?.with_activation(f).with_seed(self.seed);
-        config.layers.iter_mut().for_each(|layer| layer.unit.deviation = Some(DEVIATION));
+        for layer in &mut config.layers {
+            layer.unit.deviation = Some(DEVIATION);
+        }
         config.with_direct(DirectFeedback::None).with_output(Output::Squared).init(device)
     }
 }
 
-/// See [`DcganConfig`]. Evolution trains it on the tuned kernels. Called directly, it goes by its running statistics.
+/// The generator of a [`DcganConfig`]. Evolution trains it on the tuned kernels. Called directly, its batch norms use their running statistics.
 #[derive(Module, Debug)]
 pub struct DcganGenerator<B: Backend> {
     network: KppcNetwork<B>,
@@ -99,7 +103,7 @@ pub struct DcganGenerator<B: Backend> {
     config: DcganConfig,
 }
 
-/// The counterpart of a [`DcganGenerator`].
+/// The discriminator of a [`DcganConfig`].
 #[derive(Module, Debug)]
 pub struct DcganDiscriminator<B: Backend> {
     network: KppcNetwork<B>,
@@ -123,19 +127,20 @@ impl<B: Backend> Discriminator<B, 4> for DcganDiscriminator<B> {
     }
 }
 
-/// All that it takes to build one of the pair again.
+/// All that it takes to build a DCGAN generator or discriminator again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Design {
     pub config: DcganConfig,
-    /// A generator has none.
+    /// The number of a discriminator's logits, or `None` for a generator.
     pub logits: Option<usize>,
 }
 
+/// What evolution needs to run a DCGAN's network on the tuned kernels.
 pub(in crate::gan) struct Planned {
     pub(super) design: Design,
     pub(super) backprop: Backprop,
     pub(super) input_width: usize,
-    /// What follows the last layer.
+    /// The activation that follows the last layer.
     pub(super) last: Activation,
 }
 

@@ -19,39 +19,37 @@ use crate::{
         self, Buffer, Kernels, Matrices, graph,
         host::{self, lift, lower},
     },
+    nn::parameters::ParameterInfo,
     optim::optimizer::Parameter,
     support::error::check_shape,
 };
 
-/// Rows of samples, logits or noise, as a stack of one.
+/// Rows of samples, logits or noise, as `[networks, rows, width]`. The first axis is 1 unless networks are stacked.
 pub(in crate::gan) type Rows<B> = Matrices<<B as AutodiffBackend>::InnerBackend>;
-/// One for each value. Those of running statistics are empty.
+/// A gradient for each of a network's parameters. Those of running statistics are empty.
 pub(in crate::gan) type Gradients<B> = Vec<Buffer<<B as AutodiffBackend>::InnerBackend>>;
-/// One for each value: the running statistics after a pass in training mode. Until they are kept, it has changed nothing.
+/// The running statistics after a pass in training mode, laid out like [`Gradients`]. The pass itself does not change the
+/// network: [`Individual::keep_statistics`] does.
 pub(in crate::gan) type Statistics<B> = Gradients<B>;
 
+/// One generator or discriminator, or a stack of equal `Mlp`s.
 #[derive(Clone)]
 pub(in crate::gan) struct Individual<B: AutodiffBackend> {
     pub architecture: Arc<Architecture>,
-    /// The index of the first member that it descends from.
+    /// The index of the network, among those that the run started with, that this one descends from.
     pub founder: usize,
     /// The shape of one row of the input.
     pub input_shape: Vec<usize>,
-    /// Kernels never change a tensor that is shared, so a clone is a true copy.
+    /// Each parameter with its optimiser's state. Kernels never change a tensor that is shared, so a clone is a true copy.
     parameters: Vec<(Parameter<B::InnerBackend>, State)>,
 }
 
 impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
-        let parameter = |(value, info): (Tensor<B, 1>, &crate::nn::parameters::ParameterInfo)| {
+        let parameter = |(value, info): (Tensor<B, 1>, &ParameterInfo)| {
             let columns = info.shape[info.shape.len() - 1];
-            (
-                Parameter {
-                    value: host::reshape(value.inner(), [1, info.size() / columns.max(1), columns]).into(),
-                    ..Parameter::default()
-                },
-                None,
-            )
+            let matrix = host::reshape(value.inner(), [1, info.size() / columns.max(1), columns]);
+            (Parameter { value: matrix.into(), ..Parameter::default() }, None)
         };
         Self {
             parameters: values.into_iter().zip(&architecture.parameters).map(parameter).collect(),
@@ -73,15 +71,17 @@ impl<B: AutodiffBackend> Individual<B> {
         self.parameters[0].0.value.get().device()
     }
 
-    /// The dimensions of its output for two rows of this width.
+    /// The dimensions of the output for two rows of this width.
     pub fn trial(&self, width: usize) -> [usize; 3] {
         self.infer(Tensor::zeros([1, 2, width], (&self.device(), self.dtype()))).dims()
     }
 
+    /// The parameters as the kernels take them.
     pub fn matrices(&self) -> impl Iterator<Item = Rows<B>> {
         self.parameters.iter().map(|(parameter, _)| parameter.value.get().clone())
     }
 
+    /// The parameters as flat vectors.
     pub fn values(&self) -> Vec<Tensor<B::InnerBackend, 1>> {
         self.matrices()
             .zip(&self.architecture.parameters)
@@ -95,11 +95,12 @@ impl<B: AutodiffBackend> Individual<B> {
         graph::forward_only::<B, _>(&self.device(), || self.architecture.build(&values))
     }
 
-    /// How many equal networks it holds. Only [`Mlp`](super::Mlp)s are ever stacked.
-    pub fn count(&self) -> usize {
+    /// The number of networks in this stack. Only [`Mlp`](super::Mlp)s are ever stacked.
+    fn count(&self) -> usize {
         self.parameters[0].0.value.get().dims()[0]
     }
 
+    /// Whether all parameters are finite.
     pub fn is_finite(&self) -> bool {
         norm(self.kernels(), &self.matrices().map(Buffer::from).collect::<Vec<_>>()).is_finite()
     }
@@ -112,7 +113,7 @@ impl<B: AutodiffBackend> Individual<B> {
         }
     }
 
-    /// Takes one optimiser step.
+    /// Takes one optimiser step, with `scale` as the factor on the rate.
     pub fn descend(&mut self, optimizer: &Optimizer<B::InnerBackend>, scale: f64, gradients: Gradients<B>) {
         let kernels = self.kernels();
         for (((parameter, state), info), mut gradient) in
@@ -132,7 +133,7 @@ impl<B: AutodiffBackend> Individual<B> {
     }
 
     /// Stores the values under `name.0`, `name.1` and so on, with this optimiser's state if one is
-    /// given. Returns the updates that each one's moments have seen.
+    /// given. Returns, for each parameter, the number of updates that its moments have seen.
     pub fn put(
         &self,
         tensors: &mut Tensors,
@@ -145,11 +146,10 @@ impl<B: AutodiffBackend> Individual<B> {
             let kept = Parameter { updates: optimizer.map_or(0, |_| parameter.updates), ..parameter.clone() };
             tensors.put_parameter(&format!("{name}.{index}"), &kept, &info.shape)?;
             updates.push(kept.updates);
-            if let Some(custom) = optimizer.and_then(|optimizer| optimizer.custom.as_ref()) {
-                custom
-                    .encode(state)?
-                    .into_iter()
-                    .for_each(|bytes| tensors.put_bytes(format!("{name}.{index}.state"), bytes));
+            if let Some(custom) = optimizer.and_then(|optimizer| optimizer.custom.as_ref())
+                && let Some(bytes) = custom.encode(state)?
+            {
+                tensors.put_bytes(format!("{name}.{index}.state"), bytes);
             }
         }
         Ok(updates)
@@ -170,25 +170,29 @@ impl<B: AutodiffBackend> Individual<B> {
             let (device, dtype) = (parameter.value.get().device(), parameter.value.get().dtype());
             *parameter =
                 tensors.take_parameter(&format!("{name}.{index}"), &info.shape, updates[index], (&device, dtype))?;
-            let stored = optimizer
-                .custom
-                .as_ref()
-                .and_then(|custom| Some((custom, tensors.0.remove(&format!("{name}.{index}.state"))?)));
-            *state = stored.map_or(Ok(None), |(custom, data)| custom.decode(data.as_bytes(), &device))?;
+            *state = None;
+            if let Some(custom) = &optimizer.custom
+                && let Some(data) = tensors.0.remove(&format!("{name}.{index}.state"))
+            {
+                *state = custom.decode(data.as_bytes(), &device)?;
+            }
         }
         Ok(())
     }
 
+    /// Takes over the running statistics that a pass has left.
     pub fn keep_statistics(&mut self, statistics: Statistics<B>) {
         for ((parameter, _), mut value) in self.parameters.iter_mut().zip(statistics) {
-            value.take().into_iter().for_each(|value| parameter.value.set(value));
+            if let Some(value) = value.take() {
+                parameter.value.set(value);
+            }
         }
     }
 }
 
 /// Stacks, and changes other than learning.
 impl<B: AutodiffBackend> Individual<B> {
-    /// Equal networks that have had the same number of updates, as one.
+    /// Stacks equal networks that have had the same number of updates.
     pub fn stack(all: &[&Self]) -> Self {
         let mut stack = all[0].clone();
         let mut buffers: Vec<_> = all.iter().map(|network| network.buffers()).collect();
@@ -196,7 +200,7 @@ impl<B: AutodiffBackend> Individual<B> {
         stack
     }
 
-    /// A stack of its networks with these indices.
+    /// A stack of the networks at these indices of this one.
     pub fn pick(&self, indices: &[usize]) -> Self {
         let mut picked = self.clone();
         if self.count() > 1 {
@@ -205,16 +209,18 @@ impl<B: AutodiffBackend> Individual<B> {
         picked
     }
 
-    /// Moves every value this share of the way to the other's.
+    /// Moves every parameter by this share of the way to that of `other`.
     pub fn approach(&mut self, other: &Self, share: f64) {
-        let (kernels, mut difference) = (self.kernels(), Buffer::default());
+        let kernels = self.kernels();
+        let mut difference = Buffer::default();
         for ((parameter, _), other) in self.parameters.iter_mut().zip(other.matrices()) {
             kernels.subtract(&mut difference, &other, parameter.value.get());
             kernels.add(&mut parameter.value, share, difference.get());
         }
     }
 
-    /// If it is an `Mlp`, its output becomes `factor` times what it was, plus a row for each network.
+    /// Changes an `Mlp`'s last layer so that its output is `factor` times what it was, plus the network's row of `offsets`.
+    /// Any other module stays as it is.
     pub fn move_output(&mut self, factor: f64, offsets: Rows<B>) {
         if let (Some(_), [.., (weight, _), (bias, _)]) = (self.architecture.mlp, &mut self.parameters[..]) {
             weight.value.update(|weight| weight * factor);
@@ -222,29 +228,39 @@ impl<B: AutodiffBackend> Individual<B> {
         }
     }
 
+    /// The tensors that are there of all parameters and of their moments.
     fn buffers(&self) -> impl Iterator<Item = &Rows<B>> {
-        let all = self.parameters.iter().flat_map(|(own, _)| [&own.value, &own.moments.first, &own.moments.second]);
+        let all = self
+            .parameters
+            .iter()
+            .flat_map(|(parameter, _)| [&parameter.value, &parameter.moments.first, &parameter.moments.second]);
         all.filter_map(Buffer::peek)
     }
 
+    /// Replaces each of the [`buffers`](Self::buffers).
     fn change_buffers(&mut self, mut change: impl FnMut(Rows<B>) -> Rows<B>) {
-        let all = self.parameters.iter_mut().map(|(own, _)| own);
-        let all = all.flat_map(|own| [&mut own.value, &mut own.moments.first, &mut own.moments.second]);
-        all.filter(|buffer| buffer.peek().is_some()).for_each(|buffer| buffer.update(&mut change));
+        let all = self.parameters.iter_mut().map(|(parameter, _)| parameter);
+        let all = all
+            .flat_map(|parameter| [&mut parameter.value, &mut parameter.moments.first, &mut parameter.moments.second]);
+        for buffer in all.filter(|buffer| buffer.peek().is_some()) {
+            buffer.update(&mut change);
+        }
     }
 }
 
+/// The slices of `tensor` at these indices along `axis`.
 pub(in crate::gan) fn select<I: Backend, const D: usize>(
     tensor: Tensor<I, D>,
     axis: usize,
     indices: impl ExactSizeIterator<Item = usize>,
 ) -> Tensor<I, D> {
-    let (count, device) = (indices.len(), tensor.device());
+    let count = indices.len();
+    let device = tensor.device();
     let indices = TensorData::new(indices.map(|index| index as i64).collect(), [count]);
     tensor.select(axis, Tensor::from_data(indices, &device))
 }
 
-/// `sum ← sum + other`
+/// Adds each buffer of `other` to that of `sum`. An empty buffer counts as zero.
 pub(in crate::gan) fn accumulate<I: Backend>(kernels: &dyn Kernels<I>, sum: &mut [Buffer<I>], other: &[Buffer<I>]) {
     for (sum, other) in sum.iter_mut().zip(other) {
         match (sum.peek(), other.peek()) {

@@ -3,17 +3,18 @@
 use burn::tensor::backend::AutodiffBackend;
 use serde::{Deserialize, Serialize};
 
-use super::{Architecture, Individual, MlpConfig, dcgan::Design, roles};
+use super::{architecture::Architecture, dcgan::Design, individual::Individual, mlp::MlpConfig, roles};
 use crate::{
     Activation, Error, Result,
-    support::error::{check_size, size_of_shape},
+    support::error::{check_shape, check_size, size_of_shape},
 };
 
 #[derive(Serialize, Deserialize, PartialEq)]
 pub(in crate::gan) struct Layout {
+    /// The shape of each parameter.
     shapes: Vec<Vec<usize>>,
     input_shape: Vec<usize>,
-    /// The activation, if it is an `Mlp`.
+    /// The activation, if the network is an `Mlp`.
     mlp: Option<Activation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dcgan: Option<Design>,
@@ -30,31 +31,38 @@ impl Layout {
         }
     }
 
-    /// The description alone must not be able to make us allocate without end.
+    /// Checks that these networks fit into memory, before a file's description of them is believed.
     pub fn check_sizes<'a>(all: impl Iterator<Item = &'a Self>) -> Result<()> {
         let sizes = all.flat_map(|layout| &layout.shapes).map(|shape| (size_of_shape(shape) as u64).saturating_mul(4));
         check_size("its networks", sizes.fold(0, u64::saturating_add), crate::memory_limit())
     }
 
+    /// The configuration of the `Mlp` that this describes.
     pub fn as_mlp(&self) -> Result<MlpConfig> {
-        let remedy = "an `Mlp` to be loaded alone: build the evolution from your founders, and call `restore`";
-        let activation = self.mlp.ok_or_else(|| Error::invalid("a network", "a module of your own", remedy))?;
-        let (input, outputs) = (self.shapes.iter().flatten().take(1), self.shapes.iter().skip(1).step_by(2).flatten());
+        let Some(activation) = self.mlp else {
+            return Err(Error::other(
+                "It holds a module of your own, whose code no file can hold. Build the run from the same founders, and call `restore`.",
+            ));
+        };
+        // The shapes are those of a weight and a bias for each layer.
+        let input = self.shapes.iter().flatten().take(1);
+        let outputs = self.shapes.iter().skip(1).step_by(2).flatten();
         Ok(MlpConfig::new(input.chain(outputs).copied().collect()).with_activation(activation))
     }
 
-    /// Such a network with fresh values, if it is one of our own.
+    /// Builds such a network with fresh values. That is possible only for an `Mlp` or a DCGAN.
     pub fn build<B: AutodiffBackend>(&self, device: &B::Device) -> Result<Individual<B>> {
         let (architecture, values) = match &self.dcgan {
             Some(Design { config, logits: None }) => {
+                check_shape("the input of a DCGAN's generator", &[config.d_noise], &self.input_shape)?;
                 Architecture::new(&config.generator::<B>(device)?, roles::generate, roles::generate)
             }
-            Some(Design { config, logits: Some(logits) }) => Architecture::new(
-                &config.discriminator::<B>(*logits, device)?,
-                roles::discriminate,
-                roles::discriminate,
-            ),
-            // With a condition or without, and in either role, it sees whole rows.
+            Some(Design { config, logits: Some(logits) }) => {
+                check_shape("the input of a DCGAN's discriminator", &config.image, &self.input_shape)?;
+                let discriminator = config.discriminator::<B>(*logits, device)?;
+                Architecture::new(&discriminator, roles::discriminate, roles::discriminate)
+            }
+            // An `Mlp` takes whole rows in either role, with a condition or without, so one role serves for all.
             None => Architecture::new(&self.as_mlp()?.init::<B>(device)?, roles::generate, roles::generate),
         }?;
         Ok(Individual::new(architecture, self.input_shape.clone(), values))

@@ -2,7 +2,7 @@
 
 use burn::{module::Param, nn::Linear, prelude::*};
 
-use super::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
+use super::roles::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
 use crate::{
     Error, Result,
     compute::{
@@ -22,7 +22,7 @@ config! {
         /// The widths, from the input to the output.
         pub sizes: Vec<usize>,
     } defaults {
-        /// Between the layers. The output has none.
+        /// The activation between the layers. The output has none.
         pub activation: Activation = Activation::LeakyRelu,
         /// Scales the first layer's weights, and the spread of its biases. A large value lets a
         /// discriminator see fine detail in few dimensions from the start.
@@ -33,7 +33,7 @@ config! {
 }
 
 impl MlpConfig {
-    /// Weights from `N(0, 1 / d_input)`, and zero biases above the first layer.
+    /// A perceptron with weights from `N(0, 1 / d_input)`, and zero biases above the first layer.
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<Mlp<B>> {
         if self.sizes.len() < 2 {
             return Err(Error::invalid("the number of sizes", self.sizes.len(), "at least 2"));
@@ -47,10 +47,10 @@ impl MlpConfig {
         check_size("the perceptron", weights.saturating_mul(size_of::<B::FloatElem>() as u64), crate::memory_limit())?;
 
         let layer = |(index, pair): (u64, &[usize])| {
-            let mut generator = random::generator(self.seed, Purpose::Weights, index);
+            let mut rng = random::generator(self.seed, Purpose::Weights, index);
             let (gain, spread) = if index == 0 { (self.input_gain, 0.5 * self.input_gain) } else { (1.0, 0.0) };
-            let weight = random::normal([pair[0], pair[1]], gain / (pair[0] as f64).sqrt(), &mut generator, device);
-            let bias = random::normal([pair[1]], spread, &mut generator, device);
+            let weight = random::normal([pair[0], pair[1]], gain / (pair[0] as f64).sqrt(), &mut rng, device);
+            let bias = random::normal([pair[1]], spread, &mut rng, device);
             Linear { weight: Param::from_tensor(weight), bias: Some(Param::from_tensor(bias)) }
         };
         Ok(Mlp { layers: (0..).zip(self.sizes.windows(2)).map(layer).collect(), activation: self.activation })
@@ -67,7 +67,7 @@ pub struct Mlp<B: Backend> {
 }
 
 impl<B: Backend> Mlp<B> {
-    /// `[rows, sizes[0]]` to `[rows, sizes[last]]`.
+    /// Maps `[rows, sizes[0]]` to `[rows, sizes[last]]`.
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         self.layers[1..].iter().fold(self.layers[0].forward(input), |z, layer| {
             let mut activated = Buffer::default();

@@ -10,7 +10,7 @@ mod prepared;
 pub(super) mod roles;
 mod tape;
 
-pub(super) use architecture::{Architecture, Pass};
+pub(super) use architecture::{Architecture, ModuleOutput};
 pub use dcgan::{DcganConfig, DcganDiscriminator, DcganGenerator};
 pub(super) use individual::{Gradients, Individual, Rows, Statistics, accumulate, norm, select};
 pub(super) use layout::Layout;
@@ -19,4 +19,5 @@ pub(super) use optimizer::Optimizer;
 pub(super) use prepared::Prepared;
 pub use roles::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
 
+/// The backend without autodiff, on which evolution keeps all its tensors.
 pub(super) type Inner<B> = <B as burn::tensor::backend::AutodiffBackend>::InnerBackend;

@@ -1,4 +1,4 @@
-//! Our fused optimisers, or any of Burn's without its type.
+//! The optimiser of a network: one of this crate's fused ones, or any of Burn's with its type erased.
 
 use std::{
     any::Any,
@@ -19,7 +19,9 @@ use crate::{
 /// What one of Burn's optimisers keeps for one tensor.
 pub(in crate::gan) type State = Option<Arc<dyn Any + Send + Sync>>;
 
+/// One of Burn's `SimpleOptimizer`s, in a form that is object-safe.
 pub(in crate::gan) trait Custom<I: Backend>: Send + Sync {
+    /// The new value of a parameter of this `shape`, after one step that also updates `state`.
     fn step(
         &self,
         rate: f64,
@@ -30,13 +32,14 @@ pub(in crate::gan) trait Custom<I: Backend>: Send + Sync {
     ) -> Matrices<I>;
     /// The state's record, as MessagePack.
     fn encode(&self, state: &State) -> Result<Option<Vec<u8>>>;
+    /// The inverse of [`encode`](Self::encode).
     fn decode(&self, bytes: &[u8], device: &I::Device) -> Result<State>;
 }
 
 #[derive(Clone)]
 pub(in crate::gan) struct Optimizer<I: Backend> {
     pub config: OptimizerConfig,
-    /// It runs at the configuration's rate.
+    /// One of Burn's optimisers, which takes the place of the configured one but keeps its rate.
     pub custom: Option<Arc<dyn Custom<I>>>,
 }
 
@@ -54,13 +57,13 @@ impl<I: Backend> Optimizer<I> {
     }
 }
 
-/// A state that another optimiser left is of another type, and is dropped.
-fn open<S: Clone + 'static>(state: &State) -> Option<S> {
+/// A copy of the state, if it has the type `S`. One that another optimiser has left does not.
+fn downcast<S: Clone + 'static>(state: &State) -> Option<S> {
     Some(state.as_ref()?.downcast_ref::<Mutex<S>>()?.lock().unwrap_or_else(PoisonError::into_inner).clone())
 }
 
-fn misfit(cause: impl ToString) -> Error {
-    Error::invalid("the state of an optimiser", format!("unreadable ({})", cause.to_string()), "that optimiser's own")
+fn unreadable_state(cause: impl ToString) -> Error {
+    Error::other(format!("The state of an optimiser does not fit that optimiser: {}.", cause.to_string()))
 }
 
 impl<I: Backend, O: SimpleOptimizer<I>> Custom<I> for O {
@@ -72,21 +75,22 @@ impl<I: Backend, O: SimpleOptimizer<I>> Custom<I> for O {
         gradient: Matrices<I>,
         state: &mut State,
     ) -> Matrices<I> {
-        // Muon takes matrices alone, and to the other optimisers the shape means nothing.
-        let (dims, matrix) = (value.dims(), [shape[0], shape[1..].iter().product()]);
+        // Every parameter goes in as a matrix. Muon takes nothing else, and the other optimisers ignore the shape.
+        let matrix = [shape[0], shape[1..].iter().product()];
+        let dims = value.dims();
         let [value, gradient] = [value, gradient].map(|tensor| host::reshape(tensor, matrix));
-        let (value, next) = SimpleOptimizer::step(self, rate, value, gradient, open::<O::State<2>>(state));
+        let (value, next) = SimpleOptimizer::step(self, rate, value, gradient, downcast::<O::State<2>>(state));
         *state = next.map(|next| Arc::new(Mutex::new(next)) as _);
         host::reshape(value, dims)
     }
 
     fn encode(&self, state: &State) -> Result<Option<Vec<u8>>> {
-        let item = open::<O::State<2>>(state).map(Record::into_item::<DoublePrecisionSettings>);
-        item.map(|item| rmp_serde::to_vec_named(&item).map_err(misfit)).transpose()
+        let item = downcast::<O::State<2>>(state).map(Record::into_item::<DoublePrecisionSettings>);
+        item.map(|item| rmp_serde::to_vec_named(&item).map_err(unreadable_state)).transpose()
     }
 
     fn decode(&self, bytes: &[u8], device: &I::Device) -> Result<State> {
-        let item = rmp_serde::from_slice(bytes).map_err(misfit)?;
+        let item = rmp_serde::from_slice(bytes).map_err(unreadable_state)?;
         Ok(Some(Arc::new(Mutex::new(O::State::<2>::from_item::<DoublePrecisionSettings>(item, device)))))
     }
 }

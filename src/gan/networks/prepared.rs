@@ -16,24 +16,28 @@ use crate::{
     nn::{model::Trace, parameters::ParameterInfo},
 };
 
-/// From an output to the gradient of some loss by it.
-pub(in crate::gan) type Seed<'a, B> = dyn FnMut(&Rows<B>) -> Rows<B> + 'a;
+/// A function from a network's output to the gradient of some loss by that output.
+type OutputGradient<'a, B> = dyn FnMut(&Rows<B>) -> Rows<B> + 'a;
 
+/// The forward pass of a network, in the form that suits its kind.
 pub(in crate::gan) enum Prepared<'a, B: AutodiffBackend> {
+    /// An `Mlp`'s pass, which is differentiated by hand.
     Taped(Tape<B::InnerBackend>),
-    /// With what its last activation gave.
+    /// A DCGAN's pass on its plans, with the value and the slope of its last activation.
     Planned(Mutex<Trace<'a, B::InnerBackend>>, Activated<B::InnerBackend>),
-    /// Burn keeps no graph, so each backward pass needs a forward pass of its own.
+    /// A user's module and its input. Burn's `backward` consumes the graph, so each backward pass runs forward again.
     Deferred(&'a Individual<B>, Rows<B>),
 }
 
 impl<'a, B: AutodiffBackend> Prepared<'a, B> {
     pub fn new(network: &'a Individual<B>, input: Rows<B>) -> Self {
-        let (kernels, values) = (network.kernels(), network.matrices().collect());
+        let kernels = network.kernels();
+        let values = network.matrices().collect();
         match (network.architecture.mlp, &network.architecture.planned) {
             (Some(activation), _) => Self::Taped(Tape::new(kernels, activation, values, input)),
             (_, Some(planned)) => {
-                let (trace, mut last) = (planned.backprop.forward(values, input), Activated::default());
+                let trace = planned.backprop.forward(values, input);
+                let mut last = Activated::default();
                 let f = Nonlinearity { function: planned.last, derivative: planned.last };
                 kernels.activate(&mut last, f, &trace.output());
                 Self::Planned(Mutex::new(trace), last)
@@ -48,35 +52,37 @@ impl<'a, B: AutodiffBackend> Prepared<'a, B> {
             Self::Planned(_, last) => last.value.get().clone(),
             Self::Deferred(individual, input) => graph::forward_only::<B, _>(&input.device(), || {
                 let values: Vec<_> = individual.values().into_iter().map(Tensor::<B, 1>::from_inner).collect();
-                lift(
-                    individual
-                        .architecture
-                        .run(&values, Tensor::from_inner(lower(input.clone())), &individual.input_shape)
-                        .rows
-                        .inner(),
-                )
+                let rows = Tensor::from_inner(lower(input.clone()));
+                lift(individual.architecture.run(&values, rows, &individual.input_shape).rows.inner())
             }),
         }
     }
 
-    pub fn input_gradient(&self, seed: &mut Seed<'_, B>) -> Rows<B> {
+    /// The gradient of a loss by the input.
+    pub fn input_gradient(&self, by_output: &mut OutputGradient<'_, B>) -> Rows<B> {
         match self {
-            Self::Taped(tape) => tape.input_gradient(seed(&tape.output)),
-            Self::Planned(trace, last) => lock(trace).input_gradient(seed(last.value.get()) * last.slope.get().clone()),
-            Self::Deferred(individual, input) => {
-                differentiate(individual, input, true, seed).0.remove(0).take().unwrap_or_else(|| input.zeros_like())
+            Self::Taped(tape) => tape.input_gradient(by_output(&tape.output)),
+            Self::Planned(trace, last) => {
+                lock(trace).input_gradient(by_output(last.value.get()) * last.slope.get().clone())
             }
+            Self::Deferred(individual, input) => differentiate(individual, input, true, by_output)
+                .0
+                .remove(0)
+                .take()
+                .unwrap_or_else(|| input.zeros_like()),
         }
     }
 
-    pub fn value_gradients(&self, seed: &mut Seed<'_, B>) -> (Gradients<B>, Statistics<B>) {
+    /// The gradients of a loss by the parameters, and the running statistics after the pass.
+    pub fn value_gradients(&self, by_output: &mut OutputGradient<'_, B>) -> (Gradients<B>, Statistics<B>) {
         match self {
-            Self::Taped(tape) => (tape.value_gradients(seed(&tape.output)), Vec::new()),
+            Self::Taped(tape) => (tape.value_gradients(by_output(&tape.output)), Vec::new()),
             Self::Planned(trace, last) => {
-                let (gradient, mut trace) = (seed(last.value.get()) * last.slope.get().clone(), lock(trace));
+                let gradient = by_output(last.value.get()) * last.slope.get().clone();
+                let mut trace = lock(trace);
                 (trace.value_gradients(gradient), trace.statistics())
             }
-            Self::Deferred(individual, input) => differentiate(individual, input, false, seed),
+            Self::Deferred(individual, input) => differentiate(individual, input, false, by_output),
         }
     }
 }
@@ -85,12 +91,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The gradient of the input alone, or those of the values, by Burn's autodiff.
+/// Runs a user's module forward and backward by Burn's autodiff. If `by_input` is set, the one gradient that it returns is
+/// that by the input. Otherwise they are those by the parameters.
 fn differentiate<B: AutodiffBackend>(
     individual: &Individual<B>,
     input: &Rows<B>,
     by_input: bool,
-    seed: &mut Seed<'_, B>,
+    by_output: &mut OutputGradient<'_, B>,
 ) -> (Gradients<B>, Statistics<B>) {
     graph::exclusive(|| {
         let parameters = &individual.architecture.parameters;
@@ -99,10 +106,10 @@ fn differentiate<B: AutodiffBackend>(
         let values: Vec<_> =
             individual.values().into_iter().zip(parameters.iter().map(|info| info.trainable)).map(leaf).collect();
         let rows = Tensor::<B, 2>::from_inner(lower(input.clone())).set_require_grad(by_input);
-        let pass = individual.architecture.run(&values, rows.clone(), &individual.input_shape);
+        let output = individual.architecture.run(&values, rows.clone(), &individual.input_shape);
 
-        let gradient = lower(seed(&lift(pass.rows.clone().inner())));
-        let found = graph::backward_from(pass.rows, gradient);
+        let gradient = lower(by_output(&lift(output.rows.clone().inner())));
+        let found = graph::backward_from(output.rows, gradient);
         let buffer = |gradient: Option<Rows<B>>| gradient.map_or_else(Buffer::default, Buffer::from);
         let gradients = if by_input {
             vec![buffer(rows.grad(&found).map(lift))]
@@ -115,7 +122,7 @@ fn differentiate<B: AutodiffBackend>(
         let statistic = |((value, info), like): ((Tensor<B, 1>, &ParameterInfo), Rows<B>)| {
             buffer((!info.trainable).then(|| host::reshape(value.inner(), like.dims())))
         };
-        let after = pass.values.into_iter().flatten().zip(parameters).zip(individual.matrices());
+        let after = output.values.into_iter().flatten().zip(parameters).zip(individual.matrices());
         (gradients, after.map(statistic).collect())
     })
 }

@@ -39,13 +39,13 @@ pub trait Generator<B: Backend, const D: usize>: Module<B> {
     /// The number of noise values for each sample.
     fn d_noise(&self) -> usize;
 
-    /// `[rows, d_noise]` to `[rows, …]`.
+    /// Maps `[rows, d_noise]` to `[rows, …]`.
     fn generate(&self, noise: Tensor<B, 2>) -> Tensor<B, D>;
 }
 
 /// A module that tells real samples of rank `D` from generated ones.
 pub trait Discriminator<B: Backend, const D: usize>: Module<B> {
-    /// `[rows, …]` to logits, `[rows, 1]`. Under packing, axis 1 holds several samples. For a
+    /// Maps `[rows, …]` to logits, `[rows, 1]`. Under packing, axis 1 holds several samples. For a
     /// [`Coevolution`](crate::gan::Coevolution), a logit for each member follows the first.
     fn discriminate(&self, samples: Tensor<B, D>) -> Tensor<B, 2>;
 
@@ -59,17 +59,18 @@ pub trait Discriminator<B: Backend, const D: usize>: Module<B> {
 /// A generator that is told what to make. See [`Member::conditional`](crate::gan::Member::conditional).
 #[diagnostic::on_unimplemented(note = "implement it for every `B: Backend`, since sampling runs without autodiff")]
 pub trait ConditionalGenerator<B: Backend, const D: usize>: Module<B> {
-    /// `[rows, d_noise]` and `[rows, d_condition]` to `[rows, …]`.
+    /// Maps `[rows, d_noise]` and `[rows, d_condition]` to `[rows, …]`.
     fn generate_given(&self, noise: Tensor<B, 2>, conditions: Tensor<B, 2>) -> Tensor<B, D>;
 }
 
 /// A discriminator that is told what each sample should be.
 pub trait ConditionalDiscriminator<B: Backend, const D: usize>: Module<B> {
-    /// `[rows, …]` and `[rows, d_condition]` to logits, as [`Discriminator::discriminate`] gives them.
+    /// Maps `[rows, …]` and `[rows, d_condition]` to logits, as [`Discriminator::discriminate`] gives them.
     fn discriminate_given(&self, samples: Tensor<B, D>, conditions: Tensor<B, 2>) -> Tensor<B, 2>;
 }
 
-// Each role as a function of flat rows, which hold an input of this shape and then any condition.
+// The functions below call a module in each of its roles on flat rows. A row holds an input of the given shape, and then
+// any condition.
 
 pub(in crate::gan) fn generate<B: Backend, const D: usize>(
     module: &impl Generator<B, D>,
@@ -105,6 +106,7 @@ pub(in crate::gan) fn discriminate_given<B: Backend, const D: usize>(
     module.discriminate_given(samples, conditions)
 }
 
+/// Splits flat rows into inputs of this shape and their conditions.
 fn split<B: Backend, const D: usize>(rows: Tensor<B, 2>, shape: &[usize]) -> (Tensor<B, D>, Tensor<B, 2>) {
     let width: usize = shape.iter().product();
     (unflatten(rows.clone().slice_dim(1, ..width), shape), rows.slice_dim(1, width..))

@@ -18,8 +18,10 @@ type Value = dyn Any + Send + Sync;
 /// What a module's lazy parameters drew. Its clones draw the same for as long as this is held.
 pub(super) type Drawn = Vec<Arc<Value>>;
 
+/// The value that each lazy parameter drew first, by its id.
 static KNOWN: LazyLock<Mutex<HashMap<ParamId, Weak<Value>>>> = LazyLock::new(Mutex::default);
 
+/// Initialises the module's lazy parameters, to the values that a clone of it has drawn if there is one.
 pub(super) fn draw<B: Backend, M: Module<B>>(module: M) -> (M, Drawn) {
     struct Draw(Drawn);
     impl<B: Backend> ModuleMapper<B> for Draw {
@@ -28,15 +30,15 @@ pub(super) fn draw<B: Backend, M: Module<B>>(module: M) -> (M, Drawn) {
                 return param;
             }
             let id = param.id;
-            param.map(|own| {
+            param.map(|fresh| {
                 let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
                 known.retain(|_, value| value.strong_count() > 0);
                 let first = known.get(&id).and_then(Weak::upgrade);
-                let first = first.unwrap_or_else(|| Arc::new(compute::untracked(own.clone())));
+                let first = first.unwrap_or_else(|| Arc::new(compute::untracked(fresh.clone())));
                 known.insert(id, Arc::downgrade(&first));
                 self.0.push(first.clone());
-                let value: &Tensor<B, D> = first.downcast_ref().unwrap_or(&own);
-                compute::untracked(value.clone().to_device(&own.device())).set_require_grad(own.is_require_grad())
+                let value: &Tensor<B, D> = first.downcast_ref().unwrap_or(&fresh);
+                compute::untracked(value.clone().to_device(&fresh.device())).set_require_grad(fresh.is_require_grad())
             })
         }
     }

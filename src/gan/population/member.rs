@@ -11,11 +11,11 @@ use burn::{
 
 use super::{
     lazy::{self, Drawn},
-    tally::Tally,
+    open_pools::OpenPools,
 };
 use crate::{
     Result, compute,
-    gan::networks::{Architecture, ConditionalGenerator, Generator, Individual, Pass, roles},
+    gan::networks::{Architecture, ConditionalGenerator, Generator, Individual, ModuleOutput, roles},
     support::error::{check_positive, check_shape, check_size},
 };
 
@@ -35,7 +35,8 @@ pub(super) struct Kind {
     pub d_condition: usize,
     /// The shape of one sample.
     pub shape: Vec<usize>,
-    pub(super) pools: Arc<Tally>,
+    pub open_pools: Arc<OpenPools>,
+    /// Keeps the values that the module's lazy parameters drew, so that its clones draw the same.
     _drawn: Drawn,
 }
 
@@ -46,10 +47,15 @@ impl<B: AutodiffBackend> Member<B> {
         G: Generator<B, D> + AutodiffModule<B, InnerModule: Generator<B::InnerBackend, D> + 'static> + 'static,
     {
         let (generator, drawn) = lazy::draw(generator);
-        Self::try_out(Architecture::new(&generator, roles::generate, roles::generate)?, drawn, generator.d_noise(), 0)
+        Self::from_parts(
+            Architecture::new(&generator, roles::generate, roles::generate)?,
+            drawn,
+            generator.d_noise(),
+            0,
+        )
     }
 
-    /// Wraps a generator that takes so many values of noise, and of a condition.
+    /// Wraps a generator that takes `d_noise` values of noise and a condition of `d_condition` values.
     pub fn conditional<const D: usize, G>(generator: G, d_noise: usize, d_condition: usize) -> Result<Self>
     where
         G: ConditionalGenerator<B, D>
@@ -59,10 +65,11 @@ impl<B: AutodiffBackend> Member<B> {
         check_positive("`d_condition`", d_condition)?;
         let (generator, drawn) = lazy::draw(generator);
         let parts = Architecture::new(&generator, roles::generate_given, roles::generate_given)?;
-        Self::try_out(parts, drawn, d_noise, d_condition)
+        Self::from_parts(parts, drawn, d_noise, d_condition)
     }
 
-    fn try_out(
+    /// Runs the generator once, to check it and to learn the shape of its samples.
+    fn from_parts(
         (architecture, values): (Arc<Architecture>, Vec<Tensor<B, 1>>),
         drawn: Drawn,
         d_noise: usize,
@@ -78,14 +85,15 @@ impl<B: AutodiffBackend> Member<B> {
         let trial = architecture.run(&inner, input, &[d_noise]);
         check_shape("the number of samples from 2 rows of noise", &[2], &trial.rows.dims()[..1])?;
         Ok(Self::from_values(
-            Kind { architecture, d_noise, d_condition, shape: trial.shape, pools: Arc::default(), _drawn: drawn },
+            Kind { architecture, d_noise, d_condition, shape: trial.shape, open_pools: Arc::default(), _drawn: drawn },
             values,
         ))
     }
 
     /// A copy of a generator as evolution holds it, whose samples have this shape.
     pub(in crate::gan) fn of(network: &Individual<B>, d_condition: usize, shape: &[usize]) -> Self {
-        let (architecture, d_noise) = (network.architecture.clone(), network.input_shape[0]);
+        let architecture = network.architecture.clone();
+        let d_noise = network.input_shape[0];
         let values = network.values().into_iter().map(Tensor::from_inner).collect();
         Self::from_values(
             Kind {
@@ -93,7 +101,7 @@ impl<B: AutodiffBackend> Member<B> {
                 d_noise,
                 d_condition,
                 shape: shape.to_vec(),
-                pools: Arc::default(),
+                open_pools: Arc::default(),
                 _drawn: Vec::new(),
             },
             values,
@@ -124,12 +132,12 @@ impl<B: Backend> Member<B> {
     }
 
     /// The number of values in a condition, which is 0 unless it is [conditional](Self::conditional).
-    pub fn d_condition(&self) -> usize {
+    pub(in crate::gan) fn d_condition(&self) -> usize {
         self.kind.d_condition
     }
 
     /// The shape of one sample.
-    pub fn sample_shape(&self) -> &[usize] {
+    pub(in crate::gan) fn sample_shape(&self) -> &[usize] {
         &self.kind.shape
     }
 
@@ -138,7 +146,7 @@ impl<B: Backend> Member<B> {
         self.kind.architecture.build(&self.checked_values()?)
     }
 
-    /// A record can put tensors of any length into a module.
+    /// The parameters, once their sizes are checked. A loaded record can have put tensors of any length there.
     pub(super) fn checked_values(&self) -> Result<Vec<Tensor<B, 1>>> {
         let sizes: Vec<usize> = self.kind.architecture.parameters.iter().map(|info| info.size()).collect();
         check_shape(
@@ -149,7 +157,16 @@ impl<B: Backend> Member<B> {
         Ok(self.values.iter().map(Param::val).collect())
     }
 
-    pub(super) fn run(&self, noise: Tensor<B, 2>) -> Result<Pass<B>> {
+    /// Takes over the running statistics among the values that a pass has left.
+    pub(super) fn keep_statistics(&mut self, values: Vec<Tensor<B, 1>>) {
+        for ((parameter, info), value) in self.values.iter_mut().zip(&self.kind.architecture.parameters).zip(values) {
+            if !info.trainable {
+                *parameter = Param::initialized(parameter.id, value);
+            }
+        }
+    }
+
+    pub(super) fn run(&self, noise: Tensor<B, 2>) -> Result<ModuleOutput<B>> {
         Ok(self.kind.architecture.run(&self.checked_values()?, noise, &[self.d_noise()]))
     }
 }

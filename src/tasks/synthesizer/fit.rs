@@ -70,14 +70,14 @@ impl Setup {
         notes.push(format!("{} real samples of shape {:?}", samples.count(), samples.shape()));
 
         let is_resumed = saved.is_some();
-        let (mut run, suitable_generations) = match saved {
+        let (mut run, default_total) = match saved {
             Some((run, _)) => {
                 if settings.is_control() {
                     let (control, _) = recipe::build::<B>(scheme, &settings, &info, device)?;
                     check_same("control.parameters", &run.parameters(), &control.parameters())?;
                 }
-                let generations = run.generations();
-                (run, generations)
+                let total = run.settings().generations.unwrap_or_default();
+                (run, total)
             }
             None => recipe::build::<B>(scheme, &settings, &info, device)?,
         };
@@ -89,15 +89,7 @@ impl Setup {
         {
             notes.push(format!("starting afresh; the earlier run is now in {}", previous.display()));
         }
-        Ok(Self {
-            run,
-            real,
-            train,
-            info,
-            total: settings.generations.unwrap_or(suitable_generations),
-            is_resumed,
-            notes,
-        })
+        Ok(Self { run, real, train, info, total: settings.generations.unwrap_or(default_total), is_resumed, notes })
     }
 
     fn train(&mut self, request: &Request, on_progress: &mut OnProgress<'_>) -> Result<SynthesizerHistory> {
