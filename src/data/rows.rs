@@ -33,6 +33,10 @@ impl Rows {
             rows.parts.push(samples);
             rows.notes.extend(reading.notes);
         }
+        if matches!(shape[..], [(2..), _, _]) && rows.parts.iter().any(|samples| samples.shape().len() == 1) {
+            rows.notes
+                .push(format!("its rows are flat, and are taken as {shape:?} with the last axis running fastest"));
+        }
         if has_parts {
             rows.ids.push(("part".into(), part_names));
         }
