@@ -44,12 +44,6 @@ pub struct DataInfo {
 }
 
 impl DataInfo {
-    /// Describes a training set, with the standardiser that it has been given.
-    pub fn new(train: &Examples, feature_names: &[String]) -> Self {
-        let described = Self::of(&Split::new(train.clone(), train.clone()));
-        Self { feature_names: feature_names.to_vec(), checksums: None, ..described }
-    }
-
     /// Describes a data set with all that [`predict`](crate::pc::predict) needs to read new rows as it was read.
     /// [`Split::new`] makes a data set of examples that are in memory.
     pub fn of(data: &Split) -> Self {

@@ -29,10 +29,12 @@ enum Format {
 impl Format {
     fn recognize(path: &Path, options: &Options, is_training: bool) -> Result<Self> {
         if path.is_dir() {
+            // This comes first, since it refuses CIFAR's Python version, whose files are named like arrays.
+            let cifar = cifar::find(path)?;
             if arrays::are_in(path, is_training)? {
                 return Ok(Self::ArrayFolder);
             }
-            return Ok(cifar::find(path)?.map_or(Self::Images, |(kind, folder)| Self::CifarFolder(kind, folder)));
+            return Ok(cifar.map_or(Self::Images, |(kind, folder)| Self::CifarFolder(kind, folder)));
         }
         if images::is_image(path) {
             return Ok(Self::Images);
