@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use backburn::{
     Result,
-    data::{Label, Loader, Split},
+    data::{DateOrder, Label, Loader, Split},
 };
 
 /// A larger table is kept in f32, in which the examples compute anyway.
@@ -16,14 +16,26 @@ pub struct FileFlags {
     /// Whether a table's first row is a header [default: inferred]
     #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     header: Option<bool>,
+    /// What separates a table's cells: one character, or `tab` [default: inferred]
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    separator: Option<char>,
+    /// Which comes first in a date such as 01/02/2024 [default: as its column shows]
+    #[arg(long, value_name = "day-first|month-first")]
+    dates: Option<DateOrder>,
     /// Refuse a file, or a folder of images, that holds, or expands to, more bytes than this
     #[arg(long, value_name = "N", default_value_t = Loader::DEFAULT_MAX_BYTES)]
     max_bytes: u64,
 }
 
+fn separator(text: &str) -> Result<char, std::char::ParseCharError> {
+    if ["tab", "\\t"].contains(&text) { Ok('\t') } else { text.parse() }
+}
+
 impl FileFlags {
     pub fn loader(&self) -> Loader {
         let loader = Loader::new().with_max_bytes(self.max_bytes).with_exact_values(EXACT_VALUES);
+        let loader = self.separator.into_iter().fold(loader, Loader::with_separator);
+        let loader = self.dates.into_iter().fold(loader, Loader::with_date_order);
         self.header.into_iter().fold(loader, Loader::with_header)
     }
 }

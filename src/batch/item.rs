@@ -61,7 +61,7 @@ pub struct Entry<'a> {
     values: Borrowed<'a>,
     length: [usize; 1],
     shape: Option<&'a [usize]>,
-    pub(super) standardizer: Option<&'a Standardizer>,
+    standardizer: Option<&'a Standardizer>,
 }
 
 impl<'a> Entry<'a> {
@@ -78,6 +78,12 @@ impl<'a> Entry<'a> {
     /// The same values, in row-major order under `shape`.
     pub fn with_shape(self, shape: &'a [usize]) -> Self {
         Self { shape: Some(shape), ..self }
+    }
+
+    /// The same values, to be standardised as they are written. Added features make them a longer vector.
+    pub(super) fn standardized(self, standardizer: &'a Standardizer, added_width: usize) -> Self {
+        let shape = self.shape.filter(|_| added_width == 0);
+        Self { standardizer: Some(standardizer), length: [self.length[0] + added_width], shape, ..self }
     }
 
     /// The shape of the values. Without [`with_shape`](Self::with_shape), they are a vector.

@@ -28,6 +28,7 @@ mod samples;
 mod sequence;
 mod series;
 mod standardizer;
+mod statistics;
 
 pub use augmentation::{Augmentation, Draw};
 pub(crate) use breeder::fetch;
@@ -44,4 +45,5 @@ pub use pair::Batch;
 pub use samples::Samples;
 pub use sequence::Sequence;
 pub use series::{Padded, Series, SeriesBreeder};
+pub(crate) use standardizer::Embedding;
 pub use standardizer::Standardizer;

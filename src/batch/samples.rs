@@ -28,6 +28,8 @@ pub struct Samples {
     shape: Vec<usize>,
     width: usize,
     standardizer: Option<Arc<Standardizer>>,
+    /// The width with any features that the standardiser adds. `shape` and `width` are those of the stored values.
+    read_width: usize,
 }
 
 impl Samples {
@@ -44,7 +46,13 @@ impl Samples {
             let what = format!("value {} of sample {}", at % width, at / width);
             return Err(Error::invalid(what, values[at].into(), "finite"));
         }
-        Ok(Self { values: Arc::new(T::into_owned(values)), shape: shape.to_vec(), width, standardizer: None })
+        Ok(Self {
+            values: Arc::new(T::into_owned(values)),
+            shape: shape.to_vec(),
+            width,
+            standardizer: None,
+            read_width: width,
+        })
     }
 
     /// One sample for each row of a tensor.
@@ -54,7 +62,7 @@ impl Samples {
 
     /// All samples as one batch, `[count, width]`, standardised if they have a standardiser.
     pub fn to_tensor<B: Backend>(&self, device: &B::Device) -> Tensor<B, 2> {
-        super::minibatch::tensor(&self.iter().collect::<Vec<_>>(), [self.count(), self.width], None, None, device)
+        super::minibatch::tensor(&self.iter().collect::<Vec<_>>(), [self.count(), self.width()], None, None, device)
     }
 
     /// One sample for each of these equally long rows.
@@ -74,19 +82,26 @@ impl Samples {
 
     /// The shape of one sample.
     pub fn shape(&self) -> &[usize] {
+        if self.read_width == self.width { &self.shape } else { std::slice::from_ref(&self.read_width) }
+    }
+
+    /// The shape of one sample as it is stored, without the features that a standardiser adds.
+    pub(crate) fn raw_shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The number of values in one sample.
     pub fn width(&self) -> usize {
-        self.width
+        self.read_width
     }
 
     /// One sample, or `None` past the end.
     pub fn get(&self, index: usize) -> Option<Entry<'_>> {
-        let mut entry = self.get_raw(index)?;
-        entry.standardizer = self.standardizer.as_deref();
-        Some(entry)
+        let entry = self.get_raw(index)?;
+        Some(match self.standardizer.as_deref() {
+            Some(standardizer) => entry.standardized(standardizer, self.read_width - self.width),
+            None => entry,
+        })
     }
 
     /// One sample as it is stored, without the standardiser.
@@ -106,7 +121,8 @@ impl Samples {
     /// The same samples, to be standardised as they are read. This replaces any earlier standardiser.
     pub fn standardized(self, standardizer: &Standardizer) -> Result<Self> {
         standardizer.check_fits(self.width)?;
-        Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), ..self })
+        let read_width = self.width + standardizer.added_width();
+        Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), read_width, ..self })
     }
 
     /// The standardiser that is applied as they are read.
@@ -131,11 +147,11 @@ impl Samples {
             }
             Self::new(chosen, &self.shape)?
         });
-        Ok(Self { standardizer: self.standardizer.clone(), ..chosen })
+        Ok(Self { standardizer: self.standardizer.clone(), read_width: self.read_width, ..chosen })
     }
 
     /// Whether all values of a sample measure the same thing, as the pixels of an image do.
-    pub(super) fn is_image_like(&self) -> bool {
+    pub(crate) fn is_image_like(&self) -> bool {
         self.shape.iter().filter(|&&side| side > 1).count() > 1 || matches!(*self.values, Owned::U8(_))
     }
 

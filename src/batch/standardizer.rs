@@ -3,50 +3,87 @@
 use burn::tensor::{DType, Element, ElementConversion};
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Samples};
-use crate::{Error, Result, support::error::check_shape};
+use super::Number;
+use crate::{
+    Error, Result,
+    support::error::{check_index, check_shape},
+};
+
+/// Clipping leaves a standardised value alone up to this size.
+const CLIP_START: f64 = 3.0;
+/// Beyond that, a value grows by less than this.
+const CLIP_REACH: f64 = 2.0;
+/// A standardised logarithm lies at most so far below zero.
+const LEAST_LOGARITHM: f64 = 10.0;
 
 /// Means and deviations, measured on training samples and then applied to any.
 ///
 /// A feature that never varies keeps a deviation of 1, so it is only shifted. One that varies only by the rounding of
 /// f32 is divided by its size, if that is above 1.
+///
+/// For a table, [`Split::standardize`](crate::data::Split::standardize) makes one that may also clip outliers, take
+/// logarithms or add features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Standardizer {
     mean: Vec<f64>,
     deviation: Vec<f64>,
+    /// Whether standardised values are [clipped softly](clip).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    clips: bool,
+    /// The features whose logarithm is standardised.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    logarithmic: Vec<usize>,
+    /// Their features follow the standardised ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    embeddings: Vec<Embedding>,
+}
+
+/// The piecewise-linear embedding of one raw feature. Between each two neighbouring knots, one more feature rises from
+/// −½ to ½, so a network can learn a step at any of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Embedding {
+    pub feature: usize,
+    /// In strictly ascending order.
+    pub knots: Vec<f64>,
+}
+
+impl Embedding {
+    pub fn width(&self) -> usize {
+        self.knots.len().saturating_sub(1)
+    }
 }
 
 impl Standardizer {
-    /// [`overall`](Self::overall) for images and bytes, [`per_feature`](Self::per_feature) for the rest.
-    pub fn new(samples: &Samples) -> Self {
-        if samples.is_image_like() { Self::overall(samples) } else { Self::per_feature(samples) }
+    pub(super) fn plain(mean: Vec<f64>, deviation: Vec<f64>) -> Self {
+        Self { mean, deviation, clips: false, logarithmic: Vec::new(), embeddings: Vec::new() }
     }
 
-    /// One mean and one deviation for all values.
-    pub fn overall(samples: &Samples) -> Self {
-        let (means, variances) = moments(samples);
-        let count = means.len() as f64;
-        let mean = means[0] + means.iter().map(|mean| mean - means[0]).sum::<f64>() / count;
-        let variance = means.iter().zip(variances).map(|(own, variance)| variance + (own - mean).powi(2)).sum::<f64>();
-        Self { mean: vec![mean], deviation: vec![deviation(mean, variance / count)] }
+    /// From the measured mean and deviation of each feature.
+    pub(crate) fn from_moments(moments: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        let (mean, deviation) = moments.into_iter().map(|(mean, deviation)| (mean, divisor(mean, deviation))).unzip();
+        Self::plain(mean, deviation)
     }
 
-    /// A mean and a deviation for each feature.
-    pub fn per_feature(samples: &Samples) -> Self {
-        let (mean, variances) = moments(samples);
-        Self {
-            deviation: mean.iter().zip(variances).map(|(&mean, variance)| deviation(mean, variance)).collect(),
-            mean,
-        }
+    pub(crate) fn with_clipping(self) -> Self {
+        Self { clips: true, ..self }
     }
 
-    /// One shift and one scale that take all values to the range from −1 to 1, as a generator that ends in `tanh` needs.
-    pub fn spanning(samples: &Samples) -> Self {
-        let values = (0..).map_while(|index| samples.get_raw(index)).flat_map(|sample| sample.to_vec());
-        let [least, most] =
-            values.fold([f64::MAX, f64::MIN], |[least, most], value| [least.min(value), most.max(value)]);
-        let half = most / 2.0 - least / 2.0;
-        Self { mean: vec![least + half], deviation: vec![if half > 0.0 { half } else { 1.0 }] }
+    pub(crate) fn with_logarithms(self, logarithmic: Vec<usize>) -> Self {
+        Self { logarithmic, ..self }
+    }
+
+    pub(crate) fn with_embeddings(self, embeddings: Vec<Embedding>) -> Self {
+        Self { embeddings, ..self }
+    }
+
+    /// Whether it only shifts and scales, as all did in files of formats 1 and 2.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.clips && self.logarithmic.is_empty() && self.embeddings.is_empty()
+    }
+
+    /// The number of features that it adds to a sample.
+    pub(crate) fn added_width(&self) -> usize {
+        self.embeddings.iter().map(Embedding::width).sum()
     }
 
     /// The means: one, or one for each feature.
@@ -59,22 +96,25 @@ impl Standardizer {
         &self.deviation
     }
 
-    /// Takes standardised samples, laid end to end, back to their own units.
+    /// Takes standardised samples, laid end to end, back to their own units. A value that was clipped stays so, and the
+    /// samples must have no added features.
     pub fn unstandardize(&self, values: &mut [f64]) {
         for (value, (mean, deviation)) in values.iter_mut().zip(self.mean.iter().zip(&self.deviation).cycle()) {
             *value = *value * deviation + mean;
+        }
+        for &feature in &self.logarithmic {
+            for value in values.iter_mut().skip(feature).step_by(self.mean.len().max(1)) {
+                *value = value.exp();
+            }
         }
     }
 
     /// Whether the two differ by no more than the rounding of their samples to f32 explains.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let are_close = |own: &[f64], theirs: &[f64]| {
-            own.len() == theirs.len()
-                && own
-                    .iter()
-                    .zip(theirs)
-                    .zip(&self.deviation)
-                    .all(|((own, theirs), unit)| (own - theirs).abs() <= 1e-5 * unit + 1e-7 * own.abs())
+        let are_close = |left: &[f64], right: &[f64]| {
+            let mut pairs = left.iter().zip(right).zip(&self.deviation);
+            left.len() == right.len()
+                && pairs.all(|((left, right), unit)| (left - right).abs() <= 1e-5 * unit + 1e-7 * left.abs())
         };
         are_close(&self.mean, &other.mean) && are_close(&self.deviation, &other.deviation)
     }
@@ -92,10 +132,24 @@ impl Standardizer {
         if let Some(deviation) = self.deviation.iter().find(|deviation| !(deviation.is_finite() && **deviation > 0.0)) {
             return Err(Error::invalid("a deviation of the standardiser", deviation, "finite and above 0"));
         }
-        if self.mean.len() == 1 { Ok(()) } else { check_shape("a sample to standardise", &[self.mean.len()], &[width]) }
+        if self.mean.len() != 1 || !self.is_plain() {
+            check_shape("a sample to standardise", &[self.mean.len()], &[width])?;
+        }
+        for &feature in self.logarithmic.iter().chain(self.embeddings.iter().map(|embedding| &embedding.feature)) {
+            check_index("feature to standardise", feature, width)?;
+        }
+        match self.embeddings.iter().find(|embedding| !embedding.knots.is_sorted_by(|left, right| left < right)) {
+            Some(Embedding { knots, .. }) => {
+                Err(Error::invalid("the list of an embedding's knots", format!("{knots:?}"), "in ascending order"))
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn write<E: Element, T: Number>(&self, out: &mut [E], values: &[T]) {
+        if !self.is_plain() {
+            return self.write_row(out, values);
+        }
         let pairs = out.iter_mut().zip(values);
         if let ([mean], [deviation]) = (&self.mean[..], &self.deviation[..]) {
             let factor = 1.0 / deviation;
@@ -107,9 +161,32 @@ impl Standardizer {
         }
     }
 
-    /// Bytes lose nothing in f32 arithmetic, which is twice as wide.
+    /// The general case, which tables need.
+    fn write_row<E: Element, T: Number>(&self, out: &mut [E], values: &[T]) {
+        let limit = |standardised: f64| if self.clips { clip(standardised) } else { standardised };
+        let (scaled, mut added) = out.split_at_mut(values.len());
+        for ((out, &value), (mean, deviation)) in
+            scaled.iter_mut().zip(values).zip(self.mean.iter().zip(&self.deviation))
+        {
+            *out = limit((value.into() - mean) / deviation).elem();
+        }
+        for &feature in &self.logarithmic {
+            // A test set may hold a target that is not positive. It counts as a very small one.
+            let logarithm = values[feature].into().max(f64::MIN_POSITIVE).ln();
+            scaled[feature] = ((logarithm - self.mean[feature]) / self.deviation[feature]).max(-LEAST_LOGARITHM).elem();
+        }
+        for embedding in &self.embeddings {
+            let value: f64 = values[embedding.feature].into();
+            let pieces = added.split_off_mut(..embedding.width()).unwrap_or_default();
+            for (out, knots) in pieces.iter_mut().zip(embedding.knots.windows(2)) {
+                *out = (((value - knots[0]) / (knots[1] - knots[0])).clamp(0.0, 1.0) - 0.5).elem();
+            }
+        }
+    }
+
+    /// Bytes lose nothing in f32 arithmetic, whose vectors hold twice as many values.
     pub(super) fn write_bytes<E: Element>(&self, out: &mut [E], values: &[u8]) {
-        if self.mean.len() > 1 || E::dtype() == DType::F64 {
+        if self.mean.len() > 1 || !self.is_plain() || E::dtype() == DType::F64 {
             return self.write(out, values);
         }
         let (mean, factor) = (self.mean[0] as f32, (1.0 / self.deviation[0]) as f32);
@@ -124,28 +201,21 @@ impl Standardizer {
     }
 }
 
-/// Whole numbers about a large offset, such as dates, vary by little too, but by more than a fraction.
-fn deviation(mean: f64, variance: f64) -> f64 {
-    match variance.max(0.0).sqrt() {
+/// The identity up to [`CLIP_START`], from where it bends smoothly towards a bound. It keeps the order of values.
+fn clip(value: f64) -> f64 {
+    let excess = value.abs() - CLIP_START;
+    if excess <= 0.0 {
+        return value;
+    }
+    (CLIP_START + CLIP_REACH / (CLIP_REACH / excess).hypot(1.0)).copysign(value)
+}
+
+/// What a feature is divided by. A deviation that is only the rounding of f32 is not scaled up. Whole numbers about a
+/// large offset, such as dates, also vary little for their size, but by more than 0.01.
+fn divisor(mean: f64, deviation: f64) -> f64 {
+    match deviation {
         0.0 => 1.0,
         noise if noise <= (2.0 * f64::from(f32::EPSILON) * mean.abs()).min(0.01) => mean.abs().max(1.0),
         deviation => deviation,
     }
-}
-
-/// Each feature's mean and variance. Sums are taken about the first sample, so a large offset
-/// costs no precision and a constant feature has a variance of exactly zero.
-fn moments(samples: &Samples) -> (Vec<f64>, Vec<f64>) {
-    let (count, width) = (samples.count() as f64, samples.width());
-    let origin = samples.get_raw(0).expect("there is at least one sample").to_vec();
-    let (mut sums, mut squares, mut row) = (vec![0.0; width], vec![0.0; width], vec![0.0f64; width]);
-    for sample in (0..).map_while(|index| samples.get_raw(index)) {
-        sample.write(&mut row);
-        for (((sum, square), value), origin) in sums.iter_mut().zip(&mut squares).zip(&row).zip(&origin) {
-            *sum += value - origin;
-            *square += (value - origin) * (value - origin);
-        }
-    }
-    let variances = sums.iter().zip(squares).map(|(sum, square)| square / count - (sum / count).powi(2)).collect();
-    (sums.iter().zip(origin).map(|(sum, origin)| origin + sum / count).collect(), variances)
 }

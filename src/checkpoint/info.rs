@@ -48,7 +48,7 @@ impl DataInfo {
     /// [`Split::new`] makes a data set of examples that are in memory.
     pub fn of(data: &Split) -> Self {
         Self {
-            sample_shape: data.train.samples().shape().to_vec(),
+            sample_shape: data.train.samples().raw_shape().to_vec(),
             standardizer: data.train.samples().standardizer().cloned(),
             class_names: data.train.class_names().to_vec(),
             feature_names: data.feature_names.clone(),
@@ -74,7 +74,9 @@ impl DataInfo {
     /// Sets `loader` to read files as this model's data was read, whatever the defaults are now. Load the data of a
     /// run that is to be resumed with it.
     pub fn loader(&self, loader: Loader) -> Loader {
-        loader.with_saved_images(&self.sample_shape, !self.keeps_pixels)
+        let schema = self.schema.clone().or_else(|| self.codec.as_ref().map(TableCodec::schema));
+        let scales_plainly = self.standardizer.as_ref().is_some_and(Standardizer::is_plain);
+        loader.with_saved_images(&self.sample_shape, !self.keeps_pixels).with_saved_table(schema, scales_plainly)
     }
 
     /// An error unless a run that was saved with this description may go on with the `given` data. What was not

@@ -1,6 +1,6 @@
 //! An n-dimensional array, as the binary formats hold it.
 
-use super::{Cause, label::label_of, part::Names, source::check_memory};
+use super::{Cause, cell::label_of, part::Names, source::check_memory};
 use crate::batch::Samples;
 
 /// The bytes that are kept for each sample beside its values, for its label and its place in a split; and for each

@@ -255,7 +255,7 @@ fn matrix(matrix: Array, options: &Options, expected: Option<&Expected<'_>>) -> 
     };
     let column =
         |at: usize| Column::new("", ColumnKind::Number, if labels.contains(&at) { Role::Label } else { Role::Feature });
-    let schema = Some(Schema { columns: (0..width).map(column).collect() });
+    let schema = Some(Schema::new((0..width).map(column).collect()));
     let part = part_of(columns(&features), (!labels.is_empty()).then(|| columns(&labels)), options)?;
     Ok(Reading { schema, ..Reading::new(part, None) })
 }

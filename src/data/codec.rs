@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, ColumnKind, Role, Split};
+use super::{Column, ColumnKind, Schema, Split, privacy::Tally};
 use crate::{
     Error, Result,
     batch::Samples,
@@ -24,8 +24,8 @@ const INDICATOR_NOISE: f64 = 0.3;
 /// Codes the features of a table, so that whatever is generated decodes to a row that the table could hold.
 ///
 /// Categories, and numbers with up to 12 different values, become noisy indicators. Any other number goes by its rank among
-/// the training rows, so it comes back within their range and with their decimals. A codec thus holds up to 512 real values
-/// of each column.
+/// the training rows, so it comes back within their range and with their decimals. A codec holds up to 512 quantiles of each
+/// column. Those that few rows have are rounded, and the extremes are drawn in.
 ///
 /// ```
 /// use backburn::{batch::Samples, data::{Label, Loader, TableCodec}};
@@ -46,14 +46,16 @@ pub struct TableCodec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Coded {
     column: Column,
-    /// For a number and for its flag. A category has none.
+    /// The codes of a number and of its flag. A category has none.
     numbers: Vec<Number>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Number {
+    /// An indicator for each of these values.
     Few(Vec<f64>),
+    /// One value, which is the logit of the rank.
     Many(Quantiles),
 }
 
@@ -61,21 +63,33 @@ impl TableCodec {
     /// Learns from the training rows of a table that has not been standardised.
     pub fn new(table: &Split) -> Result<Self> {
         let samples = table.train.samples();
-        let schema = table.schema.as_ref().filter(|_| samples.standardizer().is_none());
-        let schema = schema
-            .ok_or_else(|| Error::invalid("the data", "standardised, or no table", "a table as it was loaded"))?;
+        let Some(schema) = table.schema.as_ref().filter(|_| samples.standardizer().is_none()) else {
+            return Err(Error::other(
+                "a codec needs a table as it was loaded, but this data is standardised or no table",
+            ));
+        };
         check_shape("a row", &[schema.width()], &[samples.width()])?;
         let rows: Vec<Vec<f64>> = samples.iter().map(|sample| sample.to_vec()).collect();
-        let mut start = 0;
-        let code = |(_, column): (usize, &Column)| {
-            let at = start;
-            start += column.width();
-            let present = rows.iter().filter(|row| !column.is_flagged || row[at + 1] == 0.0).map(|row| row[at]);
-            let number = (column.kind != ColumnKind::Category).then(|| Number::new(present.collect()));
-            let flag = column.is_flagged.then(|| Number::new(rows.iter().map(|row| row[at + 1]).collect()));
-            Coded { column: column.clone(), numbers: number.into_iter().chain(flag).collect() }
+        let tally = |values: Vec<f64>| Tally::new(values, schema.crowd_rows.unwrap_or_default());
+        let code = |(at, column): (usize, &Column)| {
+            let mut numbers = Vec::new();
+            if column.kind != ColumnKind::Category {
+                let present = rows.iter().filter(|row| !column.is_flagged || row[at + 1] == 0.0);
+                let values = tally(present.map(|row| row[at]).collect());
+                let is_boolean = column.kind == ColumnKind::Boolean;
+                numbers.push(if is_boolean { Number::all_of(&values) } else { Number::new(&values) });
+            }
+            if column.is_flagged {
+                numbers.push(Number::all_of(&tally(rows.iter().map(|row| row[at + 1]).collect())));
+            }
+            Coded { column: column.clone(), numbers }
         };
-        Ok(Self { columns: schema.having(Role::Feature).map(code).collect() })
+        Ok(Self { columns: schema.features().map(code).collect() })
+    }
+
+    /// The columns that it codes, as a schema of features alone.
+    pub(crate) fn schema(&self) -> Schema {
+        Schema::new(self.columns.iter().map(|coded| coded.column.clone()).collect())
     }
 
     /// Rows of the table as numbers of about deviation 1. `seed` decides the noise that spreads equal values out.
@@ -94,16 +108,15 @@ impl TableCodec {
         self.columns.iter().map(|coded| coded.column.name.clone()).collect()
     }
 
-    /// The cells of a [decoded](Self::decode) row. A missing one is empty, and a boolean is `true` or `false`.
+    /// The cells of a [decoded](Self::decode) row. Booleans, dates, amounts and missing cells are spelled as in the table.
     pub fn cells(&self, mut row: &[f64]) -> Result<Vec<String>> {
         self.check_width(row.len(), |coded| coded.column.width())?;
         let cell = |coded: &Coded| {
             let values = row.split_off(..coded.column.width()).expect("the width has been checked");
             match coded.column.kind {
-                ColumnKind::Category => coded.column.categories[highest(values)].clone(),
-                _ if coded.is_missing(values) => String::new(),
-                ColumnKind::Boolean => (values[0] != 0.0).to_string(),
-                _ => values[0].to_string(),
+                ColumnKind::Category => coded.column.write_category(highest(values)),
+                _ if coded.is_missing(values) => coded.column.missing.clone(),
+                _ => coded.column.write(values[0]),
             }
         };
         Ok(self.columns.iter().map(cell).collect())
@@ -113,7 +126,7 @@ impl TableCodec {
         check_shape("a row", &[self.columns.iter().map(width).sum()], &[found])
     }
 
-    /// Lets `write` turn each column of each row, which is so wide, into its new values.
+    /// Lets `write` turn each column of each row into its new values. `width` gives a column's number of old values.
     fn map(
         &self,
         samples: &Samples,
@@ -134,7 +147,7 @@ impl TableCodec {
 }
 
 impl Coded {
-    /// Of its code.
+    /// The number of values in its code.
     fn width(&self) -> usize {
         self.column.categories.len() + self.numbers.iter().map(Number::width).sum::<usize>()
     }
@@ -150,7 +163,9 @@ impl Coded {
         out.extend(values[..self.column.categories.len()].iter().map(|&value| indicate(value != 0.0, generator)));
         for (index, (number, &value)) in self.numbers.iter().zip(values).enumerate() {
             match number {
-                Number::Few(all) => out.extend(all.iter().map(|&own| indicate(own == value, generator))),
+                Number::Few(all) => {
+                    out.extend(all.iter().map(|&known| indicate(Some(known) == nearest(all, value), generator)))
+                }
                 // A fill would teach a peak at the mean.
                 Number::Many(all) if index == 0 && self.is_missing(values) => {
                     out.push(all.encode(all.at(generator.random()), generator))
@@ -161,32 +176,49 @@ impl Coded {
     }
 
     fn decode(&self, mut code: &[f64], out: &mut Vec<f64>) {
-        let (start, chosen) = (out.len(), highest(code));
-        out.extend((0..self.column.categories.len()).map(|at| f64::from(at == chosen)));
-        for number in &self.numbers {
-            let own = code.split_off(..number.width()).expect("the width has been checked");
-            out.push(match number {
-                Number::Few(all) => all.get(highest(own)).copied().unwrap_or_default(),
-                Number::Many(all) => all.decode(own[0]),
-            });
+        if self.column.kind == ColumnKind::Category {
+            let chosen = highest(code);
+            out.extend((0..self.column.categories.len()).map(|at| f64::from(at == chosen)));
+            return;
         }
-        if self.is_missing(&out[start..]) {
-            out[start] = self.column.fill.unwrap_or_default();
+        let mut values = [0.0; 2];
+        for (value, number) in values.iter_mut().zip(&self.numbers) {
+            let part = code.split_off(..number.width()).expect("the width has been checked");
+            *value = match number {
+                Number::Few(all) => all.get(highest(part)).copied().unwrap_or_default(),
+                Number::Many(all) => all.decode(part[0]),
+            };
         }
+        let value = self.column.date.as_ref().map_or(values[0], |date| date.nearest(values[0]));
+        self.column.push_features((!self.is_missing(&values)).then_some(value), out);
     }
 }
 
 impl Number {
-    fn new(mut values: Vec<f64>) -> Self {
-        values.sort_by(f64::total_cmp);
-        let mut distinct = values.clone();
-        distinct.dedup();
-        if distinct.len() <= FEW_VALUES { Self::Few(distinct) } else { Self::Many(Quantiles::new(&values)) }
+    /// Of a few values, the rare ones are left out, and are coded as the nearest common one.
+    fn new(tally: &Tally) -> Self {
+        if tally.values.len() <= FEW_VALUES {
+            let common = (0..tally.values.len()).filter(|&index| tally.is_common(index));
+            let (values, rows): (Vec<f64>, Vec<usize>) = common.map(|index| tally.values[index]).unzip();
+            if 4 * rows.iter().sum::<usize>() >= 3 * tally.rows {
+                return Self::Few(values);
+            }
+        }
+        Self::Many(Quantiles::new(tally))
+    }
+
+    /// For values that say nothing about a person, however rare they are: true and false.
+    fn all_of(tally: &Tally) -> Self {
+        Self::Few(tally.values.iter().map(|&(value, _)| value).collect())
     }
 
     fn width(&self) -> usize {
         if let Self::Few(all) = self { all.len() } else { 1 }
     }
+}
+
+fn nearest(values: &[f64], value: f64) -> Option<f64> {
+    values.iter().copied().min_by(|left, right| (left - value).abs().total_cmp(&(right - value).abs()))
 }
 
 fn highest(values: &[f64]) -> usize {
@@ -196,17 +228,18 @@ fn highest(values: &[f64]) -> usize {
 /// The distribution of some numbers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Quantiles {
-    /// Evenly spaced in rank, from the least to the greatest. Each stands for an equal share of the rows.
+    /// Quantiles that are evenly spaced in rank, from the least to the greatest. Each stands for an equal share of the rows.
     knots: Vec<f64>,
     decimals: usize,
 }
 
 impl Quantiles {
-    fn new(sorted: &[f64]) -> Self {
-        let (last, count) = (sorted.len() - 1, sorted.len().min(KNOTS));
-        let knots = (0..count).map(|knot| sorted[(knot * last + (count - 1) / 2) / (count - 1)]).collect();
-        let decimals = |value: &f64| value.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
-        Self { knots, decimals: sorted.iter().map(decimals).max().unwrap_or(0) }
+    fn new(tally: &Tally) -> Self {
+        let decimals = |value: f64| value.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        Self {
+            knots: tally.quantiles(tally.rows.min(KNOTS), usize::MAX),
+            decimals: tally.values.iter().map(|&(value, _)| decimals(value)).max().unwrap_or(0),
+        }
     }
 
     /// The value below which this share of the rows lies.

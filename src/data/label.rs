@@ -1,6 +1,9 @@
 //! Finding columns by what users call them, and the labels among them.
 
-use super::{Cause, schema::listing};
+use super::{
+    Cause,
+    cell::{fold, listing},
+};
 
 /// A column of one of these names is the label, wherever it stands.
 const LABEL_NAMES: [&str; 6] = ["label", "labels", "target", "targets", "class", "y"];
@@ -10,7 +13,6 @@ const LABEL_NAMES: [&str; 6] = ["label", "labels", "target", "targets", "class",
 #[non_exhaustive]
 pub enum Label {
     /// The last one.
-    #[default]
     Last,
     /// The one of this name or, failing that, of this index: from 0, or from the end if negative.
     Column(String),
@@ -19,10 +21,12 @@ pub enum Label {
     /// None: every column is a feature, and label files are not read.
     None,
     /// The one named `label`, `target`, `class` or `y`, and otherwise the last.
+    #[default]
     Inferred,
     /// Several, for regression. Each is found as by `Column`.
     Columns(Vec<String>),
-    /// None: every column is a feature. But labels that lie apart, in an array or in folders' names, are read as by `Optional`.
+    /// None in a table, whose columns are all features. Labels that lie apart from the samples, in an array of their own
+    /// or in folders' names, are read if there are any.
     Apart,
 }
 
@@ -73,18 +77,6 @@ impl Label {
 
 pub(super) fn is_label_name(cell: &str) -> bool {
     LABEL_NAMES.contains(&&*fold(cell))
-}
-
-/// One spelling for each number, so that `1`, `1.0` and `1e0` are one class.
-pub(super) fn label_of(number: f64) -> String {
-    (number + 0.0).to_string()
-}
-
-/// One spelling for the ways in which a name is typed. NumPy puts `#` before a header, and pandas writes 2000 as `2000.0`.
-pub(super) fn fold(name: &str) -> String {
-    let name = name.trim_start_matches('#').trim();
-    let number = super::table::number(name).filter(|number| number.abs() < 1e15);
-    number.map_or_else(|| super::normal_form(name).to_lowercase(), label_of)
 }
 
 /// The positions of columns that are given by name or by index, in ascending order.

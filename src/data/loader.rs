@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Expected, Label, Options, Role, Rows, Split, format, options,
+    DateOrder, Expected, Label, Options, Role, Rows, Schema, Split, format, options,
     part::Reading,
     source::{Source, in_file},
 };
@@ -50,12 +50,29 @@ impl Loader {
         Self { options: Options { header: Some(header), ..self.options } }
     }
 
+    /// Says which character separates a table's cells, in place of the one that its first rows suggest.
+    pub fn with_separator(self, separator: char) -> Self {
+        Self { options: Options { separator: Some(separator), ..self.options } }
+    }
+
+    /// Says whether the day or the month comes first in a table's dates, where no cell of their column shows it.
+    pub fn with_date_order(self, order: DateOrder) -> Self {
+        Self { options: Options { date_order: Some(order), ..self.options } }
+    }
+
+    /// Reads and scales a training table as it was for a saved model.
+    pub(crate) fn with_saved_table(self, schema: Option<Schema>, scales_plainly: bool) -> Self {
+        Self { options: Options { schema, scales_plainly, ..self.options } }
+    }
+
     /// Leaves these columns of a table out.
     pub fn with_ignored(self, columns: impl IntoIterator<Item: ToString>) -> Self {
         Self { options: Options { ignored: strings(columns), ..self.options } }
     }
 
     /// Takes these columns of a table as categories, even if they hold numbers. Labels then keep their spelling.
+    ///
+    /// All their values are then saved with a model and may appear in samples, even names and rare ones.
     pub fn with_categorical(self, columns: impl IntoIterator<Item: ToString>) -> Self {
         Self { options: Options { categorical: strings(columns), ..self.options } }
     }
@@ -152,8 +169,17 @@ impl Loader {
         let labels = schema.iter().flat_map(|schema| schema.having(Role::Label)).map(|(at, column)| column.title(at));
         let numbered = (1..).map(|number| format!("target {number}"));
         let target_names = labels.chain(numbered).take(train.targets().map_or(0, Samples::width)).collect();
-        let reduces_pixels = self.options.reduces_pixels;
-        Ok(Split { feature_names, target_names, schema, notes, may_mirror, reduces_pixels, ..Split::new(train, test) })
+        let Options { reduces_pixels, scales_plainly, .. } = self.options;
+        Ok(Split {
+            feature_names,
+            target_names,
+            schema,
+            notes,
+            may_mirror,
+            reduces_pixels,
+            scales_plainly,
+            ..Split::new(train, test)
+        })
     }
 
     /// Reads a text in UTF-8 or marked UTF-16, gzipped or not. Every line then ends in `\n`.

@@ -2,14 +2,14 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use super::{Cause, Column, ColumnKind, Label, Role, Schema, label::fold};
+use super::{Cause, Column, ColumnKind, Label, Role, Schema, cell::fold, column_name::is_named_as_id};
 
 /// What a file must fit.
 #[derive(Clone, Copy)]
 pub(crate) struct Expected<'a> {
-    /// Of a sample.
+    /// The number of values in a sample.
     pub width: usize,
-    /// They stand in for the schema, where there is none.
+    /// The features' names, which columns are matched by where there is no schema.
     pub feature_names: &'a [String],
     pub schema: Option<&'a Schema>,
     pub classes: &'a [String],
@@ -19,7 +19,7 @@ pub(crate) struct Expected<'a> {
     pub is_single: bool,
 }
 
-/// Positions in a file.
+/// Where a file has the columns of a schema.
 pub(super) struct Match<'a> {
     pub schema: Cow<'a, Schema>,
     pub features: Vec<usize>,
@@ -29,16 +29,18 @@ pub(super) struct Match<'a> {
 }
 
 impl<'a> Expected<'a> {
-    /// Those of the columns that are features, if they have any.
+    /// The names of the columns that are features. It is empty if they have none.
     pub(super) fn column_names(&self) -> impl Iterator<Item = &'a str> {
-        let typed = self.schema.into_iter().flat_map(|schema| schema.having(Role::Feature)).map(|(_, own)| &own.name);
+        let typed =
+            self.schema.into_iter().flat_map(|schema| schema.having(Role::Feature)).map(|(_, column)| &column.name);
         let plain = if self.schema.is_none() { self.feature_names } else { &[] };
         typed.chain(plain).map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// `names` has one for each column of the file, and all are empty if it has no header.
     pub(super) fn find(&self, names: &[String], has_index: bool, label: &Label) -> Result<Match<'a>, Cause> {
-        let (start, has_header) = (usize::from(has_index), names.iter().any(|name| !name.is_empty()));
+        let start = usize::from(has_index);
+        let has_header = names.iter().any(|name| !name.is_empty());
         let schema = match self.schema {
             Some(schema) => Cow::Borrowed(schema),
             None if has_header && !self.feature_names.is_empty() => Cow::Owned(self.named(names, label)?),
@@ -49,15 +51,16 @@ impl<'a> Expected<'a> {
             false => by_position(&schema, start, names.len() - start, self.has_labels)?,
         };
         let having = |role: Role| schema.having(role).map(|(at, column)| (positions[at], column.title(at)));
-        let needed = |role: Role| {
-            let found = |(position, title): (Option<usize>, String)| {
-                position.ok_or_else(|| format!("it has no column named {title:?}, which the training data has"))
-            };
-            having(role).map(found).collect::<Result<Vec<usize>, Cause>>()
-        };
-        let (features, labels) =
-            (needed(Role::Feature)?, if self.has_labels { needed(Role::Label)? } else { Vec::new() });
-        let is_id = |&at: &usize| super::table::is_named_as_id(&names[at]);
+        let label_role = self.has_labels.then_some(Role::Label);
+        let needed = [Role::Feature].into_iter().chain(label_role).flat_map(having);
+        let absent: Vec<String> =
+            needed.filter(|(at, _)| at.is_none()).map(|(_, title)| format!("{title:?}")).collect();
+        if !absent.is_empty() {
+            return Err(format!("it has no column named {}, which the training data has", absent.join(" or ")));
+        }
+        let found = |role: Role| having(role).filter_map(|(at, _)| at).collect::<Vec<usize>>();
+        let (features, labels) = (found(Role::Feature), label_role.map_or(Vec::new(), found));
+        let is_id = |&at: &usize| is_named_as_id(&names[at]);
         if let Some(id) = features.iter().copied().find(is_id).filter(|_| self.schema.is_some() && !schema.has_names())
         {
             let cause = "would be a feature, since the training data had no header";
@@ -67,11 +70,15 @@ impl<'a> Expected<'a> {
             having(Role::Ignored).filter_map(|(at, title)| Some((at?, title))).collect();
         // The training data need not have had the id that new rows have.
         let mut is_known = vec![false; names.len()];
-        positions.iter().flatten().for_each(|&at| is_known[at] = true);
+        for &at in positions.iter().flatten() {
+            is_known[at] = true;
+        }
         let is_new_id = |at: &usize| !is_known[*at] && (*at < start || is_id(at));
         let title = |at: usize| if names[at].is_empty() { "index".into() } else { names[at].clone() };
         kept.extend((0..names.len()).filter(is_new_id).map(|at| (at, title(at))));
-        kept.retain(|_| !self.has_labels && self.schema.is_some());
+        if self.has_labels || self.schema.is_none() {
+            kept.clear();
+        }
         Ok(Match { schema, features, labels, kept })
     }
 
@@ -80,10 +87,10 @@ impl<'a> Expected<'a> {
         let labels = if self.has_labels { label.positions(names)? } else { Vec::new() };
         let features = self.feature_names.iter().map(|name| Column::new(name, ColumnKind::Number, Role::Feature));
         let labels = labels.into_iter().map(|at| Column::new(&names[at], ColumnKind::Category, Role::Label));
-        Ok(Schema { columns: features.chain(labels).collect() })
+        Ok(Schema::new(features.chain(labels).collect()))
     }
 
-    /// One of plain numbers in the file's own columns, with labels if there are more of those than features.
+    /// A schema of plain numbers in the file's own columns, with labels if there are more of those than features.
     fn unnamed(&self, names: &[String], start: usize, label: &Label) -> Result<Schema, Cause> {
         let (count, width) = (names.len() - start, self.width);
         let labels = if self.has_labels || count > width { label.positions(names)? } else { Vec::new() };
@@ -92,7 +99,7 @@ impl<'a> Expected<'a> {
             return Err(format!("its rows have {found} values, but the model takes {width}"));
         }
         let role = |at: usize| if labels.contains(&at) { Role::Label } else { Role::Feature };
-        Ok(Schema { columns: (start..names.len()).map(|at| Column::new("", ColumnKind::Number, role(at))).collect() })
+        Ok(Schema::new((start..names.len()).map(|at| Column::new("", ColumnKind::Number, role(at))).collect()))
     }
 }
 
@@ -104,17 +111,23 @@ fn by_name(schema: &Schema, names: &[String]) -> Result<Vec<Option<usize>>, Caus
         *has_twin |= first != name;
     }
     let key = |name: &str| {
-        Some(fold(name)).filter(|own| !spellings.get(own).is_some_and(|own| own.1)).unwrap_or_else(|| name.into())
+        let folded = fold(name);
+        if spellings.get(&folded).is_some_and(|&(_, has_twin)| has_twin) { name.to_string() } else { folded }
     };
     let mut groups = HashMap::<String, [Vec<usize>; 2]>::new();
-    schema.columns.iter().enumerate().for_each(|(at, own)| groups.entry(key(&own.name)).or_default()[0].push(at));
-    names.iter().enumerate().for_each(|(at, name)| groups.entry(key(name)).or_default()[1].push(at));
+    for (at, column) in schema.columns.iter().enumerate() {
+        groups.entry(key(&column.name)).or_default()[0].push(at);
+    }
+    for (at, name) in names.iter().enumerate() {
+        groups.entry(key(name)).or_default()[1].push(at);
+    }
 
     let mut positions = Vec::new();
     for (at, column) in schema.columns.iter().enumerate() {
         let [saved, found] = &groups[&key(&column.name)];
         if column.role == Role::Feature && !found.is_empty() && found.len() != saved.len() {
-            let (name, [found, saved]) = (&column.name, [found.len(), saved.len()]);
+            let name = &column.name;
+            let [found, saved] = [found.len(), saved.len()];
             return Err(format!("it has {found} columns named {name:?}, where the training data has {saved}"));
         }
         positions.push(saved.binary_search(&at).ok().and_then(|nth| found.get(nth)).copied());

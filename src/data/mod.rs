@@ -13,8 +13,10 @@
 
 mod array;
 mod arrays;
+mod cell;
 mod cifar;
 mod codec;
+mod column_name;
 mod embedded;
 mod format;
 mod idx;
@@ -27,11 +29,14 @@ mod naming;
 mod npy;
 mod options;
 mod part;
+mod privacy;
 mod rows;
+mod scaling;
 mod schema;
 mod sheet;
 mod source;
 mod split;
+mod spread;
 mod table;
 mod text;
 
@@ -43,16 +48,10 @@ pub(crate) use matching::Expected;
 pub use mixtures::GaussianMixture;
 use options::Options;
 pub(crate) use rows::Rows;
-pub use schema::{Column, ColumnKind, Role, Schema};
+pub use schema::{Column, ColumnKind, DateOrder, Role, Schema};
 pub use sheet::SheetWriter;
 pub use split::Split;
 pub use text::{Text, TextBatch};
-use unicode_normalization::UnicodeNormalization;
 
 /// What is wrong with a file. The loader adds the file's name.
 type Cause = String;
-
-/// One name can be typed in several ways that look alike, and must be the same.
-fn normal_form(name: &str) -> String {
-    if name.is_ascii() { name.into() } else { name.nfkc().collect() }
-}

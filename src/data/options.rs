@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::label::Label;
+use super::{
+    label::Label,
+    schema::{DateOrder, Schema},
+};
 use crate::batch::Division;
 
 /// The share of the examples that is held out where there is no test part.
@@ -17,6 +20,8 @@ pub(super) struct Options {
     pub seed: u64,
     pub label: Label,
     pub header: Option<bool>,
+    pub separator: Option<char>,
+    pub date_order: Option<DateOrder>,
     pub ignored: Vec<String>,
     pub categorical: Vec<String>,
     pub numeric: Vec<String>,
@@ -29,6 +34,10 @@ pub(super) struct Options {
     pub shape: Option<Vec<usize>>,
     /// Whether image files are read as for a model of format 1 or 2: without alpha, and in 8 bits.
     pub reduces_pixels: bool,
+    /// The schema of a run that is resumed, which a training table is then read by.
+    pub schema: Option<Schema>,
+    /// Whether a table is standardised as for a model of format 1 or 2: by its plain means and deviations.
+    pub scales_plainly: bool,
     /// Whether only the test part is wanted, of data that has one.
     pub test_only: bool,
 }
@@ -41,6 +50,8 @@ impl Default for Options {
             seed: 0,
             label: Label::Inferred,
             header: None,
+            separator: None,
+            date_order: None,
             ignored: Vec::new(),
             categorical: Vec::new(),
             numeric: Vec::new(),
@@ -50,6 +61,8 @@ impl Default for Options {
             size: None,
             shape: None,
             reduces_pixels: false,
+            schema: None,
+            scales_plainly: false,
             test_only: false,
         }
     }

@@ -4,7 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::{Cause, Options, Schema, label::label_of, table};
+use super::{
+    Cause, Options, Schema,
+    cell::{self, label_of},
+};
 use crate::batch::{Examples, Samples};
 
 /// An optional label column has at most this many different numbers.
@@ -73,14 +76,16 @@ impl Names {
         &self.distinct
     }
 
-    /// The samples of each distinct name.
+    /// The number of samples with each distinct name.
     pub fn counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.distinct.len()];
-        self.codes.iter().for_each(|&code| counts[code as usize] += 1);
+        for &code in &self.codes {
+            counts[code as usize] += 1;
+        }
         counts
     }
 
-    /// With a new name for each distinct one.
+    /// The same samples, with a new name in place of each distinct one.
     pub fn renamed(&self, names: &[String]) -> Self {
         self.codes.iter().map(|&code| &names[code as usize]).collect()
     }
@@ -88,7 +93,7 @@ impl Names {
     /// Each sample's place among these classes. A number may be spelled in another way.
     pub fn classes(&self, class_names: &[String]) -> Result<Vec<usize>, Cause> {
         let classes: HashMap<&String, usize> = class_names.iter().zip(0..).collect();
-        let class = |name: &String| classes.get(name).or_else(|| classes.get(&label_of(table::number(name)?))).copied();
+        let class = |name: &String| classes.get(name).or_else(|| classes.get(&label_of(cell::number(name)?))).copied();
         let found: Vec<Option<usize>> = self.distinct.iter().map(class).collect();
         let class = |(index, &code): (usize, &u32)| {
             let label = &self.distinct[code as usize];
@@ -102,7 +107,9 @@ impl Names {
 impl<S: AsRef<str>> FromIterator<S> for Names {
     fn from_iter<I: IntoIterator<Item = S>>(all: I) -> Self {
         let mut names = Self::default();
-        all.into_iter().for_each(|name| _ = names.push(name.as_ref()));
+        for name in all {
+            names.push(name.as_ref());
+        }
         names
     }
 }
@@ -125,7 +132,7 @@ impl Labels {
         }
     }
 
-    /// The classes in their order, of which targets have none.
+    /// The classes in their order. A regression's targets have none.
     pub fn class_names(&self, options: &Options) -> Result<Vec<String>, Cause> {
         let Self::Names(names) = self else { return Ok(Vec::new()) };
         match (&ordered(&Vec::from_iter(names.distinct.iter().cloned()))[..], self.count()) {

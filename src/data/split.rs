@@ -1,9 +1,9 @@
 //! A data set in its two parts.
 
-use super::Schema;
+use super::{Schema, scaling};
 use crate::{
     Result,
-    batch::{Examples, Standardizer},
+    batch::{Examples, Samples, Standardizer},
 };
 
 /// A training set and a test set with the same features and classes.
@@ -27,6 +27,8 @@ pub struct Split {
     pub may_mirror: bool,
     /// Whether image files were read as for a model of format 1 or 2: without alpha, and in 8 bits.
     pub(crate) reduces_pixels: bool,
+    /// Whether a table is standardised as for a model of format 1 or 2: by its plain means and deviations.
+    pub(super) scales_plainly: bool,
 }
 
 impl Split {
@@ -41,16 +43,43 @@ impl Split {
             notes: Vec::new(),
             may_mirror: false,
             reduces_pixels: false,
+            scales_plainly: false,
         }
     }
 
-    /// Standardises both sets by the training set's [means and deviations](Standardizer::new), and
-    /// returns these. Targets that have [names](Self::target_names) are standardised too, by their own.
+    /// Standardises both sets by the training set's means and deviations, and returns the standardiser of the samples.
+    /// Targets that have [names](Self::target_names) get one of their own.
+    ///
+    /// A table's outliers do not count towards its scale, and are clipped softly. Its indicators are only shifted, and a
+    /// skewed positive target is taken on a log scale. Other data is scaled by [`Standardizer::new`].
     pub fn standardize(&mut self) -> Result<Standardizer> {
-        let standardizer = Standardizer::new(self.train.samples());
-        let of_targets = self.train.targets().filter(|_| !self.target_names.is_empty()).map(Standardizer::new);
+        let samples = self.train.samples();
+        self.apply(if self.table().is_some() { scaling::of_features(samples) } else { Standardizer::new(samples) })
+    }
+
+    /// [`standardize`](Self::standardize), which also gives a table with enough rows more features: for each column of
+    /// numbers or dates, up to 24 ramps between its quantiles. Take a network's input width from the data afterwards.
+    pub fn standardize_and_embed(&mut self) -> Result<Standardizer> {
+        let Some(schema) = self.table() else { return self.standardize() };
+        let samples = self.train.samples();
+        self.apply(scaling::of_features(samples).with_embeddings(scaling::embeddings(samples, schema)))
+    }
+
+    /// The schema, if the samples are the rows of a table and are to be scaled as such.
+    fn table(&self) -> Option<&Schema> {
+        self.schema.as_ref().filter(|_| !self.scales_plainly && !self.train.samples().is_image_like())
+    }
+
+    fn apply(&mut self, standardizer: Standardizer) -> Result<Standardizer> {
+        let measure: fn(&Samples) -> Standardizer =
+            if self.table().is_some() { scaling::of_targets } else { Standardizer::new };
+        let of_targets = self.train.targets().filter(|_| !self.target_names.is_empty()).map(measure);
         let apply = |set: &Examples| {
-            of_targets.iter().try_fold(set.standardized(&standardizer)?, |set, own| set.with_standardized_targets(own))
+            let set = set.standardized(&standardizer)?;
+            match &of_targets {
+                Some(of_targets) => set.with_standardized_targets(of_targets),
+                None => Ok(set),
+            }
         };
         (self.train, self.test) = (apply(&self.train)?, apply(&self.test)?);
         Ok(standardizer)

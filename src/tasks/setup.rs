@@ -150,7 +150,11 @@ fn prepare(settings: &Settings, data: &Split) -> Result<Split> {
         // The seed is fixed, so that runs of all seeds are measured on the same samples.
         (data.train, data.test) = data.train.hold_out(HELD_OUT, 0)?;
     }
-    data.standardize()?;
+    match settings.architecture {
+        // The user has chosen the input width of this network.
+        Some(Architecture::Custom(_)) => data.standardize()?,
+        _ => data.standardize_and_embed()?,
+    };
     Ok(data)
 }
 

@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{
-    cell::{self, is_missing, is_number},
-    rows::Row,
-};
+use super::rows::Row;
 use crate::data::{
     Cause, Label,
-    label::{fold, is_label_name},
+    cell::{self, fold, is_missing, is_number},
+    label::is_label_name,
 };
 
 /// What is known of a table before it is read.
@@ -51,17 +49,17 @@ pub fn is_header(
     let label = hints.label.positions(&vec![String::new(); width])?.first().copied();
     let recurs = label.map(label_recurs).transpose()?.unwrap_or(false);
     let label_is_new_word = !recurs && label.is_some_and(|column| is_word(&column));
-    // Without the label, which need not go on with the series.
-    let series: Vec<(usize, f64)> = numbers.iter().copied().filter(|own| Some(own.0) != label).collect();
+    // Numbers in a header, such as years, form a series. The label's name need not continue it.
+    let series: Vec<(usize, f64)> = numbers.iter().copied().filter(|&(column, _)| Some(column) != label).collect();
     let steps: Vec<f64> = series.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
     let is_ordered = !steps.is_empty() && steps.iter().all(|step| step * steps[0] > 0.0);
-    let is_apart = |&&(column, own): &&(usize, f64)| {
+    let is_apart = |&&(column, number): &&(usize, f64)| {
         let others = || below(column).filter_map(cell::number);
         let (least, most) = (others().fold(f64::INFINITY, f64::min), others().fold(f64::NEG_INFINITY, f64::max));
-        own < least - (most - least) || own > most + (most - least)
+        number < least - (most - least) || number > most + (most - least)
     };
     let stands_apart = rest.len() >= 5 && 2 * series.iter().filter(is_apart).count() > series.len();
-    let counts = numbers.len() > 2 && numbers.iter().zip(0..).all(|(own, count)| own.1 == f64::from(count));
+    let counts = numbers.len() > 2 && numbers.iter().zip(0..).all(|(&(_, number), count)| number == f64::from(count));
     let is_even = series.len() >= 5 && is_ordered && steps.iter().all(|step| (step / steps[0] - 1.0).abs() < 1e-3);
 
     let is_whole_over_fractions = |&(column, _): &(usize, f64)| {
@@ -100,6 +98,6 @@ fn has_names(first: &Row, rest: &[Row], names: &[String]) -> bool {
 }
 
 fn rises_evenly(row: &Row, series: &[(usize, f64)]) -> bool {
-    let values: Vec<f64> = series.iter().filter_map(|own| cell::number(row.cell(own.0))).collect();
+    let values: Vec<f64> = series.iter().filter_map(|&(column, _)| cell::number(row.cell(column))).collect();
     values.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() <= 1e-3 * (three[1] - three[0]).abs())
 }

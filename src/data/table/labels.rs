@@ -1,32 +1,34 @@
 //! A table's label columns: which rows have labels, and which labels are the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{cell, layout::Cells, summary};
-use crate::{
-    batch::Samples,
-    data::{
-        Cause,
-        label::label_of,
-        normal_form,
-        part::{Labels, Names},
-    },
+use super::{layout::Cells, summary};
+use crate::data::{
+    Cause,
+    cell::{self, label_of, listing, normal_form},
+    part::Names,
 };
 
 pub struct Reader {
     columns: Vec<usize>,
     is_regression: bool,
+    /// The class of each labelled row. A regression's targets are read with the features.
     names: Names,
-    /// Where each of the names first stands.
+    /// Where each different name first stands.
     places: Vec<String>,
-    values: Vec<f64>,
-    /// The number and the line of each row without a label.
-    pub unlabelled: Vec<(usize, u64)>,
+    labelled: usize,
+    unlabelled: usize,
+    first_unlabelled_line: Option<u64>,
 }
 
-/// `None`, `-` and `NA` may be classes, which only the other labels can tell.
+/// `None` and `-` may be classes, which only the other labels can tell.
 fn is_surely_missing(cell: &str) -> bool {
     cell::is_missing(cell) && !["none", "-", "--", "---"].contains(&&*cell.to_lowercase())
+}
+
+/// A label without what careless typing changes: its case, and a mark at its end.
+fn stem(name: &str) -> String {
+    name.trim_end_matches(['.', ':']).to_lowercase()
 }
 
 impl Reader {
@@ -36,81 +38,115 @@ impl Reader {
             is_regression,
             names: Names::default(),
             places: Vec::new(),
-            values: Vec::new(),
-            unlabelled: Vec::new(),
+            labelled: 0,
+            unlabelled: 0,
+            first_unlabelled_line: None,
         }
     }
 
-    /// Says whether the row has its labels. `classes` are names that count as labels in any case.
-    pub fn read(&mut self, index: usize, row: &Cells<'_>, classes: &[String]) -> Result<bool, Cause> {
+    /// Says whether the row has its labels. `classes` count as labels even if they look like missing cells.
+    pub fn read(&mut self, row: &Cells<'_>, classes: &[String]) -> Result<bool, Cause> {
         let is_missing = |cell: &str| match self.is_regression {
             true => cell::is_missing(cell),
             false => is_surely_missing(cell) && !classes.iter().any(|class| class == cell),
         };
         if self.columns.iter().any(|&column| is_missing(row.get(column))) {
-            self.unlabelled.push((index, row.line()));
+            self.unlabelled += 1;
+            self.first_unlabelled_line.get_or_insert(row.line());
             return Ok(false);
         }
-        for &column in &self.columns {
-            let cell = row.get(column);
-            if self.is_regression {
-                self.values
-                    .push(cell::value(cell).ok_or_else(|| format!("{}, which is not a number", row.quote(column)))?);
-            } else if cell.contains('\n') {
+        self.labelled += 1;
+        if let Some(column) = self.class_column() {
+            if row.get(column).contains('\n') {
                 return Err(format!("{} runs over several lines; look for a stray quote", row.place(column)));
-            } else if self.names.push(&normal_form(cell)) {
+            }
+            if self.names.push(&normal_form(row.get(column))) {
                 self.places.push(row.quote(column));
             }
         }
         Ok(true)
     }
 
-    /// With `are_codes`, labels that are numbers keep their spelling.
-    pub fn finish(self, are_codes: bool) -> Result<Option<Labels>, Cause> {
-        if self.columns.is_empty() {
+    fn class_column(&self) -> Option<usize> {
+        self.columns.first().copied().filter(|_| !self.is_regression)
+    }
+
+    /// Whether the labels are classes. It is an error if no row has a label.
+    fn has_classes(&self) -> Result<bool, Cause> {
+        if self.labelled == 0 { Err("none of its rows has a label".into()) } else { Ok(self.class_column().is_some()) }
+    }
+
+    /// The classes of a training table. With `are_codes`, labels that are numbers keep their spelling.
+    pub fn into_training_classes(self, are_codes: bool) -> Result<Option<Names>, Cause> {
+        if !self.has_classes()? {
             return Ok(None);
         }
-        if self.values.is_empty() && self.places.is_empty() {
-            return Err("none of its rows has a label".into());
-        }
-        if self.is_regression {
-            let values = Samples::new(self.values, &[self.columns.len()]).map_err(|error| error.to_string())?;
-            return Ok(Some(Labels::Values(values)));
-        }
         if are_codes {
-            return Ok(Some(Labels::Names(self.names)));
+            return Ok(Some(self.names));
         }
         self.check_strays()?;
-        let numbers = self.as_numbers()?;
-        Ok(Some(Labels::Names(numbers.map_or(self.names.clone(), |numbers| self.names.renamed(&numbers)))))
+        Ok(Some(match self.as_numbers()? {
+            Some(numbers) => self.names.renamed(&numbers),
+            None => self.names,
+        }))
+    }
+
+    /// The classes of a test table, under the names that they have among the training `classes`.
+    pub fn into_test_classes(self, classes: &[String], notes: &mut Vec<String>) -> Result<Option<Names>, Cause> {
+        if !self.has_classes()? {
+            return Ok(None);
+        }
+        let known: HashSet<&String> = classes.iter().collect();
+        let (mut renamed, mut respelled) = (Vec::new(), Vec::new());
+        for (name, place) in self.names.distinct().iter().zip(&self.places) {
+            let exact = |name: &str| {
+                let as_number = || known.get(&label_of(cell::number(name)?));
+                known.get(&name.to_string()).or_else(as_number).copied()
+            };
+            if let Some(class) = exact(name) {
+                renamed.push(class.clone());
+                continue;
+            }
+            let [class] = Vec::from_iter(classes.iter().filter(|class| stem(class) == stem(name)))[..] else {
+                let classes = listing(classes.iter().map(|class| format!("{class:?}")));
+                return Err(format!("{place}, a label which no training sample has; change it to one of {classes}"));
+            };
+            respelled.push(format!("{name:?} as {class:?}"));
+            renamed.push(class.clone());
+        }
+        if !respelled.is_empty() {
+            notes.push(format!("labels are read as the training rows spell them: {}", listing(respelled)));
+        }
+        Ok(Some(self.names.renamed(&renamed)))
     }
 
     /// Refuses a label that would silently become a class of its own.
     fn check_strays(&self) -> Result<(), Cause> {
         let (names, counts) = (self.names.distinct(), self.names.counts());
-        let fold = |name: &str| name.trim_end_matches(['.', ':']).to_lowercase();
         let mut spellings = HashMap::<String, Vec<(&String, usize)>>::new();
-        names
-            .iter()
-            .zip(&counts)
-            .for_each(|(name, &count)| spellings.entry(fold(name)).or_default().push((name, count)));
+        for (name, &count) in names.iter().zip(&counts) {
+            spellings.entry(stem(name)).or_default().push((name, count));
+        }
         let words = names.iter().filter(|name| !cell::is_number(name)).count();
-        let fault = |(name, &count): (&String, &usize)| {
-            let is_alone = words == 1 && names.len() > 2 && !cell::is_number(name);
-            if is_alone && cell::is_missing(name) {
-                Some("a missing value")
-            } else if count == 1 && names.len() > 2 && (is_alone || summary::title(name).is_some()) {
-                Some("the title of a row that is no sample")
-            } else {
+        for ((name, &count), place) in names.iter().zip(&counts).zip(&self.places) {
+            let is_only_word = words == 1 && names.len() > 2 && !cell::is_number(name);
+            let has_commoner_spelling =
+                spellings[&stem(name)].iter().any(|&(other, rows)| other != name && rows >= count);
+            let fault = if is_only_word && cell::is_missing(name) {
+                "a missing value"
+            } else if count == 1 && names.len() > 2 && (is_only_word || summary::title(name).is_some()) {
+                "the title of a row that is no sample"
+            } else if has_commoner_spelling && name.len() > 1 {
                 // Single letters are often classes in both cases.
-                (name.len() > 1 && spellings[&fold(name)].iter().any(|&(other, more)| other != name && more >= count))
-                    .then_some("a misspelling of another")
-            }
-        };
-        let mut faults = names.iter().zip(&counts).map(fault).zip(&self.places);
-        faults.find_map(|(fault, place)| Some((fault?, place))).map_or(Ok(()), |(fault, place)| {
-            Err(format!("{place} as a label, which looks like {fault}; mend it, or give the column to `categorical`"))
-        })
+                "a misspelling of another"
+            } else {
+                continue;
+            };
+            return Err(format!(
+                "{place} as a label, which looks like {fault}; mend it, or give the column to `categorical`"
+            ));
+        }
+        Ok(())
     }
 
     /// One spelling for each label, if all are numbers that f64 tells apart. `9` and `9.0` are the same class, but
@@ -135,7 +171,7 @@ impl Reader {
     }
 
     pub fn note(&self) -> Option<String> {
-        let (count, (_, line)) = (self.unlabelled.len(), self.unlabelled.first()?);
-        Some(format!("rows without a label were left out: {count}, from line {line} on"))
+        let line = self.first_unlabelled_line?;
+        Some(format!("rows without a label were left out: {}, from line {line} on", self.unlabelled))
     }
 }

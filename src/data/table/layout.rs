@@ -1,22 +1,29 @@
-//! A table: its delimiter, its header, its columns and its rows of data.
+//! A table: its separator, its header, its columns and its rows of data.
 
 use std::collections::HashSet;
 
 use super::{
-    cell::{self, is_number},
+    foreign,
     header::{Hints, is_header},
-    rows::{self, Row, rows, usual},
+    rows::{Row, all_rows, most_common, rows},
+    separator::Probe,
 };
-use crate::data::{Cause, source::Source};
+use crate::data::{
+    Cause,
+    cell::{self, is_number},
+    source::Source,
+};
 
 pub struct Table {
     source: Source,
     pub layout: Layout,
+    /// Whether a row whose cells are all empty is a row of data.
+    pub keeps_empty_rows: bool,
 }
 
 #[derive(Clone)]
 pub struct Layout {
-    pub delimiter: u8,
+    pub separator: u8,
     /// The rows above the data: titles and the header.
     skipped: usize,
     /// The empty columns before the first.
@@ -69,9 +76,10 @@ impl Layout {
 }
 
 impl Table {
-    pub fn open(mut source: Source, hints: &Hints<'_>) -> Result<Self, Cause> {
-        let (delimiter, probe) = rows::probe(&mut source)?;
-        let (length, _) = usual(probe.iter().map(Row::len));
+    pub fn open(mut source: Source, separator: Option<char>, hints: &Hints<'_>) -> Result<Self, Cause> {
+        foreign::refuse(&source.head)?;
+        let Probe { separator, rows: probe, .. } = Probe::take(&mut source, separator)?;
+        let (length, _) = most_common(probe.iter().map(Row::len));
         let width = probe.iter().filter(|row| row.len() == length).map(Row::width).max().unwrap_or(0);
         let skipped = titles(&probe, width);
         let (first, rest) = probe[skipped..].split_first().ok_or("it holds no rows of data")?;
@@ -84,59 +92,84 @@ impl Table {
             && first.cells().any(is_number)
         {
             let names = comment.cells().skip(1 + margin).take(width - margin).map(String::from).collect();
-            return Ok(Self { source, layout: Layout { delimiter, skipped, margin, names, has_header: true } });
+            let layout = Layout { separator, skipped, margin, names, has_header: true };
+            return Ok(Self { source, layout, keeps_empty_rows: false });
         }
-        let label_recurs = |column: usize| {
-            let (own, number) = (first.cell(column), cell::number(first.cell(column)));
-            let is_same = |other: &str| other == own || (number.is_some() && cell::number(other) == number);
-            let mut others = rows(&mut source, delimiter)?.skip(skipped + 1);
-            others
-                .find_map(|row| row.map(|row| is_same(row.cell(column)).then_some(true)).transpose())
-                .unwrap_or(Ok(false))
+        let label_recurs = |column: usize| -> Result<bool, Cause> {
+            let label = first.cell(column);
+            let number = cell::number(label);
+            let is_same = |other: &str| other == label || (number.is_some() && cell::number(other) == number);
+            for row in rows(&mut source, separator)?.skip(skipped + 1) {
+                if is_same(row?.cell(column)) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         };
         let has_header = hints.header.map_or_else(|| is_header(first, rest, width, hints, label_recurs), Ok)?;
         let names = if has_header { names(first, rest, width)? } else { vec![String::new(); width] };
-        let (skipped, names) = (skipped + usize::from(has_header), names[margin..].to_vec());
-        Ok(Self { source, layout: Layout { delimiter, skipped, margin, names, has_header } })
+        let skipped = skipped + usize::from(has_header);
+        let layout = Layout { separator, skipped, margin, names: names[margin..].to_vec(), has_header };
+        Ok(Self { source, layout, keeps_empty_rows: false })
     }
 
-    /// Reads the file once more. There is at least one row.
+    /// Reads the file once more, and returns the number of rows of data. There is at least one.
     pub fn each_row(&mut self, mut visit: impl FnMut(usize, &Cells<'_>) -> Result<(), Cause>) -> Result<usize, Cause> {
-        let (layout, mut count) = (&self.layout, 0);
+        let layout = &self.layout;
         let end = layout.margin + layout.names.len();
-        for row in rows(&mut self.source, layout.delimiter)?.skip(layout.skipped) {
-            let row = row?;
-            if is_comment(&row, layout.margin, end) {
-                continue;
-            }
-            if let Some(column) = row
-                .multiline()
-                .find(|&at| (row.width() > end || row.len() < end) || holds_rows(&row, at, layout.delimiter))
-            {
-                return Err(format!(
-                    "line {}, column {} runs over several lines; look for a stray quote",
-                    row.line,
-                    column + 1
-                ));
-            }
-            if row.width() > end || row.len() < end {
-                return Err(format!("line {} has {} cells, but the table has {end} columns", row.line, row.width()));
-            }
-            if let Some(column) = (0..layout.margin).find(|&at| !row.cell(at).is_empty()) {
-                return Err(format!(
-                    "line {} fills column {}, which is empty in the first rows; add a header",
-                    row.line,
-                    column + 1
-                ));
-            }
-            visit(count, &Cells { row, layout })?;
+        let mut count = 0;
+        let mut visit = |row: Row| {
             count += 1;
+            visit(count - 1, &Cells { row, layout })
+        };
+        let mut to_skip = layout.skipped;
+        let mut next_line = None;
+        for row in all_rows(&mut self.source, layout.separator)? {
+            let row = row?;
+            // In a table of one column, an empty line between two rows is a row with an empty cell.
+            if self.keeps_empty_rows && end == 1 {
+                let first_empty = next_line.replace(row.next_line()).filter(|_| to_skip == 0);
+                for line in first_empty.unwrap_or(row.line)..row.line {
+                    visit(Row::empty(line))?;
+                }
+            }
+            if row.width() == 0 {
+                if self.keeps_empty_rows && to_skip == 0 && (row.len() > 1 || end == 1) {
+                    visit(row)?;
+                }
+            } else if to_skip > 0 {
+                to_skip -= 1;
+            } else if !is_comment(&row, layout.margin, end) {
+                check_cells(&row, layout)?;
+                visit(row)?;
+            }
         }
         if count == 0 { Err("it holds no rows of data".into()) } else { Ok(count) }
     }
 }
 
-/// An id may start with `#` too, but its row has the table's columns.
+/// Refuses a row whose cells are not in the table's columns.
+fn check_cells(row: &Row, layout: &Layout) -> Result<(), Cause> {
+    let (line, end) = (row.line, layout.margin + layout.names.len());
+    let is_ragged = row.width() > end || row.len() < end;
+    if let Some(column) = row.multiline().find(|&at| is_ragged || holds_rows(row, at, layout.separator)) {
+        return Err(format!("line {line}, column {} runs over several lines; look for a stray quote", column + 1));
+    }
+    if is_ragged {
+        let (cells, separator) = (row.width(), char::from(layout.separator));
+        return Err(format!(
+            "line {line} has {cells} cells, but the table has {end} columns; mend it or, if {separator:?} does not separate the cells, name what does with `separator`"
+        ));
+    }
+    match (0..layout.margin).find(|&at| !row.cell(at).is_empty()) {
+        Some(column) => {
+            Err(format!("line {line} fills column {}, which is empty in the first rows; add a header", column + 1))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether the row is a comment. An id may start with `#` too, but its row has as many cells as the table has columns.
 fn is_comment(row: &Row, margin: usize, end: usize) -> bool {
     row.cell(margin).starts_with('#')
         && row.width() != end
@@ -144,8 +177,8 @@ fn is_comment(row: &Row, margin: usize, end: usize) -> bool {
 }
 
 /// Whether a cell is the rows between two stray quotes in its column, and not a text of several lines.
-fn holds_rows(row: &Row, column: usize, delimiter: u8) -> bool {
-    let (mark, cell) = (char::from(delimiter), row.cell(column));
+fn holds_rows(row: &Row, column: usize, separator: u8) -> bool {
+    let (mark, cell) = (char::from(separator), row.cell(column));
     let counts: Vec<usize> = cell.lines().map(|line| line.matches(mark).count()).collect();
     let [first, ref between @ .., last] = counts[..] else { return false };
     (first + column + 1, last) == (row.len(), column)
@@ -153,7 +186,7 @@ fn holds_rows(row: &Row, column: usize, delimiter: u8) -> bool {
         && cell.split([mark, '\n']).any(|piece| is_number(piece.trim()))
 }
 
-/// The rows of titles and comments at the top.
+/// The number of rows of titles and comments at the top.
 fn titles(probe: &[Row], width: usize) -> usize {
     let is_title = |row: &Row| {
         let filled: Vec<&str> = row.cells().filter(|cell| !cell.is_empty()).collect();

@@ -1,6 +1,6 @@
 //! From a table's bytes to its rows of cells, one at a time.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 
@@ -9,11 +9,9 @@ use crate::data::{
     source::{Source, no_text},
 };
 
-/// In order of preference: where semicolons separate, commas are decimal marks.
-const DELIMITERS: [u8; 5] = *b"\t;,| ";
-/// The layout is inferred from so many rows, or from fewer that have so many cells.
-const PROBE: usize = 200;
-const PROBED_CELLS: usize = 200_000;
+/// A row may take one part in so many of the memory. Each of its bytes may be a cell, and many rows are held at once
+/// to infer the layout.
+const ROW_SHARE: u64 = 1024;
 
 pub struct Row {
     pub line: u64,
@@ -21,9 +19,23 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn empty(line: u64) -> Self {
+        Self { line, cells: StringRecord::new() }
+    }
+
+    /// The length of all its cells together.
+    pub fn bytes(&self) -> usize {
+        self.cells.as_slice().len()
+    }
+
+    /// The line after its last one.
+    pub fn next_line(&self) -> u64 {
+        self.line + 1 + self.cells.as_slice().matches('\n').count() as u64
+    }
+
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.cells.get(column).unwrap_or("").trim();
-        // A quote after a space opens nothing for the reader.
+        // The CSV reader leaves the quotes of a cell in place if a space stands before them.
         cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell)
     }
 
@@ -41,8 +53,8 @@ impl Row {
         (0..columns).filter(|&column| self.cell(column).contains('\n'))
     }
 
-    /// Whether it was cut inside a quoted text, as the wrong delimiter does.
-    fn is_torn(&self) -> bool {
+    /// Whether it was cut inside a quoted text, as the wrong separator does.
+    pub fn is_torn(&self) -> bool {
         self.cells.iter().filter(|cell| cell.matches('"').count() % 2 == 1).count() > 1
     }
 
@@ -52,58 +64,64 @@ impl Row {
     }
 }
 
-/// The rows that are not blank.
-pub fn rows(source: &mut Source, delimiter: u8) -> Result<impl Iterator<Item = Result<Row, Cause>>, Cause> {
-    let text = source.text()?.chain(&b"\n"[..]);
-    let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
-    let mut record = StringRecord::new();
-    let next = move || {
-        let (first, outcome) = (reader.position().line(), reader.read_record(&mut record));
-        // The reader's own start of a record lies before the empty lines that lead up to it.
-        let line = match reader.position().line() - 1 {
-            last if last <= first => first,
-            last => first.max(last - record.as_slice().matches('\n').count() as u64),
-        };
-        let is_binary = outcome
-            .as_ref()
-            .map_or_else(|error| matches!(error.kind(), ErrorKind::Utf8 { .. }), |_| record.as_slice().contains('\0'));
-        if is_binary {
-            return Some(Err(no_text(line) + ", and the file is not IDX, NPY or NPZ; save it as CSV in UTF-8"));
+/// Fails once a row has taken more than its share of the memory, before the CSV reader has gathered all of it.
+struct RowLimit<R> {
+    text: R,
+    /// The bytes that have been read since the last row ended.
+    bytes: u64,
+}
+
+impl<R: Read> Read for RowLimit<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let memory = crate::memory_limit();
+        let limit = memory / ROW_SHARE;
+        if self.bytes > limit {
+            return Err(io::Error::other(format!(
+                "one of its rows is longer than the limit of {limit} bytes, which follows from the {memory} bytes of memory that this process may use; look for missing line breaks or a stray quote"
+            )));
         }
-        let filled = || record.iter().filter(|cell| !cell.trim().is_empty()).collect();
-        let row =
-            |found: bool| found.then(|| Row { line, cells: if delimiter == b' ' { filled() } else { record.clone() } });
-        outcome.map(row).map_err(|error| error.to_string()).transpose()
-    };
-    Ok(std::iter::from_fn(next).filter(|row| !row.as_ref().is_ok_and(|row| row.width() == 0)))
+        let count = self.text.read(out)?;
+        self.bytes += count as u64;
+        Ok(count)
+    }
+}
+
+/// All rows, even those whose cells are all empty. An empty line is no row.
+pub fn all_rows(source: &mut Source, separator: u8) -> Result<impl Iterator<Item = Result<Row, Cause>>, Cause> {
+    let text = RowLimit { text: source.text()?.chain(&b"\n"[..]), bytes: 0 };
+    let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text);
+    let mut record = StringRecord::new();
+    Ok(std::iter::from_fn(move || {
+        let start = reader.position().line();
+        let outcome = reader.read_record(&mut record);
+        reader.get_mut().bytes = 0;
+        // The reader's start of a record lies before the empty lines that lead up to it, so count back from the end.
+        let line = match reader.position().line() - 1 {
+            last if last <= start => start,
+            last => start.max(last - record.as_slice().matches('\n').count() as u64),
+        };
+        let no_text = || Some(Err(no_text(line) + ", and the file is not IDX, NPY or NPZ; save it as CSV in UTF-8"));
+        match outcome {
+            Ok(false) => None,
+            Ok(true) if record.as_slice().contains('\0') => no_text(),
+            Ok(true) if separator == b' ' => {
+                Some(Ok(Row { line, cells: record.iter().filter(|cell| !cell.trim().is_empty()).collect() }))
+            }
+            Ok(true) => Some(Ok(Row { line, cells: record.clone() })),
+            Err(error) if matches!(error.kind(), ErrorKind::Utf8 { .. }) => no_text(),
+            Err(error) => Some(Err(error.to_string())),
+        }
+    }))
+}
+
+/// The rows that have a cell which is not empty.
+pub fn rows(source: &mut Source, separator: u8) -> Result<impl Iterator<Item = Result<Row, Cause>>, Cause> {
+    Ok(all_rows(source, separator)?.filter(|row| !row.as_ref().is_ok_and(|row| row.width() == 0)))
 }
 
 /// The most common of these widths, the greater on a tie, and how many rows have it.
-pub fn usual(widths: impl Iterator<Item = usize>) -> (usize, usize) {
+pub fn most_common(widths: impl Iterator<Item = usize>) -> (usize, usize) {
     let mut widths: Vec<usize> = widths.collect();
     widths.sort_unstable();
     widths.chunk_by(PartialEq::eq).map(|run| (run[0], run.len())).max_by_key(|&(_, count)| count).unwrap_or((0, 0))
-}
-
-/// The first delimiter that cuts most of the first rows into the same number of cells, and those rows.
-pub fn probe(source: &mut Source) -> Result<(u8, Vec<Row>), Cause> {
-    let mut first_rows = |delimiter: u8| {
-        let (mut first, mut cells) = (Vec::new(), 0);
-        for row in rows(source, delimiter)?.take(PROBE) {
-            first.push(row?);
-            cells += first.last().map_or(0, |row| row.len().max(row.cells.as_slice().len() / 16));
-            if cells > PROBED_CELLS && first.len() >= PROBE / 10 {
-                break;
-            }
-        }
-        Ok::<_, Cause>((delimiter, first))
-    };
-    for delimiter in DELIMITERS {
-        let (delimiter, first) = first_rows(delimiter)?;
-        let (width, count) = usual(first.iter().filter(|row| !row.is_torn()).map(Row::len));
-        if width > 1 && 2 * count >= first.len() {
-            return Ok((delimiter, first));
-        }
-    }
-    first_rows(b',')
 }

@@ -14,11 +14,18 @@ pub fn title(cell: &str) -> Option<&'static str> {
     TITLES.into_iter().find(|title| title.eq_ignore_ascii_case(cell.trim_end_matches(['.', ':'])))
 }
 
+struct Titled {
+    row: usize,
+    place: String,
+    /// Whether no other row has this title.
+    is_alone: bool,
+}
+
 /// The rows whose first filled cell is such a title.
 #[derive(Default)]
 pub struct Summaries {
-    /// For each title and column: the first of its rows, where that is, and whether it is the only one.
-    found: BTreeMap<(&'static str, usize), (usize, String, bool)>,
+    /// The first row with each title in each column.
+    found: BTreeMap<(&'static str, usize), Titled>,
     rows: usize,
 }
 
@@ -26,15 +33,15 @@ impl Summaries {
     pub fn note(&mut self, row: &Cells<'_>, columns: usize) {
         let first = (0..columns).find(|&column| !row.get(column).is_empty()).unwrap_or(0);
         if let Some(title) = title(row.get(first)) {
-            let entry = self.found.entry((title, first)).and_modify(|own| own.2 = false);
-            entry.or_insert_with(|| (self.rows, row.quote(first), true));
+            let entry = self.found.entry((title, first)).and_modify(|titled| titled.is_alone = false);
+            entry.or_insert_with(|| Titled { row: self.rows, place: row.quote(first), is_alone: true });
         }
         self.rows += 1;
     }
 
     /// `is_category` says whether a title is known to be an ordinary value of a column.
     pub fn check(self, is_category: impl Fn(&str, usize) -> bool) -> Result<(), Cause> {
-        for ((title, column), (row, place, is_alone)) in self.found {
+        for ((title, column), Titled { row, place, is_alone }) in self.found {
             let is_at_edge = row == 0 || row + LAST_ROWS >= self.rows;
             if (title == "subtotal" || is_alone && is_at_edge) && !is_category(title, column) {
                 return Err(format!(

@@ -129,7 +129,9 @@ impl Predictions {
 #[inline(never)]
 fn standardized_rows(config: &KppcNetworkConfig, info: &DataInfo, path: &Path, loader: &Loader) -> Result<Rows> {
     let expected = Expected {
-        width: config.layers[0].d_input(),
+        width: config.layers[0]
+            .d_input()
+            .saturating_sub(info.standardizer.as_ref().map_or(0, Standardizer::added_width)),
         feature_names: &info.feature_names,
         schema: info.schema.as_ref(),
         classes: &[],
