@@ -1,6 +1,6 @@
 //! Whether a table's plain numbers agree on their decimal mark.
 
-use crate::data::Cause;
+use crate::data::{Cause, cell};
 
 /// Where a table's cells have used which decimal mark. `1,234` is a fraction only if the table says so.
 #[derive(Default)]
