@@ -47,10 +47,5 @@ pub(crate) use tensors::{Matrices, home, untracked};
 pub(crate) use threads::Threads;
 pub(crate) use verify::Program;
 
-// Former names, which go once their callers have moved.
-pub(crate) use CallContext as Call;
-pub(crate) use ConvolutionPass as Pass;
-pub(crate) use NormShape as Normed;
-pub(crate) use PoolShape as Pooled;
+// The former name, which goes once its callers have moved.
 pub(crate) use RandomKey as Draw;
-pub(crate) use ScaledConvolution as Convolving;

@@ -3,7 +3,7 @@
 use burn::{prelude::*, tensor::DType};
 
 use super::{
-    Arena, Buffer, Descent, Draw, Frame, Matrices, Peers, Program, Shape, Slot,
+    Arena, Buffer, Descent, Frame, Matrices, Peers, Program, RandomKey, Shape, Slot,
     plan::{Plan, Setting},
 };
 use crate::Result;
@@ -23,7 +23,7 @@ pub(crate) struct Runner<B: Backend> {
 pub(crate) struct Run<'a> {
     /// The rows of the batch.
     pub rows: usize,
-    pub draw: Draw,
+    pub draw: RandomKey,
     pub setting: &'a dyn Fn(Setting) -> f64,
     /// The next update of the parameter with this number.
     pub descent: &'a mut dyn FnMut(usize) -> Descent,
@@ -125,7 +125,7 @@ impl<B: Backend> Runner<B> {
     }
 
     /// Runs a pass forward or backward in this process alone. Such a plan has no rates, and updates no parameter.
-    pub fn pass(&mut self, plan: &Plan, shapes: &[Shape], rows: usize, draw: Draw) -> Result<()> {
+    pub fn pass(&mut self, plan: &Plan, shapes: &[Shape], rows: usize, draw: RandomKey) -> Result<()> {
         let setting = |setting: Setting| {
             assert_eq!(setting, Setting::Mean, "a pass has no setting but the `1 / B` of batch norm");
             1.0 / rows as f64
