@@ -83,9 +83,9 @@ impl Settings {
         self.method == Some(Method::Backprop)
     }
 
-    /// The checkpoint that the fit goes on from, if it is to resume and the file exists yet.
+    /// The checkpoint that the fit goes on from, if it is to resume and the file has any content yet.
     pub fn resumed(&self) -> Option<&Path> {
-        self.checkpoint.as_deref().filter(|path| self.resumes && path.exists())
+        self.checkpoint.as_deref().filter(|path| self.resumes && path.metadata().is_ok_and(|file| file.len() > 0))
     }
 
     /// The name of the set that a fit is scored on.
