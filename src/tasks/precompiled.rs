@@ -5,11 +5,11 @@
 
 use std::path::Path;
 
-use super::{Classifier, ClassifierConfig};
+use super::{Classifier, ClassifierConfig, Synthesizer, SynthesizerConfig};
 use crate::{
     DefaultBackend as B, Result,
     batch::{DenseBreeder, Examples},
-    data::Loader,
+    data::{Loader, Split},
     pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
 };
 
@@ -30,6 +30,13 @@ static TASK_CALLS: fn(&ClassifierConfig, &Loader, &Path) -> Result<()> = |config
 };
 
 #[allow(dead_code)]
+static SYNTHESIZER_CALLS: fn(&SynthesizerConfig, &Split, &Path) -> Result<()> = |config, data, path| {
+    let device = crate::default_device()?;
+    config.fit::<B>(data, &device)?.save(path)?;
+    Synthesizer::<B>::load(path, &device)?.score(data).map(drop)
+};
+
+#[allow(dead_code)]
 static TRAINER_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |config, examples, path| {
     let device = crate::default_device()?;
     let mut trainer = Trainer::<B>::new(config.init(&device)?)?;
@@ -44,20 +51,4 @@ static TRAINER_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |
     network.export(path, &data)?;
     trainer.clamp_input(network.forward(batch.inputs))?;
     trainer.state(0).map(drop)
-};
-
-/// Below `opt-level` 2, rustc links to any such copy. So a debug build also compiles Burn's autodiff here, once for all programs.
-#[cfg(debug_assertions)]
-#[allow(dead_code)]
-static AUTODIFF_CALLS: fn(&KppcNetworkConfig, &Examples, &Path) -> Result<()> = |config, examples, path| {
-    use crate::gan::{Coevolution, Evolution};
-    type A = burn::backend::Autodiff<B>;
-
-    let device = crate::default_device()?;
-    let (mut coevolution, data) = Coevolution::<A>::load(path, &device)?;
-    coevolution.fit(examples, 1, |_| Ok(())).and_then(|()| coevolution.save(path, &data))?;
-    let (mut evolution, data) = Evolution::<A, 2>::load(path, &device)?;
-    evolution.resume(examples, |_| Ok(())).and_then(|_| evolution.save(path, &data))?;
-    config.init::<A>(&device)?.forward(examples.samples().to_tensor(&device)).backward();
-    Ok(())
 };

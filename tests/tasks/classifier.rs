@@ -55,8 +55,9 @@ fn the_units_of_the_data_do_not_matter() {
         Examples::labeled(Samples::new(values.collect(), &[4]).unwrap(), examples.labels().to_vec(), ["no", "yes"])
             .unwrap()
     };
+    let config = quick().with_epochs(10);
     let other = Split::new(in_other_units(&data.train), in_other_units(&data.test));
-    let (model, other_model) = (fit(&quick(), &data), fit(&quick(), &other));
+    let (model, other_model) = (fit(&config, &data), fit(&config, &other));
     assert_same_parameters(&parameters(&other_model), &parameters(&model), 1e-3);
 
     let classes = other_model.classes(other.test.samples()).unwrap();
@@ -79,7 +80,7 @@ fn the_last_layer_takes_the_features_to_the_prediction() {
 fn balance_weighs_each_class_by_its_rarity_and_finds_more_of_a_rare_one() {
     // The rare class is never the likelier one, but is far more likely where the first value is positive.
     let data = split_of_points(2000, &[2], |sample, chance| chance < if sample[0] > 0.0 { 0.2 } else { 0.01 });
-    let [plain, balanced] = [false, true].map(|balances| fit(&quick().with_balance(balances), &data));
+    let [plain, balanced] = [false, true].map(|balances| fit(&quick().with_epochs(8).with_balance(balances), &data));
     let rare = data.train.labels().iter().sum::<usize>() as f64;
     assert_eq!(balanced.network().config().class_weights, [1000.0 / (2000.0 - rare), 1000.0 / rare]);
     let recall = |model: &Classifier<B>| model.score_held_out().unwrap().confusion().unwrap().recall(1).unwrap();
