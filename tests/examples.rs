@@ -131,7 +131,7 @@ fn regress_with_no_flags_gives_the_model_of_the_library_with_nothing_set() {
     let price: f64 = predictions.lines().nth(5).unwrap().split(',').next().unwrap().parse().unwrap();
     assert!((price - 94_000.0).abs() < 1000.0, "{price}");
     fs::write(folder.path("edited.csv"), files::trees().replace(",99000,", ",99001,")).unwrap();
-    folder.assert_refused("regress --data edited.csv --label price --checkpoint run --resume", "set is changed");
+    folder.assert_refused("regress --data edited.csv --label price --checkpoint run --resume", "set have changed");
 }
 
 #[test]

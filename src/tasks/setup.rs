@@ -15,6 +15,7 @@ use crate::{
     checkpoint::{DataInfo, check_same},
     data::Split,
     pc::{FitConfig, KppcNetworkConfig, LearningConfig, Method, Trainer},
+    support::error::size_of_shape,
 };
 
 /// The share of the training set that validation holds out, and that patience does.
@@ -47,7 +48,9 @@ impl<B: Backend> Setup<B> {
         Ok(setup)
     }
 
-    fn start(settings: &Settings, data: Split, device: &B::Device) -> Result<Self> {
+    fn start(settings: &Settings, mut data: Split, device: &B::Device) -> Result<Self> {
+        // The user has chosen the input width of a custom network.
+        standardize(&mut data, !matches!(settings.architecture, Some(Architecture::Custom(_))))?;
         let architecture = settings.architecture.clone().unwrap_or_else(|| defaults::architecture(&data));
         let network = settings.override_network(architecture.network(&data.train)?, &data.train);
         let mut trainer = match settings.method {
@@ -81,6 +84,8 @@ impl<B: Backend> Setup<B> {
         let Some(&fit) = trainer.fit_config() else {
             return Err(Error::file(path, "it was saved outside a fit, so there is none to resume"));
         };
+        let was_embedded = trainer.network_config().d_input() != size_of_shape(&saved.sample_shape);
+        standardize(&mut data, was_embedded)?;
         saved.check_resumes_with(&DataInfo::of(&data))?;
         data.train = standardized(&data.train, &saved)?;
         data.test = standardized(&data.test, &saved)?;
@@ -130,7 +135,7 @@ pub(super) fn standardized(examples: &Examples, info: &DataInfo) -> Result<Examp
     Ok(examples)
 }
 
-/// Checks that the data suits the task, holds out a validation set if one is wanted, and standardises.
+/// Checks that the data suits the task, and holds out a validation set if one is wanted.
 fn prepare(settings: &Settings, data: &Split) -> Result<Split> {
     if settings.classifies && data.train.class_names().is_empty() {
         return Err(Error::other(
@@ -150,12 +155,12 @@ fn prepare(settings: &Settings, data: &Split) -> Result<Split> {
         // The seed is fixed, so that runs of all seeds are measured on the same samples.
         (data.train, data.test) = data.train.hold_out(HELD_OUT, 0)?;
     }
-    match settings.architecture {
-        // The user has chosen the input width of this network.
-        Some(Architecture::Custom(_)) => data.standardize()?,
-        _ => data.standardize_and_embed()?,
-    };
     Ok(data)
+}
+
+/// Embedding a table's numbers widens its samples.
+fn standardize(data: &mut Split, embeds: bool) -> Result<()> {
+    if embeds { data.standardize_and_embed() } else { data.standardize() }.map(drop)
 }
 
 /// An error if the settings would change a saved trainer's network, settling or rates.

@@ -3,7 +3,7 @@
 use backburn::{
     Activation, Error,
     data::Loader,
-    pc::{DirectFeedback, Method, NetworkBuilder, Output, Trainer},
+    pc::{DirectFeedback, KppcNetworkConfig, Method, NetworkBuilder, Output, Trainer},
     tasks::{Architecture, Rates},
 };
 
@@ -70,6 +70,19 @@ fn a_run_of_the_first_format_resumes_by_its_own_rule() {
 }
 
 #[test]
+fn a_network_of_your_own_resumes_on_a_table_with_or_without_being_given_again() {
+    let folder = Folder::new();
+    let data = folder.trees();
+    let network = KppcNetworkConfig::from_sizes(&[data.train.d_input(), 6, 2]);
+    let config = quick().with_architecture(Architecture::from(network));
+    for (name, resuming) in [("given", config.clone()), ("unset", ClassifierConfig::new())] {
+        fit_until(&config.clone().with_checkpoint(folder.path(name)), &data, 4);
+        let resumed = fit(&resuming.with_checkpoint(folder.path(name)).with_resume(true), &data);
+        assert_eq!(parameters(&resumed), parameters(&fit(&config, &data)));
+    }
+}
+
+#[test]
 fn a_resume_refuses_other_settings_and_other_data() {
     let (folder, device) = (Folder::new(), Default::default());
     let config = quick().with_checkpoint(folder.path("run")).with_resume(true);
@@ -93,7 +106,7 @@ fn a_resume_refuses_other_settings_and_other_data() {
     }
     let edited = folder.write("edited.csv", files::trees().replace(",99000,", ",99001,"));
     let edited = config.loader(Loader::new()).unwrap().load(edited).unwrap();
-    assert_refused(config.fit::<B>(&edited, &device), &["set is changed"]);
+    assert_refused(config.fit::<B>(&edited, &device), &["set have changed"]);
 }
 
 #[test]
