@@ -61,7 +61,7 @@ fn mistakes_name_the_layer_and_the_shapes() {
     assert_refused(image().dropout(0.5).build(), &["end of the network"]);
     assert_refused(image().residual(2).build(), &["skip of layer 0", "below the input"]);
     assert_refused(image().join().build(), &["join"]);
-    assert_refused(image().conv(4, 3).residual(1).join().build(), &["part 1 of layer 0", "skip"]);
+    assert_refused(image().conv(4, 3).residual(1).join().build(), &["part of layer 0", "skip"]);
 
     let layer = |input: [usize; 3]| KppcLayerConfig::convolution(Convolution::new(input, 4, 3));
     let init = |layers: Vec<KppcLayerConfig>| KppcNetworkConfig::new(layers).init::<B>(&Default::default());
@@ -168,7 +168,7 @@ fn burns_records_hold_every_tensor_and_those_of_the_first_release_still_load() {
             config: config.clone(),
         };
         let bytes = recorder.record(vec![old(0), old(1)].into_record(), ()).unwrap();
-        let layers: Vec<KppcLayer<B>> = vec![config.init_seeded(5, &device).unwrap(); 2];
+        let layers: Vec<KppcLayer<B>> = vec![config.init(&device).unwrap(); 2];
         let layers = layers.load_record(recorder.load(bytes, &device).unwrap());
         assert_eq!(values(layers[1].weight()), values(old(1).weight.val()));
     }

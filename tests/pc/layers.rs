@@ -186,7 +186,7 @@ fn other_frozen_parameters_are_refused() {
 fn layers_that_cannot_work_are_refused() {
     let device = Default::default();
     let usual = Convolution::new([1, 5, 5], 2, 3);
-    let init = |shape: Convolution| KppcLayerConfig::convolution(shape).init_seeded::<B>(0, &device);
+    let init = |shape: Convolution| KppcLayerConfig::convolution(shape).init::<B>(&device);
     assert_refused(init(usual.with_stride(0)), &["stride", "0"]);
     assert_refused(init(usual.with_padding(3)), &["padding", "[3, 3]"]);
     assert_refused(init(usual.with_max_pool(4)), &["pooling", "[4, 4]", "[3, 3]"]);

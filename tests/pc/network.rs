@@ -26,8 +26,9 @@ fn parameters_start_from_the_stated_distribution_and_the_seed() {
     }
     assert_eq!(values(layer.bias().unwrap()), [0.0; 200]);
     assert!(network.layers()[1].feedback().is_none());
-    assert_ne!(network.reinitialize(5).unwrap().state_dict(), network.state_dict());
-    assert_eq!(network.reinitialize(5).unwrap().reinitialize(4).unwrap().state_dict(), network.state_dict());
+    let with_seed = |seed: u64| init(network.config().clone().with_seed(seed)).unwrap().state_dict();
+    assert_ne!(with_seed(5), network.state_dict());
+    assert_eq!(with_seed(4), network.state_dict());
 }
 
 #[test]
@@ -68,7 +69,7 @@ fn impossible_sizes_are_refused_before_they_are_allocated() {
 #[test]
 fn a_bad_state_dict_loads_nothing() {
     let mut network = init(KppcNetworkConfig::from_sizes(&[2, 3, 2])).unwrap();
-    let (before, good) = (network.state_dict(), network.reinitialize(1).unwrap().state_dict());
+    let (before, good) = (network.state_dict(), init(network.config().clone().with_seed(1)).unwrap().state_dict());
     let with = |name: &str, data: TensorData| good.clone().into_iter().chain([(name.to_string(), data)]).collect();
     assert_refused(network.load_state_dict(with("layers.1.bias", [0.0].into())), &["layers.1.bias", "[2]", "[1]"]);
     assert_refused(network.load_state_dict(with("layers.1.bias", [f32::NAN, 0.0].into())), &["layers.1.bias", "NaN"]);

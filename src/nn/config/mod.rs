@@ -33,4 +33,4 @@ pub use span::Span;
 pub(crate) use table::describe_layer;
 pub use unit::{LayerKind, UnitConfig};
 pub use wrapped::WrappedModule;
-pub(crate) use wrapped::{Code, Outline, Passes};
+pub(crate) use wrapped::{ModuleCode, ModuleFunctions, ModuleSizes};

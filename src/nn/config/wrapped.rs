@@ -13,14 +13,14 @@ use crate::{Error, Result, compute::Callee};
 pub struct WrappedModule {
     pub(crate) name: String,
     #[serde(flatten)]
-    pub(crate) outline: Outline,
+    pub(crate) sizes: ModuleSizes,
     #[serde(skip)]
-    pub(crate) code: Option<Arc<Code>>,
+    pub(crate) code: Option<Arc<ModuleCode>>,
 }
 
 /// The sizes of a wrapped module, as a file stores them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Outline {
+pub(crate) struct ModuleSizes {
     pub d_input: usize,
     pub d_output: usize,
     /// The number of trainable values in the module's matrices.
@@ -37,18 +37,18 @@ pub(crate) struct Outline {
 /// The comparison ignores the name, since a type can move or be renamed between a save and a load.
 impl PartialEq for WrappedModule {
     fn eq(&self, other: &Self) -> bool {
-        self.outline == other.outline
+        self.sizes == other.sizes
     }
 }
 
 /// The parts of a wrapped module that a file cannot hold.
 #[derive(Debug)]
-pub(crate) struct Code {
+pub(crate) struct ModuleCode {
     /// The initial values of W, of b and of the running statistics.
     pub first_values: [Vec<f64>; 3],
     /// The shapes of one sample of the input and of the output.
     pub shapes: [Vec<usize>; 2],
-    pub passes: Passes,
+    pub functions: ModuleFunctions,
     /// Rebuilds the user's module from W, b and the running statistics.
     pub build: Box<dyn Any + Send + Sync>,
 }
@@ -58,7 +58,7 @@ pub(crate) struct Code {
 /// Each takes the input and W, and then b and the running statistics if there are any. The two backward functions take
 /// the error at the output before these.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Passes {
+pub(crate) struct ModuleFunctions {
     /// Returns the output in training mode, and the next running statistics.
     pub forward: Callee,
     /// Returns the output in inference mode.
@@ -71,37 +71,37 @@ pub(crate) struct Passes {
 
 impl WrappedModule {
     pub(crate) fn widths(&self) -> [usize; 2] {
-        [self.outline.d_input, self.outline.d_output]
+        [self.sizes.d_input, self.sizes.d_output]
     }
 
     /// The shape of W. A module without matrices gets one unused weight, as not all backends support empty tensors.
     pub(crate) fn weight_shape(&self) -> [usize; 2] {
-        [1, self.outline.weight_count.max(1)]
+        [1, self.sizes.weight_count.max(1)]
     }
 
     pub(crate) fn bias_width(&self) -> Option<usize> {
-        Some(self.outline.bias_count).filter(|&count| count > 0)
+        Some(self.sizes.bias_count).filter(|&count| count > 0)
     }
 
     pub(crate) fn statistics_width(&self) -> Option<usize> {
-        Some(self.outline.statistic_count).filter(|&count| count > 0)
+        Some(self.sizes.statistic_count).filter(|&count| count > 0)
     }
 
     /// Whether the module has parameters, and all of them were frozen when it was wrapped.
     pub(crate) fn is_frozen(&self) -> bool {
-        self.outline.weight_count + self.outline.bias_count == 0 && self.outline.frozen_checksum != 0
+        self.sizes.weight_count + self.sizes.bias_count == 0 && self.sizes.frozen_checksum != 0
     }
 
     /// The module's functions. If it has no code they are empty, which is enough to make a plan but not to run one.
-    pub(crate) fn passes(&self) -> Passes {
-        self.code.as_ref().map(|code| code.passes.clone()).unwrap_or_default()
+    pub(crate) fn functions(&self) -> ModuleFunctions {
+        self.code.as_ref().map(|code| code.functions.clone()).unwrap_or_default()
     }
 
     /// Checks that the module has code for this backend.
     pub(crate) fn check<B: Backend>(&self, layer: &str) -> Result<()> {
         let name = &self.name;
         match &self.code {
-            Some(code) if code.passes.forward.function::<B>().is_some() => Ok(()),
+            Some(code) if code.functions.forward.function::<B>().is_some() => Ok(()),
             Some(_) => Err(Error::other(format!(
                 "The `{name}` in {layer} was made on another backend. Make it on this backend, or on `Autodiff` of it."
             ))),

@@ -21,15 +21,15 @@ fn call(callee: &Callee, slots: MapSlots, error: Option<Slot>, outputs: Vec<Opti
 
 impl Map for WrappedModule {
     fn predict(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot) {
-        let passes = self.passes();
-        let callee = if slots.infers { &passes.infer } else { &passes.forward };
+        let functions = self.functions();
+        let callee = if slots.infers { &functions.infer } else { &functions.forward };
         let next_statistics = slots.statistics.filter(|_| !slots.infers).map(|[_, next]| next);
         plan.push(call(callee, slots, None, vec![Some(out), next_statistics]));
         plan.set(out, Scalar::ONE * slots.scale * out);
     }
 
     fn send_back(&self, plan: &mut Draft<'_>, slots: MapSlots, out: Slot, error: Slot) {
-        plan.linear(call(&self.passes().to_input, slots, Some(error), vec![Some(out)]), &[error]);
+        plan.linear(call(&self.functions().to_input, slots, Some(error), vec![Some(out)]), &[error]);
         plan.set(out, Scalar::ONE * slots.scale * out);
     }
 
@@ -44,7 +44,7 @@ impl Map for WrappedModule {
         if outputs != [None; 2] {
             let scaled = plan.temporary(Name("scaled", slots.layer + 1), plan.shape(error));
             plan.set(scaled, factor * slots.scale * error);
-            plan.linear(call(&self.passes().to_parameters, slots, Some(scaled), outputs.into()), &[scaled]);
+            plan.linear(call(&self.functions().to_parameters, slots, Some(scaled), outputs.into()), &[scaled]);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 
 /// The forward and backward plans of one architecture, which any number of networks can share.
 pub(crate) struct Backprop {
-    passes: BackpropPlans,
+    plans: BackpropPlans,
     /// The runners of finished passes. Later passes reuse their memory.
     spare: Mutex<Vec<Box<dyn Any + Send>>>,
 }
@@ -32,12 +32,12 @@ pub(crate) struct Trace<'a, B: Backend> {
 
 impl Backprop {
     pub fn new(config: &KppcNetworkConfig) -> Self {
-        Self { passes: BackpropPlans::new(config), spare: Mutex::default() }
+        Self { plans: BackpropPlans::new(config), spare: Mutex::default() }
     }
 
     /// Runs a forward pass. `values` are all tensors of the network, in the order in which `Module::visit` meets them.
     pub fn forward<B: Backend>(&self, values: Vec<Matrices<B>>, input: Matrices<B>) -> Trace<'_, B> {
-        let net = &self.passes.net;
+        let net = &self.plans.net;
         let rows = input.dims()[1];
         let spare = self.spare().pop().and_then(|runner| runner.downcast().ok());
         let mut runner = spare.map_or_else(|| Runner::new(&input.device(), input.dtype()), |runner| *runner);
@@ -45,7 +45,7 @@ impl Backprop {
             runner.write(parameter.value, value);
         }
         let mut trace = Trace { owner: self, runner: Some(runner), rows };
-        trace.run(&self.passes.forward, net.states[0].z, input);
+        trace.run(&self.plans.forward, net.states[0].z, input);
         trace
     }
 
@@ -56,18 +56,18 @@ impl Backprop {
 
 impl<B: Backend> Trace<'_, B> {
     pub fn output(&self) -> Matrices<B> {
-        self.read(self.owner.passes.net.target()).into_tensor()
+        self.read(self.owner.plans.net.target()).into_tensor()
     }
 
     pub fn input_gradient(&mut self, gradient: Matrices<B>) -> Matrices<B> {
-        let BackpropPlans { net, to_input, .. } = &self.owner.passes;
+        let BackpropPlans { net, to_input, .. } = &self.owner.plans;
         self.run(to_input, net.output_error(), gradient);
         self.read(net.input_gradient).into_tensor()
     }
 
     /// One gradient for each of the network's values. The buffer of a running statistic is empty.
     pub fn value_gradients(&mut self, gradient: Matrices<B>) -> Vec<Buffer<B>> {
-        let BackpropPlans { net, to_parameters, .. } = &self.owner.passes;
+        let BackpropPlans { net, to_parameters, .. } = &self.owner.plans;
         self.run(to_parameters, net.output_error(), gradient);
         self.read_each(|parameter| (!parameter.part.is_statistic()).then_some(parameter.gradient))
     }
@@ -79,7 +79,7 @@ impl<B: Backend> Trace<'_, B> {
     }
 
     fn read_each(&self, slot: impl Fn(&Parameter) -> Option<Slot>) -> Vec<Buffer<B>> {
-        let slots = self.owner.passes.net.parameters.iter().map(slot);
+        let slots = self.owner.plans.net.parameters.iter().map(slot);
         slots.map(|slot| slot.map(|slot| self.read(slot)).unwrap_or_default()).collect()
     }
 
@@ -95,7 +95,7 @@ impl<B: Backend> Trace<'_, B> {
         let runner = self.runner.as_mut().expect("only dropping takes the runner");
         runner.write(slot, given);
         runner
-            .pass(plan, self.owner.passes.slots.shapes(), self.rows, RandomKey::default())
+            .pass(plan, self.owner.plans.slots.shapes(), self.rows, RandomKey::default())
             .expect("native layers that were checked cannot fail");
     }
 }

@@ -13,7 +13,7 @@ use self::{
     passes::{Apply, ModulePasses},
 };
 use super::{
-    config::{Code, KppcLayerConfig, LayerKind, Outline, WrappedModule},
+    config::{KppcLayerConfig, LayerKind, ModuleCode, ModuleSizes, WrappedModule},
     model::KppcLayer,
     parameters::unflatten,
 };
@@ -89,11 +89,11 @@ fn wrap<A: AutodiffBackend, M: AutodiffModule<A> + 'static>(
     let first_values = packing.first_values();
     let [weight_count, bias_count, statistic_count] = first_values.each_ref().map(Vec::len);
     let frozen_checksum = packing.frozen_checksum();
-    let outline = Outline { d_input, d_output, weight_count, bias_count, statistic_count, frozen_checksum };
+    let sizes = ModuleSizes { d_input, d_output, weight_count, bias_count, statistic_count, frozen_checksum };
     let shapes = [input_shape.to_vec(), output_shape];
     let build: Build<M, A> = Box::new(move |rows| packing.template.export(&packing.unpack_tracked(rows)));
-    let code = Code { first_values, shapes, passes: passes.into_passes(), build: Box::new(build) };
-    let wrapped = WrappedModule { name: std::any::type_name::<M>().into(), outline, code: Some(Arc::new(code)) };
+    let code = ModuleCode { first_values, shapes, functions: passes.into_functions(), build: Box::new(build) };
+    let wrapped = WrappedModule { name: std::any::type_name::<M>().into(), sizes, code: Some(Arc::new(code)) };
     Ok(KppcLayerConfig::new(d_input, d_output).with_kind(LayerKind::Module(wrapped)))
 }
 

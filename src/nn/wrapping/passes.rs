@@ -14,19 +14,19 @@ use super::{
 use crate::{
     Error, Result,
     compute::{self, CallContext, Callee, Function, Matrices, graph, host, random},
-    nn::{config::Passes, parameters::Form},
+    nn::{config::ModuleFunctions, parameters::Form},
 };
 
 /// Takes a module and rows of input. It gives the rows of output, and the shape of one sample of that.
 pub type Apply<M, B> = Box<dyn Fn(&M, Matrices<B>) -> (Matrices<B>, Vec<usize>) + Send + Sync>;
 type Inner<A> = Matrices<<A as AutodiffBackend>::InnerBackend>;
-/// One of the [`Passes`], which takes its arguments and the seed of the step.
+/// One of the [`ModuleFunctions`], which takes its arguments and the seed of the step.
 type PassFunction<A, M> = fn(&ModulePasses<A, M>, Vec<Inner<A>>, u64) -> Result<Vec<Inner<A>>>;
 
 /// The rows on which a module is tried when it is wrapped.
 const TRIAL_ROWS: usize = 3;
 
-/// The code behind a wrapped layer's [`Passes`].
+/// The code behind a wrapped layer's [`ModuleFunctions`].
 pub struct ModulePasses<A: AutodiffBackend, M: AutodiffModule<A>> {
     packing: Arc<Packing<A, M>>,
     train: Apply<M, A>,
@@ -111,7 +111,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
     }
 
     /// Each pass for the autodiff backend and for its inner one.
-    pub fn into_passes(self) -> Passes {
+    pub fn into_functions(self) -> ModuleFunctions {
         let shared = Arc::new(self);
         let callee = |pass: PassFunction<A, M>| {
             let this = shared.clone();
@@ -130,7 +130,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
             });
             Callee(vec![Arc::new(outer) as Arc<dyn Any + Send + Sync>, Arc::new(inner)])
         };
-        Passes {
+        ModuleFunctions {
             forward: callee(Self::predict),
             infer: callee(Self::infer),
             to_input: callee(Self::input_gradient),

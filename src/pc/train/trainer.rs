@@ -85,7 +85,8 @@ impl Method {
     pub fn trainer<B: Backend>(self, network: KppcNetworkConfig, device: &B::Device) -> Result<Trainer<B>> {
         if self == Self::Backprop {
             return Err(Error::other(
-                "A `Trainer` runs local rules, and `backprop` is Burn's autodiff. Choose `sweep` for the same gradient, or train by `tasks`.",
+                "A `Trainer` runs local rules, and `backprop` is Burn's autodiff. \
+                 Choose `sweep` for the same gradient, or train by `tasks`.",
             ));
         }
         let mut trainer = Trainer::new(self.network(network).init(device)?)?;
