@@ -47,13 +47,13 @@ fn coevolution_of(member: &[usize], discriminator: &[usize]) {
     (config.generator_optimizer.rate, config.discriminator_optimizer.rate) = (1e-5, 1e-5);
     let mut run = config.init(population, vec![mlp(discriminator, 0)]).unwrap();
     let real = Tensor::<_, 2>::random([512, 2], Distribution::Normal(0.0, 1.0), &device);
-    let own = Contender::new("backburn", move || drop(run.generation(real.clone(), None, 1, 2).unwrap()));
+    let backburn = Contender::new("backburn", move || drop(run.generation(real.clone(), None, 1, 2).unwrap()));
 
     let arguments = [format!("{member:?}"), format!("{discriminator:?}"), rayon::current_num_threads().to_string()];
     let peer = |name: &str, environment: &[(&str, &str)]| script(name, "torch_coevolution.py", &arguments, environment);
     race(
         &format!("a generation of {size} members of {member:?} against {discriminator:?}, batch 512"),
-        vec![own, peer("PyTorch", &[]), peer("PyTorch, bound threads", &[("OMP_PROC_BIND", "true")])],
+        vec![backburn, peer("PyTorch", &[]), peer("PyTorch, bound threads", &[("OMP_PROC_BIND", "true")])],
     );
 }
 

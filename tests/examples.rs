@@ -14,9 +14,9 @@ use std::{
 };
 
 use backburn::{
-    data::{Label, Loader, digits},
+    data::{GaussianMixture, Label, Loader, digits},
     pc::{KppcNetwork, Method, StateDict},
-    tasks::{ClassifierConfig, RegressorConfig},
+    tasks::{ClassifierConfig, RegressorConfig, Synthesizer, SynthesizerConfig},
 };
 use common::B;
 use serde_json::Value;
@@ -308,6 +308,22 @@ fn generate_completes_images_and_draws_each_label() {
 }
 
 #[test]
+fn evolve_with_no_flags_gives_the_model_of_the_library_with_nothing_set() {
+    let (folder, device) = (Folder::new(), Default::default());
+    let config = SynthesizerConfig::new().with_generations(5);
+    let ring = config.fit::<B>(GaussianMixture::Ring, &device).unwrap();
+    let table = config.fit::<B>(&folder.path("trees.csv"), &device).unwrap();
+    for (flags, file, library, score) in
+        [("", "ring", ring, "high_quality"), ("--data trees.csv", "table", table, "mmd")]
+    {
+        let scores = folder.json(&format!("evolve {flags} --generations 5 --checkpoint {file}"));
+        let example = Synthesizer::<B>::load(folder.path(file), &device).unwrap();
+        assert_eq!(example.rows(50, 0).unwrap(), library.rows(50, 0).unwrap());
+        assert_eq!(scores[score].as_f64().unwrap(), library.score_held_out().unwrap().to_json()[score]);
+    }
+}
+
+#[test]
 fn evolve_saves_resumes_and_samples() {
     let folder = Folder::new();
     folder.run("evolve --generations 50 --checkpoint ring --resume");
@@ -315,7 +331,8 @@ fn evolve_saves_resumes_and_samples() {
     // The checkpoint of an E-GAN is resumed as one.
     folder.run("evolve --generations 20 --scheme egan --checkpoint egan --plot egan.svg");
     folder.run("evolve --generations 20 --checkpoint egan --resume");
-    folder.assert_refused("evolve --control --plain-gan", "--plain-gan");
+    folder.assert_refused("evolve --plain-gan", "--scheme egan");
+    folder.assert_refused("evolve --control --checkpoint egan --resume", "--scheme coevolution");
     folder
         .run("evolve --data digits --model dcgan --population 2 --generations 3 --discriminators 2 --plot digits.png");
     assert!(fs::read(folder.path("digits.png")).unwrap().starts_with(b"\x89PNG"));

@@ -52,7 +52,7 @@ fn a_line_of_children_is_one_ordinary_run_of_adam() {
         config().with_generator_optimizer(OptimizerConfig::new(OptimizerKind::Adam, 0.05).with_epsilon(1e-3));
     let burns = || AdamConfig::new().with_epsilon(1e-3);
     for mut evolution in [small(settings.clone(), 1), small(settings, 1).with_generator_optimizer(burns().build())] {
-        let (mut generator, judge, mut adam) = (mlp(&[3, 6, 2], 0), mlp(&[2, 6, 1], 9), burns().init());
+        let (mut generator, discriminator, mut adam) = (mlp(&[3, 6, 2], 0), mlp(&[2, 6, 1], 9), burns().init());
         for seed in 0..3 {
             // Its two siblings take steps from the same moments, and must leave no trace.
             let children = evolution.vary(uniform([8, 3], seed)).unwrap();
@@ -60,7 +60,7 @@ fn a_line_of_children_is_one_ordinary_run_of_adam() {
             scores[2].fitness = 100.0;
             assert_eq!(evolution.select(children, &scores).unwrap(), [Some(2)]);
 
-            let loss = (judge.forward(generator.forward(uniform([8, 3], seed))) - 1.0).square().mean();
+            let loss = (discriminator.forward(generator.forward(uniform([8, 3], seed))) - 1.0).square().mean();
             let gradients = GradientsParams::from_grads(loss.backward(), &generator);
             generator = adam.step(0.05, generator, gradients);
         }
@@ -72,17 +72,17 @@ fn a_line_of_children_is_one_ordinary_run_of_adam() {
 fn the_discriminator_descends_its_cross_entropy_on_packed_rows() {
     let _turn = crate::turn();
     let settings = config().with_packing(2).with_discriminator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, 0.5));
-    let judge = mlp(&[4, 6, 1], 9);
+    let discriminator = mlp(&[4, 6, 1], 9);
     let members = [[1.0, 2.0], [-1.0, 0.0]].map(|point| Member::new(constant(3, &point)).unwrap());
-    let mut evolution = settings.init(Population::new(members.into()).unwrap(), judge.clone()).unwrap();
+    let mut evolution = settings.init(Population::new(members.into()).unwrap(), discriminator.clone()).unwrap();
     let found = evolution.train_discriminator(real()).unwrap();
 
     let fake = Tensor::from_data([[1.0, 2.0, 1.0, 2.0], [-1.0, 0.0, -1.0, 0.0]], &Default::default());
-    let loss = -log_sigmoid(judge.forward(Tensor::from_inner(real().reshape([4, 4])))).mean()
-        - log_sigmoid(-judge.forward(fake)).mean();
+    let loss = -log_sigmoid(discriminator.forward(Tensor::from_inner(real().reshape([4, 4])))).mean()
+        - log_sigmoid(-discriminator.forward(fake)).mean();
     assert_close(&[found], &values(loss.clone()), 1e-5, "the loss");
-    let gradients = GradientsParams::from_grads(loss.backward(), &judge);
-    let expected = SgdConfig::new().init().step(0.5, judge, gradients);
+    let gradients = GradientsParams::from_grads(loss.backward(), &discriminator);
+    let expected = SgdConfig::new().init().step(0.5, discriminator, gradients);
     assert_close(
         &values(flatten(&evolution.discriminator::<Mlp<B>>().unwrap())),
         &values(flatten(&expected)),
@@ -156,18 +156,19 @@ fn scoring_runs_generators_as_sampling_does_and_moves_no_statistics() {
         let members = vec![Member::new(normed(3, 2)).unwrap(), Member::new(mlp(&[2, 2], 0)).unwrap()];
         let mut evolution =
             config().with_diversity(diversity).init(Population::new(members).unwrap(), normed(2, 1)).unwrap();
-        let judge = |evolution: &Evolution<B, 2>| evolution.discriminator::<Normed<B>>().unwrap();
-        let before = (genome(&evolution), values(flatten(&judge(&evolution))));
+        let discriminator = |evolution: &Evolution<B, 2>| evolution.discriminator::<Normed<B>>().unwrap();
+        let before = (genome(&evolution), values(flatten(&discriminator(&evolution))));
         let (children, noise) = (evolution.vary(uniform([8, 3], 0)).unwrap(), uniform::<I, 2>([5, 3], 1));
         let scores = evolution.score(&children, noise.clone(), real()).unwrap();
-        assert_eq!((genome(&evolution), values(flatten(&judge(&evolution)))), before);
+        assert_eq!((genome(&evolution), values(flatten(&discriminator(&evolution)))), before);
 
         // The child's samples alone make up the batch that the discriminator normalises.
         let child: Normed<B> = children[0].member().to_module().unwrap();
         assert_ne!(child.running_mean(), [0.0; 4]);
         let samples = child.valid().forward(noise);
         let quality =
-            burn::tensor::activation::sigmoid(judge(&evolution).forward(Tensor::from_inner(samples.clone()))).mean();
+            burn::tensor::activation::sigmoid(discriminator(&evolution).forward(Tensor::from_inner(samples.clone())))
+                .mean();
         assert_close(&[scores[0].quality], &values(quality), 1e-5, "the quality");
         if diversity == Diversity::Distance {
             // Four shuffles of five rows meet every pair.
@@ -175,20 +176,20 @@ fn scoring_runs_generators_as_sampling_does_and_moves_no_statistics() {
             assert_close(&[scores[0].diversity], &values(distances), 1e-5, "the distance");
         }
         evolution.generation(real(), &[real()]).unwrap();
-        assert_ne!(judge(&evolution).running_mean(), [0.0; 4]);
+        assert_ne!(discriminator(&evolution).running_mean(), [0.0; 4]);
     }
 }
 
 #[test]
 fn crossover_steps_towards_the_parent_that_scores_higher() {
     let _turn = crate::turn();
-    let mut judge = mlp(&[1, 1], 0);
-    load_flat(&mut judge, Tensor::from_data([1.0, 0.0], &Default::default())).unwrap();
+    let mut discriminator = mlp(&[1, 1], 0);
+    load_flat(&mut discriminator, Tensor::from_data([1.0, 0.0], &Default::default())).unwrap();
     let members = [1.0, 3.0].map(|value| Member::new(constant(1, &[value])).unwrap());
     let settings =
         config().with_crossover(true).with_generator_optimizer(OptimizerConfig::new(OptimizerKind::Sgd, 0.1));
     let children = settings
-        .init(Population::new(members.into()).unwrap(), judge)
+        .init(Population::new(members.into()).unwrap(), discriminator)
         .unwrap()
         .vary(Tensor::zeros([4, 1], &Default::default()))
         .unwrap();

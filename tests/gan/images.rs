@@ -53,11 +53,11 @@ fn a_dcgan_descends_the_slope_that_finite_differences_find() {
     let (genome, mut start) = (flatten(&generator) * 5.0, 0);
     let gradient = genome.clone() - flatten(&child(genome.clone()).member());
     for (size, learns) in tensors(&generator) {
-        let (own, step) = (gradient.clone().narrow(0, start, size), 5e-4);
-        let norm = values(own.clone().square().sum().sqrt())[0];
+        let (part, step) = (gradient.clone().narrow(0, start, size), 5e-4);
+        let norm = values(part.clone().square().sum().sqrt())[0];
         assert!(norm > 1e-4, "the tensor at {start} has not moved");
         // Along the gradient, and across it.
-        let direction = own.clone() / norm + uniform([size], 1) / (size as f64).sqrt();
+        let direction = part.clone() / norm + uniform([size], 1) / (size as f64).sqrt();
         let shift = genome.zeros_like().slice_assign(start..start + size, direction.clone() * step);
         let [up, down] = [genome.clone() + shift.clone(), genome.clone() - shift].map(|at| child(at).lineage().loss);
         let (expected, found) =

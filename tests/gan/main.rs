@@ -9,6 +9,7 @@ mod evolution;
 mod images;
 mod metrics;
 mod population;
+mod synthesizer;
 
 use backburn::gan::{Discriminator, Generator, Mlp, MlpConfig};
 use burn::{

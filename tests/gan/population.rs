@@ -65,12 +65,13 @@ fn freeing_dropped_pools_spares_one_that_is_still_tracked() {
     let (generator, noise) = (mlp(&[2, 3, 2], 0), [uniform::<B, 2>([4, 2], 0)]);
     let expected =
         flat_gradients(&generator, &mlp(&[2, 1], 1).forward(generator.forward(noise[0].clone())).mean().backward());
-    let (mut population, judge) = (Population::new(vec![Member::new(generator).unwrap()]).unwrap(), mlp(&[2, 1], 1));
+    let (mut population, discriminator) =
+        (Population::new(vec![Member::new(generator).unwrap()]).unwrap(), mlp(&[2, 1], 1));
     let look = |population: &mut Population<B>| (0..16).for_each(|_| drop(population.pool::<2>(&noise).unwrap()));
     look(&mut population);
-    let loss = judge.forward(population.pool::<2>(&noise).unwrap().into_tracked()).mean();
+    let loss = discriminator.forward(population.pool::<2>(&noise).unwrap().into_tracked()).mean();
     look(&mut population);
-    judge.forward(uniform([4, 2], 2)).mean().backward();
+    discriminator.forward(uniform([4, 2], 2)).mean().backward();
     let found = GradientsParams::from_grads(loss.backward(), &population);
     assert_close(&values(population.member(0).unwrap().gradient(&found)), &expected, 1e-6, "the gradient");
 }
