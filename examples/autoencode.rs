@@ -14,7 +14,7 @@ use common::{data_flags::DataFlags, progress::Bar, rates::RateFlags};
 /// Squeezes images through a smaller code, and prints the error of what comes back.
 #[derive(clap::Parser)]
 struct Flags {
-    /// The way to train, as docs/which-rule.md names them
+    /// The way to train, as docs/which-rule.md names them. `gated` and `plain` do not learn this task
     #[arg(long, default_value_t)]
     method: Method,
     /// The channels of the code, whose sides are a quarter of the image's
@@ -56,7 +56,7 @@ fn run(flags: &Flags) -> common::Outcome {
     trainer.configure(.., |layer| layer.weights.rate = 0.01)?;
     trainer.configure(.., |layer| layer.feedback.rate *= (128.0 / train.width() as f64).min(1.0))?;
     flags.rates.rates().apply(&mut trainer)?;
-    common::note(trainer.network_config().table() + &Rates::describe(&trainer));
+    common::note(format!("{}\n{}", trainer.network_config().table(), Rates::describe(&trainer)));
 
     let (config, bar) = (FitConfig::new().with_epochs(flags.epochs).with_seed(flags.seed), Bar::new());
     let report = trainer.fit(&Examples::new(train.clone(), train.clone())?, None, &config, |progress| {
@@ -74,11 +74,11 @@ fn run(flags: &Flags) -> common::Outcome {
     common::print(format!("test error of the mean image: {:.4}", baseline.square().mean().into_scalar()))?;
     common::print(format!("test error of the autoencoder: {:.4}", 2.0 * loss / test.width() as f64))?;
 
+    // The picture shows 16 images from all over the test set.
     let shown = Vec::from_iter((0..test.count()).step_by((test.count() / 16).max(1)).take(16));
     let originals = test.select(&shown)?.to_tensor(&device);
-    let reconstructions = trainer.network().forward(originals.clone());
-    let sheets = vec![("Originals".into(), originals), ("Reconstructions".into(), reconstructions)];
-    common::images::draw(&flags.plot, sheets, test, 4)
+    let reconstructions = ("Reconstructions".into(), trainer.network().forward(originals.clone()));
+    common::images::draw(&flags.plot, vec![("Originals".into(), originals), reconstructions], test, 4)
 }
 
 fn main() -> std::process::ExitCode {

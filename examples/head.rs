@@ -2,11 +2,7 @@
 
 mod common;
 
-use backburn::{
-    DefaultBackend as B,
-    batch::DenseBreeder,
-    pc::{KppcNetworkConfig, Method},
-};
+use backburn::{DefaultBackend as B, batch::DenseBreeder, pc::*};
 use burn::{backend::Autodiff, module::AutodiffModule, nn::LinearConfig, optim::*, prelude::*};
 
 /// Trains a predictive-coding head on the embedded digits, once on a frozen encoder and once on one that learns.

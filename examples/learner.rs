@@ -2,11 +2,7 @@
 
 mod common;
 
-use backburn::{
-    DefaultBackend as B, Schedule,
-    batch::DenseBreeder,
-    pc::{KppcNetworkConfig, Method},
-};
+use backburn::{DefaultBackend as B, Schedule, batch::DenseBreeder, pc::*};
 use burn::train::{
     MetricEarlyStoppingStrategy, StoppingCondition, SupervisedTraining,
     metric::store::{Aggregate, Direction, Split},
