@@ -17,9 +17,6 @@ thread_local! {
 /// A `backward` on one thread can otherwise free nodes that another is still joining (burn#5573).
 pub(crate) struct GraphLock(Option<MutexGuard<'static, ()>>);
 
-// The former name, which goes once its callers have moved.
-pub(crate) use GraphLock as Turn;
-
 impl GraphLock {
     pub(crate) fn take() -> Self {
         let is_nested = HAS_LOCK.replace(true);

@@ -270,7 +270,8 @@ fn one_short_error_based_step_is_backprop_on_a_branching_graph() {
 #[test]
 fn the_gated_rule_moves_a_marked_norm_as_it_does_a_native_one() {
     let (_turn, device) = (turn(), Default::default());
-    let native = NetworkBuilder::new(&[4]).dense(5).batch_norm().dense(3).build().unwrap().init::<A>(&device).unwrap();
+    let native = NetworkBuilder::new(&[4]).dense(5).batch_norm().dense(3).build().unwrap();
+    let native = native.with_direct(DirectFeedback::Gated).init::<A>(&device).unwrap();
     let [BurnModule::Linear(first), BurnModule::BatchNorm(norm), BurnModule::Linear(last)] =
         &native.to_burn().unwrap()[..]
     else {

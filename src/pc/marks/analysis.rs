@@ -87,8 +87,7 @@ impl GraphAnalysis {
         let alone = outputs_alone(None)?;
         self.warnings = warnings(&ends, &alone);
 
-        let direct = config.chosen_direct();
-        if direct != DirectFeedback::None {
+        if config.chosen_direct() != DirectFeedback::None {
             let mut heads = Vec::new();
             for (index, shape) in everything.outputs.iter().enumerate() {
                 let reached = if everything.outputs.len() == 1 { alone.clone() } else { outputs_alone(Some(index))? };
@@ -100,7 +99,7 @@ impl GraphAnalysis {
                 heads.push(head);
             }
             let blocks: Vec<Block> = ends[..marks].iter().map(|end| end.block(parameters)).collect();
-            let uncut = cuts::uncut_marks(&blocks, &heads, direct == DirectFeedback::Primed && config.settles());
+            let uncut = cuts::uncut_marks(&blocks, &heads);
             self.uncut = uncut.into_iter().map(|mark| everything.names[mark]).collect();
         }
         if everything.names.iter().all(|name| self.uncut.contains(name)) {

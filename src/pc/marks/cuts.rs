@@ -22,9 +22,9 @@ pub(super) struct Block {
 
 /// The marks that must not cut the graph, given the block below each mark and the block below each output.
 ///
-/// If the rule `settles_outputs`, an inference step carries the model's own error across one cut. The last block that
-/// adapts then keeps its mark.
-pub(super) fn uncut_marks(marks: &[Block], outputs: &[Block], settles_outputs: bool) -> Vec<usize> {
+/// That holds with inference steps too. They would carry the model's error across a cut, but mixed with the readout's,
+/// which drowns it where the frozen layers shrink it.
+pub(super) fn uncut_marks(marks: &[Block], outputs: &[Block]) -> Vec<usize> {
     let mut feeds_fixed_head = vec![false; marks.len()];
     for &input in outputs.iter().filter(|block| !block.adapts).flat_map(|block| &block.inputs) {
         feeds_fixed_head[input] = true;
@@ -37,5 +37,5 @@ pub(super) fn uncut_marks(marks: &[Block], outputs: &[Block], settles_outputs: b
             }
         }
     }
-    (0..marks.len()).filter(|&mark| feeds_fixed_head[mark] && !(settles_outputs && marks[mark].adapts)).collect()
+    (0..marks.len()).filter(|&mark| feeds_fixed_head[mark]).collect()
 }

@@ -29,7 +29,7 @@ use crate::{
     Error, Result,
     cluster::Cluster,
     compute::{
-        self, Draw, Matrices, graph,
+        self, Matrices, RandomKey, graph,
         random::{self, Retries},
     },
     nn::{
@@ -229,7 +229,7 @@ impl<A: AutodiffBackend> MarkedRule<A> {
             ));
         }
         // Threads that share the rule must not start from the same record.
-        let _turn = graph::Turn::take();
+        let _lock = graph::GraphLock::take();
         // The model may hold this rule, so the lock is not held while the model is copied.
         let template = Rc::new(Template::new(model));
         let Shared { record, rate_scale, analysis } = self.lock().clone();
@@ -243,7 +243,8 @@ impl<A: AutodiffBackend> MarkedRule<A> {
             head,
             loss: &|parts| loss(O::from_parts(&mut parts.into_iter())),
             device: template.values()[trainable].device(),
-            seed: Draw { seed: self.config.seed, step: record.steps, ..Draw::default() }.bits(0, self.cluster.rank()),
+            seed: RandomKey { seed: self.config.seed, step: record.steps, ..RandomKey::default() }
+                .bits(0, self.cluster.rank()),
         };
         let mut record = record.map(|matrix| matrix.inner().to_device(&callbacks.device));
 
