@@ -39,6 +39,9 @@ fn needs_whole_rows(chain: &Chain) -> bool {
 
 /// The number of values of scratch for each private slot, which is enough for any block of the chain.
 fn private_size(chain: &Chain, frame: &Frame<'_>) -> usize {
+    if chain.private.is_empty() {
+        return 0;
+    }
     let [rows, columns] = chain.shape.dims(frame.batch);
     let whole_row = if needs_whole_rows(chain) { columns } else { 0 };
     rows.saturating_mul(columns).min(LARGEST_BLOCK.max(whole_row)).next_multiple_of(16)
