@@ -94,8 +94,9 @@ pub(super) fn pool<B: Backend>(shape: &PoolShape, images: Matrices<B>) -> (Matri
         Pooling::Average(_) => (avg_pool2d(images, size, stride, padding, true, false).flatten(2, 3), None),
         Pooling::Max(_) => {
             let (pooled, winners) = max_pool2d_with_indices(images, size, stride, padding, [1; 2], false);
-            let [line, column] = divide(winners.flatten(2, 3), width);
-            let [top, left] = corners(shape, &pooled.device());
+            let [top, left] = corners::<B>(shape, &pooled.device());
+            // Flex gives these indices as i64, whatever its default integer type is.
+            let [line, column] = divide(winners.cast(top.dtype()).flatten(2, 3), width);
             (pooled.flatten(2, 3), Some(((line - top) * size[1] as i64 + column - left).float().cast(dtype)))
         }
     }

@@ -1,6 +1,6 @@
 //! Every executor on optimised random programs, against the plain list of their operations.
 
-use std::sync::Arc;
+use std::{panic::catch_unwind, sync::Arc};
 
 use burn::{prelude::*, tensor::DType};
 
@@ -103,15 +103,16 @@ fn compare<B: Backend>(seed: u64, example: &Example, planned: &Planned, expected
 fn all_executors_agree_with_the_unoptimised_operations() {
     // With three threads, stages are split unevenly, and in the same way on every machine.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-    pool.install(|| {
-        for seed in 0..if cfg!(feature = "_gpu") { 24 } else { 200 } {
-            let example = Example::new(seed);
-            let expected = run_unoptimised(&example);
-            // A process that runs alone averages nothing, so a distributed plan must give the same values.
-            let planned = Planned::new(&example, seed.is_multiple_of(3));
-            compare::<crate::DefaultBackend>(seed, &example, &planned, &expected);
-            #[cfg(all(feature = "flex", any(feature = "ndarray", feature = "_gpu")))]
-            compare::<Reference>(seed, &example, &planned, &expected);
-        }
-    });
+    let agrees = |seed: u64| {
+        let example = Example::new(seed);
+        let expected = run_unoptimised(&example);
+        // A process that runs alone averages nothing, so a distributed plan must give the same values.
+        let planned = Planned::new(&example, seed.is_multiple_of(3));
+        compare::<crate::DefaultBackend>(seed, &example, &planned, &expected);
+        #[cfg(all(feature = "flex", any(feature = "ndarray", feature = "_gpu")))]
+        compare::<Reference>(seed, &example, &planned, &expected);
+    };
+    let seeds = 0..if cfg!(feature = "_gpu") { 24 } else { 200 };
+    let failed: Vec<u64> = pool.install(|| seeds.filter(|&seed| catch_unwind(|| agrees(seed)).is_err()).collect());
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
