@@ -46,6 +46,3 @@ pub(crate) use runner::{Run, Runner};
 pub(crate) use tensors::{Matrices, home, untracked};
 pub(crate) use threads::Threads;
 pub(crate) use verify::Program;
-
-// The former name, which goes once its callers have moved.
-pub(crate) use RandomKey as Draw;
