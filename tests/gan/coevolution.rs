@@ -62,19 +62,23 @@ fn a_generation_descends_the_stated_losses_by_hand_and_by_autodiff() {
         let deaf = flatten(&generator).slice_fill(0..5, 0.0);
         load_flat(&mut generator, deaf).map(|()| generator).unwrap()
     });
-    let (judge, real, conditions) = (mlp(&[4, 6, 4], 9), uniform::<B, 2>([6, 2], 0), uniform::<B, 2>([6, 2], 1));
+    let (discriminator, real, conditions) =
+        (mlp(&[4, 6, 4], 9), uniform::<B, 2>([6, 2], 0), uniform::<B, 2>([6, 2], 1));
     let losses = |loss: AdversarialLoss| {
-        let make = |(index, own): (usize, &Mlp<B>)| {
-            own.generate_given(Tensor::zeros([2, 1], &Default::default()), conditions.clone().narrow(0, 2 * index, 2))
+        let make = |(index, generator): (usize, &Mlp<B>)| {
+            generator
+                .generate_given(Tensor::zeros([2, 1], &Default::default()), conditions.clone().narrow(0, 2 * index, 2))
         };
-        let fake = judge
+        let fake = discriminator
             .discriminate_given(Tensor::cat(generators.iter().enumerate().map(make).collect(), 0), conditions.clone());
-        let (r, f) =
-            (judge.discriminate_given(real.clone(), conditions.clone()).narrow(1, 0, 1), fake.clone().narrow(1, 0, 1));
+        let (r, f) = (
+            discriminator.discriminate_given(real.clone(), conditions.clone()).narrow(1, 0, 1),
+            fake.clone().narrow(1, 0, 1),
+        );
         let makers = Tensor::from_ints([[0], [0], [1], [1], [2], [2]], &Default::default());
         let naming = -log_softmax(fake.narrow(1, 1, 3), 1).gather(1, makers).mean();
         let logistic = |r: Tensor<B, 2>, f: Tensor<B, 2>| -log_sigmoid(r).mean() - log_sigmoid(-f).mean();
-        let [own, theirs] = match loss {
+        let [of_discriminator, of_generators] = match loss {
             AdversarialLoss::NonSaturating => [logistic(r, f.clone()), -log_sigmoid(f).mean()],
             AdversarialLoss::Hinge => [relu(1.0 - r).mean() + relu(f.clone() + 1.0).mean(), -f.mean()],
             _ => {
@@ -82,8 +86,8 @@ fn a_generation_descends_the_stated_losses_by_hand_and_by_autodiff() {
                 [logistic(r.clone(), f.clone()), logistic(f, r)]
             }
         };
-        let reported = [values(own.clone()), values(theirs.clone())].concat();
-        (own + naming.clone(), theirs + naming * 0.3, reported)
+        let reported = [values(of_discriminator.clone()), values(of_generators.clone())].concat();
+        (of_discriminator + naming.clone(), of_generators + naming * 0.3, reported)
     };
     let stepped = |module: &Mlp<B>, loss: Tensor<B, 1>| {
         let gradients = GradientsParams::from_grads(loss.backward(), module);
@@ -99,16 +103,19 @@ fn a_generation_descends_the_stated_losses_by_hand_and_by_autodiff() {
             Population::new(generators.clone().map(member).map(Result::unwrap).into()).unwrap()
         };
         // Equal discriminators teach the same, whichever a member is paired with.
-        let stacked = config.init_conditional(members(false), vec![judge.clone(); 3]).unwrap();
-        let wrapped = config.init_conditional(members(true), vec![Pictorial { inner: judge.clone() }]).unwrap();
+        let stacked = config.init_conditional(members(false), vec![discriminator.clone(); 3]).unwrap();
+        let wrapped = config.init_conditional(members(true), vec![Pictorial { inner: discriminator.clone() }]).unwrap();
         for (wraps, mut run) in [(false, stacked), (true, wrapped)] {
             let round = run.generation(real.clone().inner(), Some(conditions.clone().inner()), 1, 4).unwrap();
             assert_close(&[round.discriminator_loss, round.generator_loss], &losses(loss).2, 1e-5, "the losses");
-            let found =
-                if wraps { run.discriminator::<Pictorial<B>>(0).map(|own| own.inner) } else { run.discriminator(2) };
+            let found = if wraps {
+                run.discriminator::<Pictorial<B>>(0).map(|wrapped| wrapped.inner)
+            } else {
+                run.discriminator(2)
+            };
             assert_close(
                 &values(flatten(&found.unwrap())),
-                &stepped(&judge, losses(loss).0),
+                &stepped(&discriminator, losses(loss).0),
                 1e-5,
                 "the discriminator",
             );
@@ -136,11 +143,11 @@ fn modes() -> Examples {
 #[test]
 fn selection_gives_each_mode_its_members_and_its_share() {
     let _turn = crate::turn();
-    let judge =
+    let discriminator =
         backburn::gan::MlpConfig::new(vec![1, 32, 32, 11]).with_input_gain(4.0).init::<B>(&Default::default()).unwrap();
     let mut config = CoevolutionConfig::new().with_batch_size(60).with_selection_interval(60).with_placement(true);
     config.discriminator_optimizer.rate = 5e-3;
-    let mut run = config.init(population(&[1, 8, 1], 10), vec![judge]).unwrap();
+    let mut run = config.init(population(&[1, 8, 1], 10), vec![discriminator]).unwrap();
     // All members start in one mode, so only offspring can reach the others.
     run.generation(Tensor::<I, 2>::full([6, 1], 1.5, &Default::default()), None, 0, 1000).unwrap();
     let mut births = Vec::new();
@@ -263,8 +270,8 @@ fn stored_runs_open_and_go_on() {
 #[test]
 fn mistakes_are_refused_and_divergence_goes_back_to_a_sound_state() {
     let _turn = crate::turn();
-    let init = |config: CoevolutionConfig, judges: &[&[usize]]| {
-        config.init(population(&[2, 4, 2], 3), judges.iter().map(|sizes| mlp(sizes, 0)).collect())
+    let init = |config: CoevolutionConfig, discriminators: &[&[usize]]| {
+        config.init(population(&[2, 4, 2], 3), discriminators.iter().map(|sizes| mlp(sizes, 0)).collect())
     };
     assert_refused(init(quick(), &[]), &["discriminators is 0"]);
     assert_refused(init(quick(), &[&[2, 3]]), &["discriminator 0", "3 members", "[2, 3]", "[2, 4]"]);

@@ -1,4 +1,4 @@
-//! Convolutional networks: our own, and users'.
+//! Convolutional networks: the built-in DCGAN, and users' modules.
 
 use backburn::{
     OptimizerConfig, OptimizerKind,
@@ -61,7 +61,7 @@ fn a_dcgan_descends_the_slope_that_finite_differences_find() {
         let shift = genome.zeros_like().slice_assign(start..start + size, direction.clone() * step);
         let [up, down] = [genome.clone() + shift.clone(), genome.clone() - shift].map(|at| child(at).lineage().loss);
         let (expected, found) =
-            (if learns { values((own * direction).sum())[0] } else { 0.0 }, (up - down) / (2.0 * step));
+            (if learns { values((part * direction).sum())[0] } else { 0.0 }, (up - down) / (2.0 * step));
         assert!((found - expected).abs() < 0.05 * norm + 2e-4, "at {start}: {found}, not {expected}");
         start += size;
     }

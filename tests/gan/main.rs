@@ -74,7 +74,7 @@ impl<B: Backend> Discriminator<B, 2> for Normed<B> {
     }
 }
 
-/// Makes images of 1 × 2 × 2, or judges them.
+/// Makes images of 1 × 2 × 2, or discriminates them.
 #[derive(Module, Debug)]
 struct Pictorial<B: Backend> {
     inner: Mlp<B>,
