@@ -52,11 +52,9 @@ impl Text {
                  Give a longer text or a shorter context"
             )));
         }
-        check_size(
-            "the text with its characters' numbers",
-            text.len() as u64 + 4 * length as u64,
-            crate::memory_limit(),
-        )?;
+        // Half of the memory is left for the model that reads the text.
+        let bytes = text.len() as u64 + 4 * length as u64;
+        check_size("the text with its characters' numbers", bytes, crate::memory_limit() / 2)?;
         // Collecting into a set would first copy the whole text.
         let mut characters = BTreeSet::new();
         characters.extend(text.chars());
