@@ -7,6 +7,7 @@ import argparse
 import csv
 import json
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from torch import Tensor, nn
 import samples
 from torch_network import Network, stored
 
-VERSIONS, KINDS = ("1", "2"), ("pc-model", "pc-run")
+VERSIONS, KINDS = ("1", "2", "3"), ("pc-model", "pc-run")
+# Soft clipping leaves a standardised value alone up to the start, and lets it grow by less than the reach.
+CLIP_START, CLIP_REACH = 3.0, 2.0
 BATCH = 250
 TOLERANCE = 1e-4
 
@@ -25,24 +28,40 @@ TOLERANCE = 1e-4
 class Model(nn.Module):
     """Takes raw samples, flat or in their own shape, and gives the logits, or the values of a squared output.
 
-    A table's categories and missing cells must have been turned into the features that `feature_names` lists.
+    A table's categories, dates and missing cells must have been turned into the features that `feature_names` lists.
     """
 
     def __init__(self, network: Network, data: dict[str, Any]) -> None:
         super().__init__()
         self.network, self.class_names, self.feature_names = network, data["class_names"], data["feature_names"]
-        for name, values in (data["standardizer"] or {"mean": [0.0], "deviation": [1.0]}).items():
+        standardizer = data["standardizer"] or {"mean": [0.0], "deviation": [1.0]}
+        self.clips = standardizer.get("clips", False)
+        ramps = [(part["feature"], *ends) for part in standardizer.get("embeddings", []) for ends in pairwise(part["knots"])]
+        self.register_buffer("ramp_features", torch.tensor([ramp[0] for ramp in ramps], dtype=torch.long))
+        starts, ends = [ramp[1] for ramp in ramps], [ramp[2] for ramp in ramps]
+        buffers = {"mean": standardizer["mean"], "deviation": standardizer["deviation"], "ramp_starts": starts, "ramp_ends": ends}
+        for name, values in buffers.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+        self.d_input = network.layers[0].config["d_input"] - len(ramps)
         self.target_standardizer = data.get("target_standardizer")
 
     def forward(self, x: Tensor) -> Tensor:
         # In float64, as a feature's mean may be far larger than its deviation.
-        standardised = (x.flatten(1) - self.mean) / self.deviation
-        output = self.network(standardised.to(self.network.layers[0].weight.dtype))
+        raw = x.flatten(1).double()
+        standardised = (raw - self.mean) / self.deviation
+        if self.clips:
+            excess = (standardised.abs() - CLIP_START).clamp(min=0)
+            bent = excess / (1 + (excess / CLIP_REACH) ** 2).sqrt()
+            standardised = standardised.clamp(-CLIP_START, CLIP_START) + standardised.sign() * bent
+        ramps = ((raw[:, self.ramp_features] - self.ramp_starts) / (self.ramp_ends - self.ramp_starts)).clamp(0, 1) - 0.5
+        output = self.network(torch.cat([standardised, ramps], 1).to(self.network.layers[0].weight.dtype))
         if self.target_standardizer is None:
             return output
         mean, deviation = (standardised.new_tensor(self.target_standardizer[name]) for name in ("mean", "deviation"))
-        return output * deviation + mean
+        targets = output * deviation + mean
+        logarithmic = self.target_standardizer.get("logarithmic", [])
+        targets[:, logarithmic] = targets[:, logarithmic].exp()
+        return targets
 
 
 def load(path: str | Path) -> Model:
@@ -63,7 +82,7 @@ def load(path: str | Path) -> Model:
 @torch.inference_mode()
 def compare(model: Model, data: Path, predictions: Path) -> None:
     """Raises ValueError unless every probability or score agrees."""
-    rows = torch.from_numpy(samples.read(data, model.network.layers[0].config["d_input"], model.feature_names))
+    rows = torch.from_numpy(samples.read(data, model.d_input, model.feature_names))
     actual = torch.cat([model(batch) for batch in rows.split(BATCH)]).double()
     if model.network.output == "cross_entropy":
         actual = actual.softmax(1)

@@ -6,12 +6,15 @@ mod common;
 mod arrays;
 mod cifar;
 mod codec;
+mod columns;
 mod damage;
 #[cfg(feature = "image")]
 mod images;
 #[cfg(target_os = "linux")]
 mod memory;
+mod privacy;
 mod probe;
+mod scaling;
 mod schema;
 mod tables;
 
@@ -43,6 +46,11 @@ fn load_files(loader: Loader, path: &str, files: &[(&str, &[u8])]) -> backburn::
 /// Loads one file as both sets, so that no row is held out.
 fn load(loader: Loader, bytes: impl AsRef<[u8]>) -> backburn::Result<Split> {
     load_files(loader, "file.gz", &[("file.gz", bytes.as_ref()), ("test", bytes.as_ref())])
+}
+
+/// A header, and so many rows.
+fn table_of(header: &str, rows: usize, row: impl Fn(usize) -> String) -> String {
+    (0..rows).fold(format!("{header}\n"), |text, at| text + &row(at) + "\n")
 }
 
 /// All values, and each sample's class name.

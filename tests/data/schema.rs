@@ -2,7 +2,7 @@
 
 use backburn::data::{ColumnKind, Label, Loader, Role, Schema, Split};
 
-use crate::{common::assert_refused, contents, load, load_files};
+use crate::{common::assert_refused, contents, load, load_files, table_of};
 
 const ROWS: usize = 30;
 
@@ -16,7 +16,7 @@ fn kind(at: usize) -> &'static str {
 }
 
 fn table(header: &str, row: impl Fn(usize) -> String) -> String {
-    (0..ROWS).fold(format!("{header}\n"), |text, at| text + &row(at) + "\n")
+    table_of(header, ROWS, row)
 }
 
 fn clean() -> String {
@@ -148,7 +148,8 @@ fn held_out_rows_do_not_reach_the_fill() {
     let split = load_files(Loader::new(), "train", &[("train", text.as_bytes())]).unwrap();
     let known: Vec<f64> = contents(&split.train).0.chunks(4).filter(|row| row[1] == 0.0).map(|row| row[0]).collect();
     assert!(known.len() < ROWS / 2);
-    assert_eq!(split.schema.unwrap().columns[0].fill, Some(known.iter().sum::<f64>() / known.len() as f64));
+    // The ages have a deviation of some hundreds, so their mean is rounded to a whole number.
+    assert_eq!(split.schema.unwrap().columns[0].fill, Some((known.iter().sum::<f64>() / known.len() as f64).round()));
 }
 
 #[test]

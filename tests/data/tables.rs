@@ -113,7 +113,10 @@ fn a_test_file_is_matched_by_its_header_and_classes() {
     assert_eq!(contents(&with_test("b,kind,a,guess\n1,plüm,2,pear\n").unwrap().test), (vec![2.0, 1.0], vec!["plüm"]));
     assert_refused(with_test("a,c,kind\n1,2,pear\n"), &["test", "\"b\""]);
     assert_refused(with_test("1,pear\n"), &["test", "2 values", "3 columns"]);
-    assert_refused(with_test("1,2,Pear\n"), &["test", "\"Pear\"", "no training sample"]);
+    assert_refused(with_test("1,2,pear\n1,2,fig\n"), &["test", "line 2", "\"fig\"", "no training sample"]);
+    let respelled = with_test("|1x3 Cross validator\n1, 2, Pear\n1, 2, plüm.\n\n").unwrap();
+    assert_eq!(contents(&respelled.test).1, ["pear", "plüm"]);
+    assert!(respelled.notes[0].contains("\"plüm.\" as \"plüm\""), "{:?}", respelled.notes);
 }
 
 #[test]
@@ -153,4 +156,31 @@ fn features_are_found_in_any_case_unless_case_tells_them_apart() {
     }
     let (probe, file) = probe_and_table(["T", "t"], "t,x\n1,2\n");
     assert_refused(probe.predict(file), &["no column named \"T\""]);
+}
+
+#[test]
+fn a_separator_inside_cells_does_not_cut_them() {
+    let row = |at: usize| format!("{at}.5,{},{}", ["red;blue", "blue;red"][at % 2], ["x", "y"][at / 6]);
+    let rows: String = (0..12).map(|at| row(at) + "\n").collect();
+    for text in [format!("a,tags,kind\n{rows}"), rows.clone(), format!("a,tags,kind\n{}", rows.replace(';', "|"))] {
+        assert_eq!(contents(&load(Loader::new(), text).unwrap().train).0[..6], [0.5, 0.0, 1.0, 1.5, 1.0, 0.0]);
+    }
+    assert_clean(Loader::new(), format!("Fruit, 2024\n{}", "1,5;-2;pear\n0,25;4;plüm\n3;1000;pear\n"));
+    assert_clean(Loader::new().with_separator(':'), CLEAN.replace(',', ":"));
+    assert_refused(load(Loader::new().with_separator('a'), CLEAN), &["'a' cannot separate"]);
+}
+
+#[test]
+fn other_formats_of_tables_are_refused_by_name() {
+    let files: [(&[u8], &str); 5] = [
+        (b"[\n  {\"a\": 1, \"kind\": \"x\"},\n  {\"a\": 2, \"kind\": \"y\"}\n]", "JSON"),
+        (b"{\"a\":1,\"kind\":\"x\"}\n{\"a\":2,\"kind\":\"y\"}\n", "JSON"),
+        (b"PAR1\x15\x04\x15\x20\x00PAR1", "Parquet"),
+        (b"ARROW1\0\0\xff\xff", "Feather"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel"),
+    ];
+    for (bytes, name) in files {
+        assert_refused(load(Loader::new(), bytes), &[name, "CSV"]);
+    }
+    assert_clean(Loader::new(), CLEAN.replace("a,b", "[mm],[kg]"));
 }

@@ -64,6 +64,19 @@ fn columns_are_matched_by_name_or_position_and_ids_are_kept() {
 }
 
 #[test]
+fn an_empty_row_gets_a_prediction_too() {
+    let predict = model(Loader::new(), &trees());
+    let found = predict("soil,width\nclay,1022.5\n,\n\nsand,1002.5\n,\n").unwrap();
+    assert_eq!((found.labels.len(), &*found.labels[0], &*found.labels[2]), (4, "oak", "ash"));
+    assert_eq!(found.values[1], predict("soil,width\nNA,NA\n").unwrap().values[0]);
+
+    // In a table of one column, an empty row is an empty line.
+    let predict = model(Loader::new().with_ignored(["id", "soil"]), &trees());
+    let found = predict("width\n1022.5\n\n\"\"\n1002.5\n\n").unwrap();
+    assert_eq!((found.labels.len(), &*found.labels[0], &*found.labels[3]), (4, "oak", "ash"));
+}
+
+#[test]
 fn a_label_in_front_stays_no_feature_without_a_header() {
     let text = rows(|at| format!("{},{}.5,0.{}", at % 2, at % 2 * 20 + at % 5, at % 7));
     let found = model(Loader::new().with_label(Label::Column("0".into())), &text)(&text).unwrap();
