@@ -66,7 +66,7 @@ impl Split {
     }
 
     /// The schema, if the samples are the rows of a table and are to be scaled as such.
-    fn table(&self) -> Option<&Schema> {
+    pub(crate) fn table(&self) -> Option<&Schema> {
         self.schema.as_ref().filter(|_| !self.scales_plainly && !self.train.samples().is_image_like())
     }
 

@@ -2,12 +2,12 @@
 
 use burn::prelude::Backend;
 
-use super::Architecture;
+use super::{Architecture, table_defaults};
 use crate::{
-    OptimizerConfig, OptimizerKind, Result,
+    Activation, OptimizerConfig, OptimizerKind, Result,
     batch::Augmentation,
     data::Split,
-    pc::{FitConfig, KppcNetworkConfig, Trainer},
+    pc::{FitConfig, KppcNetworkConfig, LearningConfig, Trainer},
 };
 
 /// From so many images up, a convolutional network needs only a few epochs.
@@ -20,13 +20,33 @@ pub(super) fn architecture(_data: &Split) -> Architecture {
     Architecture::Dense(vec![128, 128])
 }
 
+/// Whether the network is a plain dense one, and reads the rows of a table.
+fn is_dense_on_table(architecture: &Architecture, data: &Split) -> bool {
+    matches!(architecture, Architecture::Dense(_)) && data.table().is_some()
+}
+
+/// The architecture's network for this data. On tables, whose labels often change in steps, ReLU does better than GELU.
+pub(super) fn network(architecture: &Architecture, data: &Split) -> Result<KppcNetworkConfig> {
+    let network = architecture.network(&data.train)?;
+    Ok(if is_dense_on_table(architecture, data) { network.with_activation(Activation::Relu) } else { network })
+}
+
 /// The epochs that a fit waits for a lower held-out loss. Without a number, it takes all its epochs.
 pub(super) fn patience(_data: &Split) -> Option<usize> {
     None
 }
 
 /// Suits a new trainer's rates to the data, and gives the settings of its fit. The user's overrides come afterwards.
-pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, data: &Split) -> Result<FitConfig> {
+/// Where the user `sets_decay`, no time is spent on searching for one.
+pub(super) fn suit<B: Backend>(
+    trainer: &mut Trainer<B>,
+    architecture: &Architecture,
+    data: &Split,
+    sets_decay: bool,
+) -> Result<FitConfig> {
+    if is_dense_on_table(architecture, data) {
+        return table_defaults::suit(trainer, &data.train, !sets_decay);
+    }
     let samples = data.train.samples().count();
     let mut fit = trainer.suit(samples)?;
     if convolves(trainer.network_config()) {
@@ -38,10 +58,15 @@ pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, data: &Split) -> Result
     Ok(fit)
 }
 
-/// The optimiser of `Method::Backprop`.
-pub(super) fn backprop_optimizer(architecture: &Architecture) -> OptimizerConfig {
+/// The optimiser of `Method::Backprop`. On a table it takes the decay of the `suited` local rule.
+pub(super) fn backprop_optimizer(
+    architecture: &Architecture,
+    data: &Split,
+    suited: &[LearningConfig],
+) -> OptimizerConfig {
     let rate = if matches!(architecture, Architecture::Dense(_)) { 3e-3 } else { 2e-3 };
-    OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(0.1)
+    let decay = if is_dense_on_table(architecture, data) { suited[0].weights.decay } else { 0.1 };
+    OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(decay)
 }
 
 pub(super) fn convolves(network: &KppcNetworkConfig) -> bool {

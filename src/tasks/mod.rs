@@ -32,6 +32,7 @@ mod model;
 mod monitor;
 #[cfg(feature = "plot")]
 pub mod plot;
+mod table_defaults;
 // No program links to the build of the unit tests, so there it would only cost time.
 #[cfg(all(not(test), any(feature = "ndarray", feature = "flex", feature = "_gpu")))]
 mod precompiled;

@@ -52,7 +52,7 @@ impl<B: Backend> Setup<B> {
         // The user has chosen the input width of a custom network.
         standardize(&mut data, !matches!(settings.architecture, Some(Architecture::Custom(_))))?;
         let architecture = settings.architecture.clone().unwrap_or_else(|| defaults::architecture(&data));
-        let network = settings.override_network(architecture.network(&data.train)?, &data.train);
+        let network = settings.override_network(defaults::network(&architecture, &data)?, &data.train);
         let mut trainer = match settings.method {
             None => Trainer::new(network.init(device)?)?,
             Some(Method::Backprop) => Method::Sweep.trainer(network, device)?,
@@ -61,10 +61,11 @@ impl<B: Backend> Setup<B> {
         if let Some(steps) = settings.steps.filter(|_| !settings.uses_backprop()) {
             trainer.set_inference(trainer.inference().with_steps(steps))?;
         }
-        let fit = settings.override_fit(defaults::suit(&mut trainer, &data)?);
+        let fit =
+            settings.override_fit(defaults::suit(&mut trainer, &architecture, &data, settings.rates.decay.is_some())?);
         settings.rates.apply(&mut trainer)?;
         let backprop = settings.uses_backprop().then(|| {
-            let optimizer = defaults::backprop_optimizer(&architecture);
+            let optimizer = defaults::backprop_optimizer(&architecture, &data, trainer.learning());
             settings.rates.adjust_weights(optimizer, optimizer)
         });
         let patience = settings.patience.or_else(|| defaults::patience(&data));
@@ -167,7 +168,12 @@ fn standardize(data: &mut Split, embeds: bool) -> Result<()> {
 fn check_same_training<B: Backend>(settings: &Settings, saved: &Trainer<B>, train: &Examples) -> Result<()> {
     let mut network = saved.network_config().clone();
     if let Some(architecture) = &settings.architecture {
-        network.layers = architecture.network(train)?.layers;
+        let mut given = architecture.network(train)?;
+        // The default activation of dense layers depends on the data, so the saved one holds.
+        if let (Architecture::Dense(_), Some(last)) = (architecture, network.layers.last()) {
+            given = given.with_activation(last.unit.activation);
+        }
+        network.layers = given.layers;
     }
     network = settings.override_network(network, train);
     if settings.direct.is_none() {

@@ -36,7 +36,10 @@ fn coding_loses_only_the_extremes_and_gives_about_unit_deviation() {
     for (decoded, real) in decoded.iter().zip(&real) {
         assert_eq!(decoded[1..], real[1..]);
         // The greatest amounts are those of a few rows, and come back as a lower one.
-        assert!(decoded[0] == real[0] || (real[0] > amounts[390] && decoded[0] < real[0]), "{real:?} became {decoded:?}");
+        assert!(
+            decoded[0] == real[0] || (real[0] > amounts[390] && decoded[0] < real[0]),
+            "{real:?} became {decoded:?}"
+        );
     }
     // 1 for amount, 1 for year, 3 for region, 1 + 2 for age, 2 for smokes and 4 for children.
     assert_eq!(coded.width(), 14);
@@ -49,7 +52,9 @@ pub fn generated_cells(codec: &TableCodec, count: usize) -> Vec<Vec<String>> {
     // The width of a code is the only one that decodes.
     let decodes = |width: &usize| codec.decode(&Samples::new(vec![0.0; *width], &[*width]).unwrap()).is_ok();
     let width = (1..1000).find(decodes).unwrap();
-    let wild = values(uniform::<common::B, 1>([width * count], 0)).into_iter().map(|value| 1e3f64.powf(value.abs() * 2.0 - 1.0) * value);
+    let wild = values(uniform::<common::B, 1>([width * count], 0))
+        .into_iter()
+        .map(|value| 1e3f64.powf(value.abs() * 2.0 - 1.0) * value);
     let decoded = codec.decode(&Samples::new::<f64>(wild.collect(), &[width]).unwrap()).unwrap();
     rows(&decoded).iter().map(|row| codec.cells(row).unwrap()).collect()
 }
@@ -65,7 +70,10 @@ fn generated_rows_have_the_spellings_of_the_file() {
     assert!(table.feature_names.contains(&"region=NA".to_string()));
     let cells = generated_cells(&TableCodec::new(&table).unwrap(), 200);
     let distinct = |column: usize| Vec::from_iter(BTreeSet::from_iter(cells.iter().map(|row| row[column].as_str())));
-    assert_eq!([distinct(2), distinct(3), distinct(4)], [vec!["No", "Yes"], vec!["APAC", "EU", "NA"], vec!["?", "double", "single"]]);
+    assert_eq!(
+        [distinct(2), distinct(3), distinct(4)],
+        [vec!["No", "Yes"], vec!["APAC", "EU", "NA"], vec!["?", "double", "single"]]
+    );
     for row in &cells {
         assert!(row[0].len() == 16 && &row[0][2..11] == ".03.2021 " && row[0].ends_with(":00"), "{row:?}");
         assert!((101..379).contains(&row[1].strip_prefix("USD ").unwrap().parse::<u16>().unwrap()), "{row:?}");

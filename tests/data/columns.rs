@@ -14,7 +14,9 @@ const FIRST_OF_MARCH: f64 = (51 * 365 + 13 + 31 + 28) as f64;
 
 /// A table of 28 rows whose first column has this name and these cells.
 fn table(name: &str, cell: impl Fn(usize) -> String) -> String {
-    table_of(&format!("{name},noise,kind"), 28, |row| format!("\"{}\",0.{},{}", cell(row), row % 7, ["a", "b"][row % 2]))
+    table_of(&format!("{name},noise,kind"), 28, |row| {
+        format!("\"{}\",0.{},{}", cell(row), row % 7, ["a", "b"][row % 2])
+    })
 }
 
 fn first_feature(data: &Split) -> Vec<f64> {
@@ -37,7 +39,12 @@ fn a_date_is_the_same_day_in_any_spelling() {
     ];
     for spell in spellings {
         let data = load(Loader::new(), table("date", |row| spell(row + 1))).unwrap();
-        assert_eq!(first_feature(&data), Vec::from_iter((0..28).map(|row| FIRST_OF_MARCH + f64::from(row))), "{}", spell(1));
+        assert_eq!(
+            first_feature(&data),
+            Vec::from_iter((0..28).map(|row| FIRST_OF_MARCH + f64::from(row))),
+            "{}",
+            spell(1)
+        );
         assert_eq!(data.schema.unwrap().columns[0].kind, ColumnKind::Date);
     }
 }
@@ -127,7 +134,8 @@ fn a_column_is_an_id_by_its_name_and_its_values_together() {
     assert_eq!(role("line", |row| (1 + row).to_string()), Role::Ignored);
     assert_eq!(role("order_number", |row| (700 + 3 * row).to_string()), Role::Ignored);
     assert_eq!(role("batch", |row| format!("P{row:03}")), Role::Ignored);
-    let ticket = |row: usize| format!("{}{}", if row.is_multiple_of(4) { "QX " } else { "" }, 10_007 + row * 7919 % 80_000);
+    let ticket =
+        |row: usize| format!("{}{}", if row.is_multiple_of(4) { "QX " } else { "" }, 10_007 + row * 7919 % 80_000);
     assert_eq!(role("boarding", ticket), Role::Ignored);
 }
 
@@ -143,7 +151,8 @@ fn one_error_lists_all_columns_at_fault() {
     let faulty = clean.replacen("3.5", "3.5x", 1).replacen("7.25", "seven", 1).replacen("03-20", "02-30", 1);
     let parts = ["3 of its columns", "line 5, column 1", "line 9, column 2", "line 21, column 3", "not a date"];
     assert_refused(load(Loader::new(), &faulty), &parts);
-    let with_test = |test: &str| load_files(Loader::new(), "train", &[("train", clean.as_bytes()), ("test", test.as_bytes())]);
+    let with_test =
+        |test: &str| load_files(Loader::new(), "train", &[("train", clean.as_bytes()), ("test", test.as_bytes())]);
     assert_refused(with_test(&faulty), &parts);
     assert_refused(with_test(&clean.replace("a,b,when", "a,c,then")), &["\"b\" or \"when\""]);
 }

@@ -51,6 +51,15 @@ fn every_reader_refuses_what_passes_the_limit_of_the_process() {
     let header = gzip(&npy("|u1", false, "(1000, 1024, 1024)", &[]));
     assert_refused(load(Loader::new(), [header, bomb].concat()), &[&limit]);
 
+    // One endless row, too many columns, and too many rows.
+    let memory = format!("the {} bytes of memory", backburn::memory_limit());
+    let columns = format!("{}\n", "1,".repeat(150_000)).repeat(3);
+    for table in
+        [gzip(&vec![b','; MEBIBYTE]).repeat(200), columns.into(), gzip(&b"1,a\n2,b\n".repeat(100_000)).repeat(50)]
+    {
+        assert_refused(load(Loader::new().with_header(false), table), &["limit", &memory]);
+    }
+
     // Each of these fits as it is stored, but not as it would be kept.
     let zeros = vec![0; 30 * MEBIBYTE];
     let arrays =

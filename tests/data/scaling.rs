@@ -44,12 +44,20 @@ fn an_indicator_is_only_shifted() {
 fn only_a_skewed_positive_target_is_taken_on_a_log_scale() {
     let loader = Loader::new().with_regression(true).with_label(Label::Columns(vec!["price".into(), "loss".into()]));
     let price = |row: usize| 2f64.powi(row as i32 % 11);
-    let data = standardized(loader, &table_of("a,price,loss", 110, |row| format!("0.{row},{},{}", price(row), price(row) - 2.0)));
+    let data = standardized(
+        loader,
+        &table_of("a,price,loss", 110, |row| format!("0.{row},{},{}", price(row), price(row) - 2.0)),
+    );
     let targets = data.train.targets().unwrap();
     let mut values = targets.get(10).unwrap().to_vec();
     // The exponents from 0 to 10 have the mean 5 and the variance 10. The prices have the mean 2047 / 11.
     let (mean, square) = (2047.0 / 11.0, (4f64.powi(11) - 1.0) / 33.0);
-    assert_close(&values, &[5.0 / 10f64.sqrt(), (1024.0 - mean) / f64::sqrt(square - mean * mean)], 0.02, "the targets");
+    assert_close(
+        &values,
+        &[5.0 / 10f64.sqrt(), (1024.0 - mean) / f64::sqrt(square - mean * mean)],
+        0.02,
+        "the targets",
+    );
     targets.standardizer().unwrap().unstandardize(&mut values);
     assert_close(&values, &[1024.0, 1022.0], 1e-6, "the targets in their own units");
 }
@@ -70,7 +78,8 @@ fn a_large_table_gets_ramps_between_its_values_and_predict_adds_them_too() {
 
     let mut probe = Probe::new(&[4]);
     let expected = features(12.5, [0.5, -0.25, -0.5]);
-    let folder = folder_of(&[("raw", b"hour\n12.5\n"), ("wide", format!("{expected:?}").trim_matches(['[', ']']).as_bytes())]);
+    let folder =
+        folder_of(&[("raw", b"hour\n12.5\n"), ("wide", format!("{expected:?}").trim_matches(['[', ']']).as_bytes())]);
     let by_hand = probe.assert_reads(folder.path().join("wide"), &expected);
     let saved: DataInfo = serde_json::from_value(json!(DataInfo::of(&data))).unwrap();
     probe.info.schema = saved.schema;
@@ -79,12 +88,11 @@ fn a_large_table_gets_ramps_between_its_values_and_predict_adds_them_too() {
 }
 
 /// A table with what a new schema treats in another way: a rare category, a date, and numbers that rise.
-const OLD_TABLE: &str = "year,job,day,pay,kind\n1990,judge,2021-01-01,1,a\n1991,clerk,2021-01-01,,b\n1992,clerk,NA,4,a\n";
+const OLD_TABLE: &str =
+    "year,job,day,pay,kind\n1990,judge,2021-01-01,1,a\n1991,clerk,2021-01-01,,b\n1992,clerk,NA,4,a\n";
 
 fn old_columns() -> Vec<serde_json::Value> {
-    let column = |name: &str, kind: &str, role: &str, categories: &[&str], fill: Option<f64>| {
-        json!({"name": name, "kind": kind, "role": role, "categories": categories, "fill": fill, "is_flagged": fill.is_some()})
-    };
+    let column = |name: &str, kind: &str, role: &str, categories: &[&str], fill: Option<f64>| json!({"name": name, "kind": kind, "role": role, "categories": categories, "fill": fill, "is_flagged": fill.is_some()});
     vec![
         column("year", "integer", "ignored", &[], None),
         column("job", "category", "feature", &["clerk", "judge"], None),

@@ -11,6 +11,7 @@ mod rates;
 mod regressor;
 mod resume;
 mod scores;
+mod tables;
 
 use std::path::PathBuf;
 
