@@ -44,8 +44,11 @@ impl Source {
     pub fn new(mut stored: impl Read + Seek + 'static, limit: u64) -> Result<Self, Cause> {
         let is_packed = read_start(&mut stored, 2)? == [0x1f, 0x8b];
         let mut source = Self { stored: Box::new(stored), is_packed, limit, head: Vec::new() };
-        let head = read_start(source.reader()?, HEAD)?;
-        check_content(&head).map(|()| Self { head, ..source })
+        source.head = read_start(source.reader()?, HEAD)?;
+        check_content(&source.head)?;
+        // A reader that parses as it goes would take minutes to reach the limit.
+        check_limit("it expands to at least", source.length(memory_share())?, limit)?;
+        Ok(source)
     }
 
     /// Reads from the start. The messages of the reader's errors need no preface.
@@ -61,7 +64,6 @@ impl Source {
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Cause> {
         let limit = self.limit;
         let length = self.length(memory_share())?;
-        check_limit("it expands to at least", length, limit)?;
         read_within(self.reader()?, length, limit)
     }
 

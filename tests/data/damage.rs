@@ -26,6 +26,8 @@ fn damaged_and_oversized_files_name_the_file_and_the_cause() {
     refused(npy("<f8", false, &format!("{}1{}", "(".repeat(500), ",)".repeat(500)), &[]), "records");
     refused(b"\x93NUMPY\x02\x00\xff\xff\xff\xff", "length of 4294967295");
     refused(gzip(&zeros), "limit of 100000");
+    // The size is refused before the ragged third line is reached.
+    refused(gzip(format!("1,a\n2,b\n3,4,5,6\n{}", "1,a\n".repeat(50_000)).as_bytes()), "limit of 100000");
     refused(npz(&[("x", zeros.clone())]), "limit of 100000");
     refused(zeros, "limit of 100000");
 }

@@ -226,6 +226,14 @@ fn sixteen_bits_keep_their_smallest_steps_on_the_scale_of_bytes() {
 }
 
 #[test]
+fn a_large_image_keeps_its_level_in_every_depth() {
+    let deep = png(ImageBuffer::from_pixel(1100, 1100, Luma([u16::MAX])));
+    let floats = encoded(ImageBuffer::from_pixel(20, 20, Rgb([0.2f32; 3])), ImageFormat::Tiff);
+    let data = unlabelled(Loader::new().with_size([1, 1]), &[("a.png", &deep), ("b.tif", &floats)]);
+    assert_close(&contents(&data.train).0, &[[255.0; 3], [51.0; 3]].concat(), 1e-3, "the values");
+}
+
+#[test]
 fn a_model_of_an_earlier_format_gets_its_images_without_alpha_in_bytes_and_at_their_size() {
     let ink = png(ImageBuffer::from_pixel(150, 120, LumaA([7u8, 0])));
     let deep = png(ImageBuffer::from_pixel(150, 120, Luma([2 * 257 + 100u16])));

@@ -20,6 +20,8 @@ use crate::{
 const FORMATS: [ImageFormat; 6] =
     [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::WebP, ImageFormat::Bmp, ImageFormat::Gif, ImageFormat::Tiff];
 const FORMAT_NAMES: &str = "PNG, JPEG, WebP, BMP, GIF or TIFF";
+/// The side of the largest block of pixels that is averaged at once. The sum of its 16-bit values must fit 32 bits.
+const LARGEST_BLOCK: u32 = 128;
 
 pub(super) fn header(path: &Path, max_bytes: u64) -> Result<Header> {
     let (decoder, orientation) = open(path, max_bytes)?;
@@ -120,6 +122,12 @@ fn resize_and_crop(mut image: DynamicImage, sides: [usize; 2]) -> DynamicImage {
     }
     if (crop_height, crop_width) == (height, width) {
         return image;
+    }
+    // The filter is slow on a large photo. Averaging blocks first, down to four times the size, changes little.
+    let block = (crop_width / width / 4).min(crop_height / height / 4).min(LARGEST_BLOCK);
+    // The averages are rounded as whole numbers, which would spoil floats.
+    if block > 1 && image.as_flat_samples_f32().is_none() {
+        image = image.thumbnail_exact(crop_width / block, crop_height / block);
     }
     image.resize_exact(width, height, FilterType::Triangle)
 }
