@@ -3,7 +3,7 @@
 use backburn::{
     checkpoint::DataInfo,
     data::digits,
-    pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
+    pc::{DirectFeedback, FitConfig, KppcNetwork, KppcNetworkConfig, Method, Trainer},
 };
 use burn::{
     backend::Autodiff,
@@ -78,4 +78,32 @@ fn no_grad_reaches_a_layer_through_a_module_around_it_and_no_other_mapper_freeze
     }
     check::<B>();
     check::<A>();
+}
+
+#[test]
+fn the_highest_layer_that_learns_gets_the_gradient_of_backprop() {
+    let config = KppcNetworkConfig::residual(4, 6, 4, 3).unwrap();
+    let (input, target) = batch::<B>(&config, 5, 0);
+    for direct in [DirectFeedback::Primed, DirectFeedback::Gated, DirectFeedback::Plain] {
+        let network = config.clone().with_direct(direct).init::<B>(&Default::default()).unwrap().freeze(2..).unwrap();
+        let mut trainer = Trainer::new(network).unwrap();
+        trainer.set_inference(trainer.inference().with_steps(0)).unwrap();
+        let angle = trainer.diagnose(input.clone(), target.clone()).unwrap()[1].angle.unwrap();
+        assert!(angle < 0.1, "{direct}: {angle}°");
+    }
+}
+
+#[test]
+fn a_network_learns_under_frozen_top_layers() {
+    let mut data = digits();
+    data.standardize().unwrap();
+    let config = KppcNetworkConfig::from_sizes(&[64, 48, 48, 48, 48, 48, 10]);
+    for (method, first_frozen) in [(Method::Primed, 3), (Method::Primed, 5), (Method::Gated, 3), (Method::Gated, 5)] {
+        let network = method.network(config.clone()).init::<B>(&Default::default()).unwrap();
+        let mut trainer = Trainer::new(network.freeze(first_frozen..).unwrap()).unwrap();
+        trainer.fit(&data.train, None, &FitConfig::new().with_epochs(5), |_| Ok(())).unwrap();
+        let accuracy = trainer.network().evaluate(&data.test).unwrap().accuracy.unwrap();
+        println!("{method}, frozen from layer {first_frozen}: {accuracy}");
+        assert!(accuracy > 0.8);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{PlanOptions, learning, rule::Rule};
+use super::{PlanOptions, frozen_top, learning, rule::Rule};
 use crate::{
     compute::{
         Onto, Scalar, Slot,
@@ -16,6 +16,8 @@ pub(super) struct Gated;
 impl Rule for Gated {
     /// The optimiser of each W takes a step on `−aᵀ (f′(z) ⊙ e_L Ψ) / B`.
     fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
+        let top = frozen_top::highest_learner(net, options);
+        let layers = layers.filter(|&layer| Some(layer) != top);
         let gradient = |layer: usize| {
             let state = &net.states[layer + 1];
             let signal = plan.temporary(Name("signal", layer + 1), plan.shape(state.z));

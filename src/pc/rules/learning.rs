@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::{PlanOptions, energy, rule::Rule};
+use super::{PlanOptions, energy, frozen_top, rule::Rule};
 use crate::{
     compute::{
         Slot,
         plan::{Draft, Name, Setting},
     },
     nn::{
-        config::Part,
+        config::{DirectFeedback, Part},
         maps::GradientRequest,
         wiring::{Net, Parameter},
     },
@@ -34,7 +34,13 @@ pub(super) fn gradients(
     };
     let gradients: Vec<Gradient> =
         net.parameters_of(layer).iter().filter(|parameter| options.descends(parameter)).map(with_slot).collect();
-    let error = energy::effective_error(plan, net, options, layer);
+    // The primed rule has put the chain rule's error into the state already.
+    let moves_weights = matches!(net.direct, DirectFeedback::Gated | DirectFeedback::Plain);
+    let error = if moves_weights && frozen_top::highest_learner(net, options) == Some(layer) {
+        frozen_top::chain_errors(plan, net, layer)[0]
+    } else {
+        energy::effective_error(plan, net, options, layer)
+    };
     write_gradients(plan, net, layer, &gradients, error);
     for &(parameter, out) in &gradients {
         if parameter.part == Part::Feedback {

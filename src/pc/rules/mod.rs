@@ -4,6 +4,7 @@ mod backprop;
 mod energy;
 mod error_based;
 mod forward_update;
+mod frozen_top;
 mod gated;
 mod lagrangian;
 mod learning;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{PlanOptions, energy, learning, rule::Rule};
+use super::{PlanOptions, energy, frozen_top, learning, rule::Rule};
 use crate::{
     compute::{
         Onto, Scalar, Shape, Slot,
@@ -16,6 +16,8 @@ pub(super) struct Plain;
 impl Rule for Plain {
     /// `W += rate · aᵀ (e_L Ψ) / B`
     fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
+        let top = frozen_top::highest_learner(net, options);
+        let layers = layers.filter(|&layer| Some(layer) != top);
         let learning = layers.filter(|&layer| options.learns[net.parameters_of(layer)[0].number]);
         let d_target = plan.shape(net.target()).columns;
         // Where the target is much narrower than the layer, the step is cheaper as a product of two thin matrices.

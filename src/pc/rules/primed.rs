@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{PlanOptions, energy, rule::Rule, states};
+use super::{PlanOptions, energy, frozen_top, rule::Rule, states};
 use crate::{
     compute::{
         Onto, Scalar, Shape, Slot, Transform,
@@ -18,9 +18,15 @@ pub(super) struct Primed;
 
 impl Rule for Primed {
     /// Sets each hidden error to `e = f′(z) ⊙ δ Ψ`, where δ is the error of the state's readout.
-    fn direct(&self, plan: &mut Draft<'_>, net: &Net, _: &PlanOptions, layers: Range<usize>) {
+    fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
+        let top = frozen_top::highest_learner(net, options).filter(|&top| top < layers.end);
+        let exact = top.map_or(Vec::new(), |top| frozen_top::chain_errors(plan, net, top));
         for layer in layers {
             let state = &net.states[layer + 1];
+            if let Some(above_top) = top.and_then(|top| layer.checked_sub(top)) {
+                plan.set(state.offset, exact[above_top].gated(states::mask(plan, net, layer + 1)));
+                continue;
+            }
             let (input, error) = readout(plan, net, layer);
             let mut signal = plan.temporary(Name("δΨ", layer + 1), plan.shape(input));
             plan.product(signal, Onto::Zero, Scalar::ONE, error, net.feedback(layer));
