@@ -304,7 +304,8 @@ impl Unit {
     }
 
     fn norm(&self, trace: &Trace, mode: Mode) -> Option<Norm> {
-        let (config, channels) = (self.config.norm?, self.config.channels());
+        let config = self.config.norm?;
+        let channels = self.config.channels();
         let (source, statistics) = match config.kind {
             NormKind::Batch if mode == Mode::Inference || self.is_frozen => (StatisticsSource::Running, &self.running),
             NormKind::Batch => (StatisticsSource::Batch, &trace.statistics),

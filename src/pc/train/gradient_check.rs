@@ -188,7 +188,8 @@ fn exact<A: AutodiffBackend>(
 
     let mut terms = Vec::new();
     for (index, layer) in net.layers.iter().enumerate() {
-        let (state, prediction) = (&states[index + 1], get(layer.preview));
+        let state = &states[index + 1];
+        let prediction = get(layer.preview);
         terms.extend(match (net.is_gaussian(index), &net.objective.custom_loss) {
             (true, _) => readings::gaussian(&Portable, state.clone() - prediction, layer.log_precision.map(get)),
             // A custom loss returns its derivative without a graph. This linear term has the same derivative.

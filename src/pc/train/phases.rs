@@ -63,12 +63,12 @@ impl<B: Backend> Trainer<B> {
         self.engine.run(&[Phase::GivenMask(state)])
     }
 
-    /// Clamps state 0.
+    /// [Clamps](Self::clamp) the input, which is state 0.
     pub fn clamp_input(&mut self, input: Tensor<B, 2>) -> Result<()> {
         self.clamp(0, input)
     }
 
-    /// Clamps the last state.
+    /// [Clamps](Self::clamp) the output, which is the last state, at its target.
     pub fn clamp_target(&mut self, target: Tensor<B, 2>) -> Result<()> {
         self.clamp(self.depth(), target)
     }
