@@ -204,7 +204,7 @@ fn describe_data(data: &Split, scored_set: &str) -> Vec<String> {
 
 fn describe_network(network: &KppcNetworkConfig, augmentation: Augmentation) -> Vec<String> {
     let convolves = defaults::convolves(network);
-    let mut lines = vec![if convolves { network.table() } else { format!("sizes {:?}", network.sizes()) }];
+    let mut lines = vec![if convolves { network.table() } else { describe_sizes(&network.sizes()) }];
     if convolves || augmentation != Augmentation::new() {
         lines.push(match (augmentation.flip, augmentation.padding) {
             (false, 0) => "augmentation: none".into(),
@@ -214,4 +214,13 @@ fn describe_network(network: &KppcNetworkConfig, augmentation: Augmentation) -> 
         });
     }
     lines
+}
+
+/// A long run of equal widths is given by its length, so that a deep network's line stays short.
+fn describe_sizes(sizes: &[usize]) -> String {
+    let show = |run: &[usize]| match run.len() {
+        1..=3 => vec![run[0].to_string(); run.len()].join(", "),
+        count => format!("{count} of {}", run[0]),
+    };
+    format!("sizes [{}]", sizes.chunk_by(PartialEq::eq).map(show).collect::<Vec<_>>().join(", "))
 }

@@ -42,7 +42,8 @@ fn predictions_are_written_under_the_labels_own_name_with_their_ids() {
 
 #[test]
 fn digits_are_learned_through_32_hidden_layers_with_nothing_else_set() {
-    let model = fit(&ClassifierConfig::new().with_hidden([64; 32]), &digits());
+    let (model, notes) = fit_with_notes(&ClassifierConfig::new().with_hidden([64; 32]), &digits());
+    assert!(notes.contains(&"sizes [33 of 64, 10]".to_string()), "{notes:?}");
     assert!(accuracy(&model) > 0.9, "{}", accuracy(&model));
     assert_eq!(model.history().warning, None);
 }
