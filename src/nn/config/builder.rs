@@ -236,7 +236,9 @@ impl NetworkBuilder {
         let count = self.layers.len();
         if !self.layers.last_mut().is_some_and(change) {
             let mistake = match count.checked_sub(1) {
-                Some(last) => format!("Layer {last} is dense, so it cannot have {what}. Use a convolution there."),
+                Some(last) => {
+                    format!("Only a convolution can have {what}, but layer {last} is dense. Use `conv` there.")
+                }
                 None => format!("There is no layer yet that could have {what}. Add the layer first."),
             };
             return self.fail(Error::other(mistake));
