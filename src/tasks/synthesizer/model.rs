@@ -70,7 +70,8 @@ impl<B: Backend> Synthesizer<B> {
         self.sampler.sample(count, seed)
     }
 
-    /// Samples as the cells of a table's rows. A missing cell is empty. Any other data has a cell for each value.
+    /// Samples as the cells of a table's rows. They are spelled as in the table, missing ones too. Any other data has
+    /// a cell for each value.
     pub fn rows(&self, count: usize, seed: u64) -> Result<Vec<Vec<String>>> {
         self.sampler.rows(count, seed)
     }
