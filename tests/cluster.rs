@@ -73,7 +73,7 @@ fn trainer(config: &KppcNetworkConfig, cluster: &Cluster) -> Trainer<B> {
 }
 
 fn dense() -> KppcNetworkConfig {
-    KppcNetworkConfig::from_sizes(&[16, 20, 20, 20, 3])
+    KppcNetworkConfig::from_sizes(&[16, 20, 20, 20, 3]).with_direct(DirectFeedback::Gated)
 }
 
 /// Its statistics and its masks are those of the whole batch.
@@ -88,8 +88,14 @@ fn fits_agree(cluster: &Cluster) {
     let cases = [
         (dense(), usual),
         (normed(), usual),
-        (KppcNetworkConfig::new(vec![image, KppcLayerConfig::new(8, 3)]), usual.with_updates(WeightUpdates::EveryStep)),
-        (KppcNetworkConfig::residual(16, 5, 4, 3).unwrap(), usual.with_steps(30).with_tolerance(Some(0.01))),
+        (
+            KppcNetworkConfig::new(vec![image, KppcLayerConfig::new(8, 3)]).with_direct(DirectFeedback::Gated),
+            usual.with_updates(WeightUpdates::EveryStep),
+        ),
+        (
+            KppcNetworkConfig::residual(16, 5, 4, 3).unwrap().with_direct(DirectFeedback::Gated),
+            usual.with_steps(30).with_tolerance(Some(0.01)),
+        ),
         (dense(), usual.with_order(Order::Sweep).with_updates(WeightUpdates::InSweep)),
     ];
     let cases = cases.iter().flat_map(|(config, own)| RULES.map(|direct| (config.clone().with_direct(direct), *own)));

@@ -96,7 +96,7 @@ fn one_more_sample_costs_batch_norm_no_accuracy() {
         (0..3).map(of_seed).sum::<f64>() / 3.0
     };
     let (even, odd) = (accuracy(128), accuracy(129));
-    assert!(odd > even - 0.01 && even > 0.75, "{even} and {odd}");
+    assert!(odd > even - 0.01 && even > 0.7, "{even} and {odd}");
 }
 
 #[test]

@@ -74,7 +74,11 @@ fn convolution_and_pooling_descend_the_energy() {
         shape.pooling = *[None, Some(Pooling::Max(pool)), Some(Pooling::Average(pool))].choose(random).unwrap();
         let layer = KppcLayerConfig::convolution(shape).with_activation(Activation::Tanh).with_scale(0.7);
         let last = KppcLayerConfig::new(layer.d_output(), 2).with_activation(Activation::Tanh);
-        check(trainer(&KppcNetworkConfig::new(vec![layer, last])), random.random_range(1..4), true);
+        check(
+            trainer(&KppcNetworkConfig::new(vec![layer, last]).with_direct(DirectFeedback::Gated)),
+            random.random_range(1..4),
+            true,
+        );
     });
 }
 
@@ -85,7 +89,9 @@ fn window(random: &mut impl RngExt) -> Window {
 
 #[test]
 fn skips_of_any_length_descend_the_energy() {
-    for (config, free_ends) in [(mixed(), true), (KppcNetworkConfig::residual(3, 4, 6, 2).unwrap(), false)] {
+    for (config, free_ends) in
+        [(mixed(), true), (KppcNetworkConfig::residual(3, 4, 6, 2).unwrap().with_direct(DirectFeedback::Gated), false)]
+    {
         check(trainer(&config), 3, free_ends);
     }
 }

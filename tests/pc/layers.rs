@@ -120,7 +120,7 @@ fn attending() -> KppcNetworkConfig {
     let mut config = KppcNetworkConfig::from_sizes(&[5, 12, 12, 3]).with_activation(Activation::Linear);
     config.layers[1] =
         KppcLayerConfig::module(&block, &[3, 4], Block::forward, Block::forward).unwrap().with_skip(Some(1));
-    config.with_output(Output::Squared)
+    config.with_output(Output::Squared).with_direct(DirectFeedback::Gated)
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn mixed() -> KppcNetworkConfig {
         KppcLayerConfig::new(5, 5).with_skip(Some(1)).with_scale(0.5),
         KppcLayerConfig::new(5, 3),
     ];
-    KppcNetworkConfig::new(layers).with_activation(Activation::Tanh)
+    KppcNetworkConfig::new(layers).with_activation(Activation::Tanh).with_direct(DirectFeedback::Gated)
 }
 
 /// Every kind of norm, dropout, a projected block, upsampling and global pooling.
@@ -77,7 +77,15 @@ fn modern() -> KppcNetworkConfig {
     let block =
         stem.conv(6, 3).stride(2).batch_norm().dropout(0.2).conv(6, 3).groups(2).batch_norm().join().residual(1);
     let wider = block.upsample(2).conv_transposed(4, 3).dilation(2).norm(NormKind::Group(2));
-    wider.global_average_pool().dense(7).norm(NormKind::Layer).dropout(0.3).dense(3).build().unwrap()
+    wider
+        .global_average_pool()
+        .dense(7)
+        .norm(NormKind::Layer)
+        .dropout(0.3)
+        .dense(3)
+        .build()
+        .unwrap()
+        .with_direct(DirectFeedback::Gated)
 }
 
 /// Random inputs and one-hot targets.

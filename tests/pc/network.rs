@@ -83,7 +83,10 @@ fn a_record_of_another_shape_is_refused_by_the_trainer() {
     let other = init(KppcNetworkConfig::from_sizes(&[2, 4, 2])).unwrap();
     let network = init(KppcNetworkConfig::from_sizes(&[2, 3, 2])).unwrap();
     assert_refused(Trainer::new(network.clone()).unwrap().set_network(other.clone()), &["the new network"]);
-    assert_refused(Trainer::new(network.load_record(other.into_record())), &["weight of layer 0", "[2, 4]", "[2, 3]"]);
+    assert_refused(
+        Trainer::new(network.load_record(other.into_record())),
+        &["layer 0 of the record", "[2] to [4]", "[2] to [3]"],
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ use rand::{RngExt, seq::IndexedRandom};
 use crate::{RULES, batch, common::*, on_each_backend, present, trainer};
 
 fn small() -> KppcNetworkConfig {
-    KppcNetworkConfig::from_sizes(&[4, 5, 5, 5, 3])
+    KppcNetworkConfig::from_sizes(&[4, 5, 5, 5, 3]).with_direct(DirectFeedback::Gated)
 }
 
 fn train<B: Backend>(mut trainer: Trainer<B>, sizes: &[usize]) -> StateDict {

@@ -28,7 +28,9 @@ impl KppcNetworkConfig {
         let scratch = self.layers.iter().map(KppcLayerConfig::scratch_count);
         let states = self.sizes().into_iter().map(|width| width as u128);
         let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
-        let needed = bytes::<B>(needed).saturating_add(LAYER_BYTES * self.layers.len() as u64);
+        let needed = bytes::<B>(needed);
+        // The plans do not count towards the config's own limit, but a machine must hold them too.
+        check_size(&what, needed.saturating_add(LAYER_BYTES * self.layers.len() as u64), crate::memory_limit())?;
         let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
         self.check_limits::<B>(&what, needed, largest, device)
     }
