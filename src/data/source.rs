@@ -44,7 +44,8 @@ impl Source {
     pub fn new(mut stored: impl Read + Seek + 'static, limit: u64) -> Result<Self, Cause> {
         let is_packed = read_start(&mut stored, 2)? == [0x1f, 0x8b];
         let mut source = Self { stored: Box::new(stored), is_packed, limit, head: Vec::new() };
-        source.head = read_start(source.reader()?, HEAD)?;
+        let head = read_start(source.reader()?, HEAD)?;
+        source.head = head;
         check_content(&source.head)?;
         // A reader that parses as it goes would take minutes to reach the limit.
         check_limit("it expands to at least", source.length(memory_share())?, limit)?;
