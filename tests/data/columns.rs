@@ -115,6 +115,14 @@ fn amounts_of_one_unit_are_numbers() {
 }
 
 #[test]
+fn a_test_file_may_separate_thousands_where_that_has_one_reading() {
+    let train = table("price", |row| format!("{}.5", 990 + row));
+    let test = b"price,noise,kind\n\"2,701.82\",0.5,a\n1 234,0.5,a\n980.5,0.5,a\n";
+    let data = load_files(Loader::new(), "train", &[("train", train.as_bytes()), ("test", test)]).unwrap();
+    assert_eq!(first_feature(&data), [2701.82, 1234.0, 980.5]);
+}
+
+#[test]
 fn another_unit_is_refused() {
     let weights = table("weight", |row| format!("{} kg", 40 + row));
     assert_refused(load(Loader::new(), weights.replace("45 kg", "45 lb")), &["line 7", "\"45 lb\"", "unit"]);

@@ -77,6 +77,15 @@ impl<'a> Parts<'a> {
     }
 }
 
+/// A number without a unit whose thousands are separated in a way that has one reading only, such as `1,234.5`.
+pub fn grouped_number(cell: &str) -> Option<f64> {
+    let parts = Parts::of(cell).filter(|parts| parts.unit().is_empty())?;
+    match [false, true].map(|has_decimal_comma| parts.value(has_decimal_comma)) {
+        [Some(by_point), Some(by_comma)] => (by_point == by_comma).then_some(by_point),
+        [by_point, by_comma] => by_point.or(by_comma),
+    }
+}
+
 fn is_currency(text: &str) -> bool {
     let text = text.trim().trim_end_matches('.');
     let has_sign = text.chars().count() <= 3 && text.contains(|character: char| CURRENCY_SIGNS.contains(character));
@@ -102,6 +111,11 @@ pub struct AmountFormat {
 impl AmountFormat {
     pub fn unit(&self) -> String {
         unit(&self.prefix, &self.suffix)
+    }
+
+    /// The unit as the table writes it.
+    pub fn written_unit(&self) -> String {
+        format!("{}{}", self.prefix.trim(), self.suffix.trim())
     }
 
     /// The cell may lack the unit, but may not have another.

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{amount::AmountFormat, date::DateFormat};
+use super::{
+    amount::{AmountFormat, grouped_number},
+    date::DateFormat,
+};
 use crate::data::cell;
 
 /// What a column holds.
@@ -115,7 +118,7 @@ impl Column {
         match (&self.date, &self.amount) {
             (Some(date), _) => date.read(cell),
             (_, Some(amount)) => amount.read(cell),
-            _ => cell::value(cell),
+            _ => cell::value(cell).or_else(|| grouped_number(cell)),
         }
     }
 

@@ -9,6 +9,7 @@ pub use date::DateOrder;
 use serde::{Deserialize, Serialize};
 
 use super::cell::listing;
+use amount::AmountFormat;
 
 /// The columns of a training table, in its order. It prints as a few lines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +65,7 @@ impl Schema {
 impl std::fmt::Display for Schema {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let describe = |(position, column): (usize, &Column)| {
-            let detail = match (column.categories.len(), column.amount.as_ref().map(|amount| amount.unit())) {
+            let detail = match (column.categories.len(), column.amount.as_ref().map(AmountFormat::written_unit)) {
                 (0, Some(unit)) if !unit.is_empty() => format!(" in {}", unit.escape_debug()),
                 (0, _) => String::new(),
                 (count, _) => format!(" of {count}"),

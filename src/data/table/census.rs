@@ -19,7 +19,7 @@ use crate::data::{
 
 /// About what the passes over a table keep for each column, and for each row beside its features.
 const COLUMN_BYTES: u64 = 1024;
-const ROW_BYTES: u64 = 24;
+const ROW_BYTES: u64 = 48;
 
 pub struct Census {
     /// Unless it is a saved one, it lacks the categories and the fills.

@@ -19,6 +19,10 @@ impl DecimalMarks {
             return;
         }
         let Some((whole, fraction)) = cell.split_once([',', '.']) else { return };
+        // A cell with several marks says itself which is the decimal one.
+        if !cell::is_number(cell) {
+            return;
+        }
         let first = if cell.contains(',') { &mut self.comma } else { &mut self.point };
         first.get_or_insert_with(|| format!("{cell:?} in {}", place()));
         self.is_decimal |= !cell::may_be_thousands(whole.trim_start_matches(['-', '+', '\u{2212}']), fraction);

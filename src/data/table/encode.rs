@@ -20,6 +20,10 @@ const GROWTH: u64 = 4;
 /// A note names so many outliers, and counts the rest.
 const NAMED_OUTLIERS: usize = 8;
 
+fn cells_were(count: usize) -> &'static str {
+    if count == 1 { "cell was" } else { "cells were" }
+}
+
 enum Values {
     Single(Vec<f32>),
     Double(Vec<f64>),
@@ -103,7 +107,7 @@ impl<'a> ColumnReader<'a> {
         } else if cell::is_missing(cell) && column.fill.is_some() {
             self.replaced += 1;
         } else if self.fault.is_none() {
-            let expected = match column.amount.as_ref().map(|amount| amount.unit()) {
+            let expected = match column.amount.as_ref().map(|amount| amount.written_unit()) {
                 _ if column.date.is_some() => "a date".into(),
                 Some(unit) if !unit.is_empty() => format!("a number in {unit}"),
                 _ => "a number".to_string(),
@@ -194,9 +198,9 @@ impl<'a> Encoder<'a> {
         let unknown = |column: &Column| column.kind == ColumnKind::Category && column.pool.is_none();
         let pooled = |column: &Column| column.pool.is_some() && !self.is_training_table;
         let notes = [
-            self.note(filled, "missing cells were filled with the training rows' mean"),
-            self.note(unknown, "cells hold a category that no training row has, and count as none"),
-            self.note(pooled, "cells hold a category that few or no training rows have, and count as \"other\""),
+            self.note(filled, "missing {cells} filled with the training rows' mean"),
+            self.note(unknown, "{cells} in a category that no training row has, which counts as none"),
+            self.note(pooled, "{cells} in a category that few or no training rows have, which counts as \"other\""),
             self.outlier_note(),
         ];
         self.marks.check(separator)?;
@@ -209,19 +213,20 @@ impl<'a> Encoder<'a> {
         Ok(Encoded { targets, notes: notes.into_iter().flatten().collect() })
     }
 
-    /// Counts the replaced cells in the columns that `is_meant` picks.
+    /// Counts the replaced cells in the columns that `is_meant` picks. In `what`, `{cells}` stands for the noun and its verb.
     fn note(&self, is_meant: impl Fn(&Column) -> bool, what: &str) -> Option<String> {
         let readers = || self.features.iter().filter(|reader| reader.replaced > 0 && is_meant(reader.column));
         let count: usize = readers().map(|reader| reader.replaced).sum();
         let columns =
             readers().map(|reader| format!("{} in {:?}", reader.replaced, reader.column.title(reader.position)));
-        (count > 0).then(|| format!("{count} {what}: {}", listing(columns)))
+        (count > 0).then(|| format!("{count} {}: {}", what.replace("{cells}", cells_were(count)), listing(columns)))
     }
 
     fn outlier_note(&self) -> Option<String> {
         let (count, cells) = (self.outliers, self.named_outliers.join("; "));
         let more = if count > NAMED_OUTLIERS { "; and others" } else { "" };
-        (count > 0)
-            .then(|| format!("{count} cells lie far outside their columns, and do not set the scale: {cells}{more}"))
+        (count > 0).then(|| {
+            format!("{count} {} far from the other values, and left out of the scale: {cells}{more}", cells_were(count))
+        })
     }
 }
