@@ -118,7 +118,7 @@ def egan() -> None:
     """The plain GAN gets as many generations as fit into the same time."""
     for data in ("ring", "grid"):
         report(f"evolve --scheme egan --data {data}", *MODES)
-        report(f"evolve --data {data} --plain-gan --generations 20000", *MODES)
+        report(f"evolve --scheme egan --data {data} --plain-gan --generations 20000", *MODES)
     for flags in OPTIONS:
         report(f"evolve --scheme egan --data grid --generations 2000 {flags}", "modes", "high_quality", "reverse_kl")
 

@@ -25,7 +25,7 @@ pub struct TrainingFlags {
     /// The direct feedback alone, in place of a method
     #[arg(long, value_name = "primed|gated|plain|none")]
     direct: Option<DirectFeedback>,
-    /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh [default: gelu, or relu in a ResNet]
+    /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh [default: as suits the data]
     #[arg(long, value_name = "NAME")]
     activation: Option<Activation>,
     /// Inference steps for each batch [default: as the method needs]

@@ -50,6 +50,18 @@ fn the_printed_rates_given_back_change_nothing() {
 }
 
 #[test]
+fn the_decay_that_is_chosen_for_a_table_can_be_given_back_too() {
+    let data = Folder::new().trees();
+    for method in [Method::Primed, Method::Gated] {
+        let config = quick().with_method(method);
+        let chosen = config.trainer::<B>(&data, &Default::default()).unwrap();
+        let printed = printed_rates(&[Rates::describe(&chosen)]);
+        let given_back = config.with_rates(printed).trainer::<B>(&data, &Default::default()).unwrap();
+        assert_eq!(given_back.learning(), chosen.learning(), "{method}");
+    }
+}
+
+#[test]
 fn an_override_scales_all_layers_in_proportion() {
     let usual = learning(Method::Gated, Rates::new());
     let (first, last) = (usual[0].weights, usual[2].weights);
