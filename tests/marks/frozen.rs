@@ -25,8 +25,8 @@ fn run_on<B: Backend>(chain: &[Linear<B>], input: Tensor<B, 2>, states: &mut Sta
     chain[1..].iter().fold(chain[0].forward(input), |z, layer| layer.forward(gelu(states.mark(z))))
 }
 
-/// The share of the test digits that are right after four epochs.
-fn accuracy_on_digits(config: MarkedRuleConfig, frozen: usize) -> f64 {
+/// The share of the test digits that are right after so many epochs.
+fn accuracy_on_digits(config: MarkedRuleConfig, frozen: usize, epochs: usize) -> f64 {
     let device = Default::default();
     let mut digits = backburn::data::digits();
     digits.standardize().unwrap();
@@ -36,11 +36,9 @@ fn accuracy_on_digits(config: MarkedRuleConfig, frozen: usize) -> f64 {
     A::seed(&device, 0);
     let sizes: Vec<usize> = [64].into_iter().chain(vec![48; frozen + 2]).chain([10]).collect();
     let mut model = frozen_chain(&sizes, frozen);
-    // The gated rule's states grow without bound under Adam's usual settings, so it gets those of native layers.
-    let (beta_2, epsilon) = if config.direct == Some(DirectFeedback::Gated) { (0.95, 1e-3) } else { (0.999, 1e-8) };
-    let mut optimizer = AdamConfig::new().with_beta_2(beta_2).with_epsilon(epsilon).init();
+    let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
     let rule = config.init().unwrap();
-    for batch in batches.iter().cycle().take(4 * batches.len()) {
+    for batch in batches.iter().cycle().take(epochs * batches.len()) {
         let forward = |model: &Chain, states: &mut States<A>| run_on(model, batch.inputs.clone(), states);
         let loss = |logits: Tensor<A, 2>| -(log_softmax(logits, 1) * batch.targets.clone()).sum_dim(1).mean();
         assert_eq!(rule.step(&mut model, &mut optimizer, 3e-3, forward, loss).unwrap().warnings, []);
@@ -49,23 +47,28 @@ fn accuracy_on_digits(config: MarkedRuleConfig, frozen: usize) -> f64 {
     values(logits.argmax(1).equal(test.targets.argmax(1)).float().mean())[0]
 }
 
-#[test]
-fn direct_feedback_learns_under_frozen_top_layers() {
-    let _turn = turn();
-    for frozen in [1, 3] {
-        let backprop = accuracy_on_digits(MarkedRuleConfig::new().with_method(Method::Backprop), frozen);
-        assert!(backprop > 0.85, "backprop reaches only {backprop} under {frozen} frozen layers");
-        for (direct, steps) in [(DirectFeedback::Primed, 0), (DirectFeedback::Primed, 1), (DirectFeedback::Gated, 1)] {
-            let accuracy = accuracy_on_digits(config(direct, steps), frozen);
-            // Three random layers shrink the signal thirtyfold, and the gated rule is slow to make up for that.
-            let allowance = if direct == DirectFeedback::Gated && frozen > 1 { 0.2 } else { 0.05 };
-            println!("{frozen} frozen, {direct} at T = {steps}: {accuracy} against {backprop}");
-            assert!(
-                accuracy > backprop - allowance,
-                "{direct} at T = {steps} reaches {accuracy} under {frozen} frozen layers"
-            );
-        }
+/// Chance is 10%.
+fn assert_learns_nearly_as_backprop(frozen: usize, epochs: usize, allowance: f64) {
+    let backprop = accuracy_on_digits(MarkedRuleConfig::new().with_method(Method::Backprop), frozen, epochs);
+    assert!(backprop > 0.85, "backprop reaches only {backprop}");
+    for (direct, steps) in [(DirectFeedback::Primed, 0), (DirectFeedback::Primed, 1), (DirectFeedback::Gated, 1)] {
+        let accuracy = accuracy_on_digits(config(direct, steps), frozen, epochs);
+        println!("{direct} at T = {steps} reaches {accuracy}, and backprop {backprop}");
+        assert!(accuracy > backprop - allowance, "{direct} at T = {steps} is too far behind");
     }
+}
+
+#[test]
+fn direct_feedback_learns_under_a_frozen_head() {
+    let _turn = turn();
+    assert_learns_nearly_as_backprop(1, 2, 0.05);
+}
+
+/// Three random layers shrink the signal thirtyfold, so all methods are still on their way after four epochs.
+#[test]
+fn direct_feedback_learns_under_three_frozen_layers() {
+    let _turn = turn();
+    assert_learns_nearly_as_backprop(3, 4, 0.15);
 }
 
 /// The gradient of one matrix.

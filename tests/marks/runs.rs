@@ -64,8 +64,8 @@ fn memory_is_flat() {
     let _turn = turn();
     let settling = InferenceConfig::new().with_steps(3).with_tolerance(Some(1.0));
     for (config, steps) in [
-        (config(DirectFeedback::Primed, 0), 10_000),
-        (config(DirectFeedback::Primed, 1), 10_000),
+        (config(DirectFeedback::Primed, 0), 4000),
+        (config(DirectFeedback::Primed, 1), 4000),
         (config(DirectFeedback::Gated, 1), 1000),
         (config(DirectFeedback::None, 0).with_inference(settling), 1000),
     ] {
@@ -74,7 +74,7 @@ fn memory_is_flat() {
         let early = ALLOCATOR.current_usage();
         let _model = train(&rule, model, steps);
         let growth = ALLOCATOR.current_usage().saturating_sub(early);
-        assert!(growth < 50_000, "{config} grew by {growth} bytes");
+        assert!(growth < 20_000, "{config} grew by {growth} bytes");
     }
 }
 

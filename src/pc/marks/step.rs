@@ -171,7 +171,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
         let states: Vec<_> = pass.predictions.iter().map(Flat::inner).collect();
         let mut signals = match direct {
             DirectFeedback::Primed => self.read(&pass, &states, Signal::Local)?,
-            DirectFeedback::Gated => self.read(&pass, &states, Signal::Output(&first.score))?,
+            DirectFeedback::Gated => self.read(&pass, &states, self.gated_signal(&first.score))?,
             _ => states.iter().map(|state| state.values.zeros_like()).collect(),
         };
         for (signal, &cuts) in signals.iter_mut().zip(&pass.cuts) {
@@ -256,7 +256,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
             if steps_left == 0 {
                 if direct == DirectFeedback::Gated {
                     // Ψ learns from the settled states.
-                    self.read(&pass, &variables, Signal::Output(&score))?;
+                    self.read(&pass, &variables, self.gated_signal(&score))?;
                 }
                 let gradients = masks.watch(|| pass.gradients(&self.template, all_errors, score.factor()))?;
                 return Ok(self.finish(first, gradients, errors.iter().map(sum_squares).collect())?);
@@ -281,6 +281,14 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
             }
             steps_left -= 1;
         }
+    }
+
+    /// The error that the gated rule's readouts carry back, given the score of the model's output.
+    ///
+    /// Under a head that cannot adapt, the output's error stays large for long, and direct steps along it would push the
+    /// states outward without bound. A readout's error shrinks as soon as its state serves it.
+    fn gated_signal<'s>(&self, score: &'s Score<A>) -> Signal<'s, A> {
+        if self.analysis.uncut.is_empty() { Signal::Output(score) } else { Signal::Local }
     }
 
     fn is_error_based(&self) -> bool {
