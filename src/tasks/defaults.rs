@@ -13,6 +13,8 @@ use crate::{
 /// From so many images up, a convolutional network needs only a few epochs.
 const MANY_IMAGES: usize = 2000;
 const EPOCHS_ON_MANY_IMAGES: usize = 5;
+/// From so many rows up, a table is learned better with ReLU's kinks. A smaller one gains from GELU's smoothness.
+const MANY_ROWS: usize = 1000;
 /// The pixels by which a crop may be off centre.
 const CROP_PADDING: usize = 4;
 
@@ -25,10 +27,11 @@ fn is_dense_on_table(architecture: &Architecture, data: &Split) -> bool {
     matches!(architecture, Architecture::Dense(_)) && data.table().is_some()
 }
 
-/// The architecture's network for this data. On tables, whose labels often change in steps, ReLU does better than GELU.
+/// The architecture's network for this data.
 pub(super) fn network(architecture: &Architecture, data: &Split) -> Result<KppcNetworkConfig> {
     let network = architecture.network(&data.train)?;
-    Ok(if is_dense_on_table(architecture, data) { network.with_activation(Activation::Relu) } else { network })
+    let has_many_rows = is_dense_on_table(architecture, data) && data.train.samples().count() >= MANY_ROWS;
+    Ok(if has_many_rows { network.with_activation(Activation::Relu) } else { network })
 }
 
 /// The epochs that a fit waits for a lower held-out loss. Without a number, it takes all its epochs.
