@@ -48,7 +48,7 @@ pub(super) fn suit<B: Backend>(
     sets_decay: bool,
 ) -> Result<FitConfig> {
     if is_dense_on_table(architecture, data) {
-        return table_defaults::suit(trainer, &data.train, !sets_decay);
+        return table_defaults::suit(trainer, &data.train, sets_decay);
     }
     let samples = data.train.samples().count();
     let mut fit = trainer.suit(samples)?;

@@ -5,8 +5,9 @@
 
 use burn::prelude::Backend;
 
+use super::Rates;
 use crate::{
-    OptimizerKind, Result,
+    Result,
     batch::{Division, Examples},
     pc::{FitConfig, Trainer},
 };
@@ -25,28 +26,28 @@ const SEARCHED_ROWS: std::ops::Range<usize> = 30..2000;
 /// The most rows times weights that are searched, which keeps a search to a few seconds.
 const SEARCHED_WORK: usize = 100_000_000;
 
-/// Sets the decay of a new trainer, and gives the settings of its fit. Unless it `searches`, the rows decide the decay.
-pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, train: &Examples, searches: bool) -> Result<FitConfig> {
+/// Gives the settings of a new trainer's fit, and chooses its decay unless the user `sets_decay`.
+pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, train: &Examples, sets_decay: bool) -> Result<FitConfig> {
     let rows = train.samples().count();
     // `suit` also adds a decay of its own, which must not reach the trainer.
     let fit = trainer.clone().suit(rows)?;
     let epochs = STEPS.div_ceil(rows.div_ceil(fit.batch_size)).min(MOST_EPOCHS);
     let fit = fit.with_epochs(epochs.max(fit.epochs));
+    if sets_decay {
+        return Ok(fit);
+    }
 
     let weights: usize = trainer.network_config().sizes().windows(2).map(|sizes| sizes[0] * sizes[1]).sum();
     let is_affordable = SEARCHED_ROWS.contains(&rows) && rows.saturating_mul(weights) <= SEARCHED_WORK;
-    let searched = if searches && is_affordable { search(trainer, train, &fit) } else { None };
+    let searched = if is_affordable { search(trainer, train, &fit) } else { None };
     raise_decay(trainer, searched.unwrap_or((DECAY_ROWS / rows as f64).min(MOST_UNTRIED_DECAY)))?;
     Ok(fit)
 }
 
-/// A rule may need some decay to stay stable, so none is lowered.
+/// Sets the decay as a user would. A rule may need its own to stay stable, so that is never lowered.
 fn raise_decay<B: Backend>(trainer: &mut Trainer<B>, decay: f64) -> Result<()> {
-    trainer.configure(.., |layer| {
-        if layer.weights.kind == OptimizerKind::AdamW {
-            layer.weights.decay = layer.weights.decay.max(decay);
-        }
-    })
+    let decay = decay.max(trainer.learning()[0].weights.decay);
+    Rates::new().with_decay(Some(decay)).apply(trainer)
 }
 
 /// The decay with the least held-out loss. It is `None` if training fails, which the fit itself will then report.
