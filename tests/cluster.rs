@@ -14,11 +14,13 @@ use backburn::{
     batch::{Examples, Samples},
     checkpoint::DataInfo,
     cluster::Cluster,
+    data::GaussianMixture,
     gan::{EvolutionConfig, Member, MlpConfig, Population, Selection, flatten},
     pc::{
         Convolution, DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, MarkedRuleConfig,
         NetworkBuilder, Order, Progress, States, Trainer, WeightUpdates,
     },
+    tasks::SynthesizerConfig,
 };
 use burn::{
     Tensor,
@@ -246,6 +248,8 @@ fn one_rank() {
         marked_models_agree(&cluster);
         let mut odd = trainer(&dense().with_seed(u64::from(cluster.rank() == 1)), &cluster);
         assert_refused(odd.fit(&examples(), None, &fit_config(), |_| Ok(())), &["rank 1", "same settings"]);
+        let coevolution = SynthesizerConfig::new().with_cluster(cluster.clone());
+        assert_refused(coevolution.fit::<Flex>(GaussianMixture::Ring, &Default::default()), &["--scheme egan"]);
     } else {
         train_with_checkpoints(&cluster, &PathBuf::from(folder).join("run"), &job);
     }

@@ -54,7 +54,8 @@ impl OutputKind {
             .into()),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) || !has_folder(&target) => {
-                Err(format!("its folder does not exist. Name a file in an existing folder for the {noun}.").into())
+                let cause = format!("its folder does not exist. Name a file in an existing folder for the {noun}.");
+                Err(io::Error::new(ErrorKind::NotFound, cause).into())
             }
             Err(_) => Ok(()),
         }
