@@ -281,8 +281,8 @@ impl KppcLayerConfig {
             let (expected, shape) =
                 next.map_or((self.d_output(), self.output_shape()), |next| (next.d_input, next.input_shape()));
             if unit.d_output != expected {
-                let found = format!("of shape {:?}", unit.output_shape());
-                let requirement = format!("of the {expected} values of {shape:?}");
+                let found = format!("{} values of shape {:?}", unit.d_output, unit.output_shape());
+                let requirement = format!("{expected} values, to fit the shape {shape:?}");
                 return Err(Error::invalid(format!("the output of {name}"), found, requirement));
             }
         }
