@@ -26,10 +26,11 @@ macro_rules! stored {
 pub struct Samples {
     values: Arc<Owned>,
     shape: Vec<usize>,
-    width: usize,
+    /// The number of stored values in a sample.
+    raw_width: usize,
     standardizer: Option<Arc<Standardizer>>,
-    /// The width with any features that the standardiser adds. `shape` and `width` are those of the stored values.
-    read_width: usize,
+    /// The width with any features that the standardiser adds. `shape` is that of the stored values.
+    width: usize,
 }
 
 impl Samples {
@@ -49,9 +50,9 @@ impl Samples {
         Ok(Self {
             values: Arc::new(T::into_owned(values)),
             shape: shape.to_vec(),
-            width,
+            raw_width: width,
             standardizer: None,
-            read_width: width,
+            width,
         })
     }
 
@@ -77,12 +78,12 @@ impl Samples {
 
     /// How many samples there are. There is always at least one.
     pub fn count(&self) -> usize {
-        stored!(self, |values| values.len() / self.width)
+        stored!(self, |values| values.len() / self.raw_width)
     }
 
     /// The shape of one sample.
     pub fn shape(&self) -> &[usize] {
-        if self.read_width == self.width { &self.shape } else { std::slice::from_ref(&self.read_width) }
+        if self.width == self.raw_width { &self.shape } else { std::slice::from_ref(&self.width) }
     }
 
     /// The shape of one sample as it is stored, without the features that a standardiser adds.
@@ -92,27 +93,27 @@ impl Samples {
 
     /// The number of values in one sample.
     pub fn width(&self) -> usize {
-        self.read_width
+        self.width
     }
 
     /// One sample, or `None` past the end.
     pub fn get(&self, index: usize) -> Option<Entry<'_>> {
         let entry = self.get_raw(index)?;
         Some(match self.standardizer.as_deref() {
-            Some(standardizer) => entry.standardized(standardizer, self.read_width - self.width),
+            Some(standardizer) => entry.standardized(standardizer, self.width - self.raw_width),
             None => entry,
         })
     }
 
     /// One sample as it is stored, without the standardiser.
     pub(crate) fn get_raw(&self, index: usize) -> Option<Entry<'_>> {
-        let entry = stored!(self, |values| values.chunks_exact(self.width).nth(index).map(Entry::new));
+        let entry = stored!(self, |values| values.chunks_exact(self.raw_width).nth(index).map(Entry::new));
         Some(entry?.with_shape(&self.shape))
     }
 
     /// The same values under another sample shape of the same size.
     pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
-        if size_of_shape(shape) != self.width {
+        if size_of_shape(shape) != self.raw_width {
             return Err(Error::shape("a sample", shape, &self.shape));
         }
         Ok(Self { shape: shape.to_vec(), ..self })
@@ -120,9 +121,9 @@ impl Samples {
 
     /// The same samples, to be standardised as they are read. This replaces any earlier standardiser.
     pub fn standardized(self, standardizer: &Standardizer) -> Result<Self> {
-        standardizer.check_fits(self.width)?;
-        let read_width = self.width + standardizer.added_width();
-        Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), read_width, ..self })
+        standardizer.check_fits(self.raw_width)?;
+        let width = self.raw_width + standardizer.added_width();
+        Ok(Self { standardizer: Some(Arc::new(standardizer.clone())), width, ..self })
     }
 
     /// The standardiser that is applied as they are read.
@@ -141,13 +142,13 @@ impl Samples {
             check_index("sample", index, self.count())?;
         }
         let chosen = stored!(self, |values| {
-            let mut chosen = Vec::with_capacity(indices.len() * self.width);
+            let mut chosen = Vec::with_capacity(indices.len() * self.raw_width);
             for index in indices {
-                chosen.extend_from_slice(&values[index * self.width..][..self.width]);
+                chosen.extend_from_slice(&values[index * self.raw_width..][..self.raw_width]);
             }
             Self::new(chosen, &self.shape)?
         });
-        Ok(Self { standardizer: self.standardizer.clone(), read_width: self.read_width, ..chosen })
+        Ok(Self { standardizer: self.standardizer.clone(), width: self.width, ..chosen })
     }
 
     /// Whether all values of a sample measure the same thing, as the pixels of an image do.

@@ -245,10 +245,8 @@ fn matrix(matrix: Array, options: &Options, expected: Option<&Expected<'_>>) -> 
                     labels.len()
                 ));
             }
-            if options.label == Label::Optional {
-                if !are_classes(&columns(&labels).first_column()) {
-                    labels.clear();
-                }
+            if options.label == Label::Optional && !are_classes(&columns(&labels).first_column()) {
+                labels.clear();
             }
             ((0..width).filter(|at| !labels.contains(at)).collect(), labels)
         }
