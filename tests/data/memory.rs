@@ -37,14 +37,14 @@ fn every_reader_refuses_what_passes_the_limit_of_the_process() {
         assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
         return;
     }
-    let (mapped, room) = (mapped_bytes(), 400 * MEBIBYTE as u64);
+    let (mapped, room) = (mapped_bytes(), 128 * MEBIBYTE as u64);
     rlimit::Resource::AS.set(mapped + room, mapped + room).unwrap();
     assert!(backburn::memory_limit() <= room);
     let limit = format!("of the {} bytes of memory", backburn::memory_limit());
 
     // A gzip file may be many members in a row, and its trailer then tells the length of the last alone.
     let bomb = gzip(&vec![b'a'; MEBIBYTE]).repeat(1000);
-    let folder = folder_of(&[("bomb.gz", &bomb), ("long.gz", &gzip(&vec![b'a'; 60 * MEBIBYTE])), ("bomb.bin", &bomb)]);
+    let folder = folder_of(&[("bomb.gz", &bomb), ("long.gz", &gzip(&vec![b'a'; 20 * MEBIBYTE])), ("bomb.bin", &bomb)]);
     assert_refused(Loader::new().text(folder.path().join("bomb.gz")), &["bomb.gz", &limit]);
     assert_refused(Loader::new().text(folder.path().join("long.gz")), &["long.gz", "an eighth", &limit]);
     assert_refused(Loader::new().load(folder.path().join("bomb.bin")), &["bomb.bin", &limit]);
@@ -61,9 +61,8 @@ fn every_reader_refuses_what_passes_the_limit_of_the_process() {
     }
 
     // Each of these fits as it is stored, but not as it would be kept.
-    let zeros = vec![0; 30 * MEBIBYTE];
-    let arrays =
-        [("|i1", "(30, 1024, 1024)"), ("|u1", "(31457280,)"), ("|u1", "(30, 1048576)"), ("|S1", "(31457280,)")];
+    let zeros = vec![0; 10 * MEBIBYTE];
+    let arrays = [("|i1", "(10, 1024, 1024)"), ("|u1", "(10485760,)"), ("|u1", "(5, 2097152)"), ("|S1", "(10485760,)")];
     for (element, shape) in arrays {
         let archive = npz(&[("data", npy(element, false, shape, &zeros))]);
         assert_refused(load(Loader::new(), archive), &[&limit]);
