@@ -30,6 +30,7 @@ mod npy;
 mod options;
 mod part;
 mod privacy;
+mod relations;
 mod rows;
 mod scaling;
 mod schema;

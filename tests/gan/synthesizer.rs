@@ -329,3 +329,43 @@ fn a_table_that_format_2_described_resumes_under_its_own_codec() {
     assert_eq!(drawn(&fit(&config, &table).unwrap()), flat(&expected));
     assert_eq!(load(&path).header(), ["kind", "size"]);
 }
+
+#[test]
+fn rules_that_hold_in_every_real_row_hold_in_every_sample() {
+    let _turn = crate::turn();
+    let folder = tempfile::tempdir().unwrap();
+    let [table, path] = ["stays.csv", "run"].map(|name| folder.path().join(name));
+    let row = |row: usize| {
+        let (month, day, grade) = (1 + row * 5 % 12, 1 + row * 7 % 19, row / 7 % 4);
+        let leave =
+            if row.is_multiple_of(13) { String::new() } else { format!("2021-{month:02}-{:02}", day + row % 9) };
+        let (low, letter) = (row * 37 % 101, ["A", "B", "C", "D"][grade]);
+        let high = low + 1 + row % 11;
+        format!(
+            "{leave},2021-{month:02}-{day:02},{high}.5,{low}.5,{},{letter},{}\n",
+            4 - grade,
+            ["east", "west"][row % 2]
+        )
+    };
+    fs::write(&table, format!("leave,arrive,high,low,points,grade,side\n{}", (0..400).map(row).collect::<String>()))
+        .unwrap();
+    // After so few generations the generators have learned none of this.
+    fit(&quick().with_checkpoint(&path), &table).unwrap();
+    let rows = load(&path).rows(500, 0).unwrap();
+    for row in &rows {
+        assert!(row[0].is_empty() || (row[0] >= row[1] && row[0][..4] == row[1][..4]), "{row:?}");
+        let gap = row[2].parse::<f64>().unwrap() - row[3].parse::<f64>().unwrap();
+        assert!((0.0..=11.0).contains(&gap), "{row:?}");
+        assert_eq!(row[5], ["D", "C", "B", "A"][row[4].parse::<usize>().unwrap() - 1]);
+    }
+    let pairs: std::collections::BTreeSet<_> = rows.iter().map(|row| (&row[5], &row[6])).collect();
+    assert_eq!(pairs.len(), 8, "the side does not follow from the grade");
+
+    // The differences are coded, so real rows come back as they were, but for the rounding of rare values.
+    let data = Loader::new().with_label(Label::Apart).with_ignored(["leave", "arrive"]).load(&table).unwrap();
+    let codec = TableCodec::new(&data).unwrap();
+    let decoded = codec.decode(&codec.encode(data.train.samples(), 0).unwrap()).unwrap();
+    let gaps = |rows: &Samples| Vec::from_iter(rows.iter().map(|row| row.to_vec()).map(|row| row[0] - row[1]));
+    let kept = gaps(&decoded).iter().zip(gaps(data.train.samples())).filter(|(found, real)| **found == *real).count();
+    assert!(kept > 290, "{kept} of 320");
+}
