@@ -40,6 +40,7 @@ fn a_record_of_other_layers_is_refused_by_every_way_of_loading() {
         assert_refused(Trainer::new(nested.clone()), causes);
         assert_refused(nested.to_burn(), causes);
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| nested.forward(uniform([1, 4], 0)))).is_err());
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| nested.state_dict())).is_err());
 
         let path = folder.path().join("network");
         network(other).save_file(&path, &CompactRecorder::new()).unwrap();

@@ -114,8 +114,8 @@ impl<B: Backend> KppcNetwork<B> {
     /// sizes, activations or steps in a layer. `load_file` makes the same check.
     ///
     /// `load_record` itself cannot fail, and is what a module of yours calls for its fields. After such a record the
-    /// network keeps its parameters, and its next use reports the error: as a panic in `forward`, and as an `Err`
-    /// elsewhere.
+    /// network keeps its parameters, and its next use reports the error: as a panic in `forward` and `state_dict`,
+    /// which cannot return one, and as an `Err` elsewhere.
     pub fn try_load_record(mut self, record: <Self as Module<B>>::Record) -> Result<Self> {
         let depth = self.layers().len();
         if record.layers.len() != depth {

@@ -12,10 +12,14 @@ pub type StateDict = BTreeMap<String, TensorData>;
 
 impl<B: Backend> KppcNetwork<B> {
     /// A copy of every parameter and running statistic, on the host.
+    ///
+    /// # Panics
+    /// After a `load_record` that was refused, with the error of [`try_load_record`](Self::try_load_record).
     #[inline(never)]
     pub fn state_dict(&self) -> StateDict {
         let mut state = StateDict::new();
         for (index, layer) in self.layers().iter().enumerate() {
+            layer.assert_loaded();
             let name = |tensor: &str| format!("layers.{index}.{tensor}");
             state.insert(name("weight"), compute::to_data(layer.weight()));
             state.extend(layer.bias().map(|bias| (name("bias"), compute::to_data(bias))));
