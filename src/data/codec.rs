@@ -4,11 +4,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Column, ColumnKind, Schema, Split,
-    privacy::Tally,
-    relations::{self, Choices, Dependence, Numbers},
-};
+use super::{Column, ColumnKind, Schema, Split, privacy::Tally};
 use crate::{
     Error, Result,
     batch::Samples,
@@ -31,9 +27,6 @@ const INDICATOR_NOISE: f64 = 0.3;
 /// the training rows, so it comes back within their range and with their decimals. A codec holds up to 512 quantiles of each
 /// column. Those that few rows have are rounded, and the extremes are drawn in.
 ///
-/// Two kinds of rule that hold in every training row hold in every decoded one: a column of few values that follows from
-/// another such column, and a number or date that is never below another.
-///
 /// ```
 /// use backburn::{batch::Samples, data::{Label, Loader, TableCodec}};
 ///
@@ -48,18 +41,6 @@ const INDICATOR_NOISE: f64 = 0.3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableCodec {
     columns: Vec<Coded>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    dependences: Vec<Dependence>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    gaps: Vec<Gap>,
-}
-
-/// A column that is never below another one. Its code is that of the difference, so no generated row breaks the order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Gap {
-    lower: usize,
-    upper: usize,
-    differences: Quantiles,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,35 +84,7 @@ impl TableCodec {
             }
             Coded { column: column.clone(), numbers }
         };
-        let columns: Vec<Coded> = schema.features().map(code).collect();
-
-        let starts: Vec<usize> = schema.features().map(|(at, _)| at).collect();
-        let (mut choices, mut numbers) = (Vec::new(), Vec::new());
-        for (column, (coded, &at)) in columns.iter().zip(&starts).enumerate() {
-            let features = rows.iter().map(|row| &row[at..at + coded.column.width()]);
-            if coded.quantiles().is_some() {
-                let of_rows = features.map(|features| coded.value(features)).collect();
-                numbers.push(Numbers { column, is_date: coded.column.date.is_some(), of_rows });
-            } else if !coded.column.is_flagged && coded.width() > 1 {
-                let of_rows = features.map(|features| coded.choice(features)).collect();
-                choices.push(Choices { column, count: coded.width(), pool: coded.column.pool, of_rows });
-            }
-        }
-        let gap = |[lower, upper]: [usize; 2]| {
-            let decimals =
-                [lower, upper].iter().filter_map(|&at| columns[at].quantiles()).map(|all| all.decimals).max();
-            let difference = |row: &Vec<f64>| Some(columns[upper].value(&row[starts[upper]..])? - row[starts[lower]]);
-            let differences = rows.iter().filter_map(difference).map(|value| to_decimals(value, decimals.unwrap_or(0)));
-            let differences = tally(differences.collect());
-            let differences = match differences.values[..] {
-                // A difference that all rows share is nobody's own, and needs no rounding.
-                [(only, _)] => Quantiles { knots: vec![only], decimals: decimals.unwrap_or(0) },
-                _ => Quantiles::new(&differences),
-            };
-            Gap { lower, upper, differences }
-        };
-        let gaps = relations::orders(numbers).into_iter().map(gap).collect();
-        Ok(Self { columns, dependences: relations::dependences(choices), gaps })
+        Ok(Self { columns: schema.features().map(code).collect() })
     }
 
     /// The columns that it codes, as a schema of features alone.
@@ -142,37 +95,12 @@ impl TableCodec {
     /// Rows of the table as numbers of about deviation 1. `seed` decides the noise that spreads equal values out.
     pub fn encode(&self, rows: &Samples, seed: u64) -> Result<Samples> {
         let mut generator = random::generator(seed, Purpose::Coding, 0);
-        let encode_row = |features: Vec<Vec<f64>>| {
-            let mut codes = vec![Vec::new(); features.len()];
-            for ((coded, values), code) in self.columns.iter().zip(&features).zip(&mut codes) {
-                coded.encode(values, code, &mut generator);
-            }
-            for gap in &self.gaps {
-                gap.encode(&self.columns, &features, &mut codes, &mut generator);
-            }
-            codes
-        };
-        self.map(rows, |coded| coded.column.width(), encode_row)
+        self.map(rows, |coded| coded.column.width(), |coded, values, out| coded.encode(values, out, &mut generator))
     }
 
     /// Any numbers, as many as [`encode`](Self::encode) gives, as the features of valid rows.
     pub fn decode(&self, samples: &Samples) -> Result<Samples> {
-        self.map(samples, Coded::width, |mut codes| {
-            for Dependence { source, target, choices } in &self.dependences {
-                let choice = codes.get(*source).and_then(|code| choices.get(highest(code)).copied().flatten());
-                if let (Some(choice), Some(code)) = (choice, codes.get_mut(*target)) {
-                    *code = (0..code.len()).map(|at| f64::from(at == choice)).collect();
-                }
-            }
-            let mut features = vec![Vec::new(); codes.len()];
-            for ((coded, code), values) in self.columns.iter().zip(&codes).zip(&mut features) {
-                coded.decode(code, values);
-            }
-            for gap in &self.gaps {
-                gap.decode(&self.columns, &codes, &mut features);
-            }
-            features
-        })
+        self.map(samples, Coded::width, Coded::decode)
     }
 
     /// The names of the columns, which are empty if the table had no header.
@@ -198,78 +126,27 @@ impl TableCodec {
         check_shape("a row", &[self.columns.iter().map(width).sum()], &[found])
     }
 
-    /// Lets `convert` turn the values of each row, column by column, into new ones. `width` gives a column's number of old values.
+    /// Lets `write` turn each column of each row into its new values. `width` gives a column's number of old values.
     fn map(
         &self,
         samples: &Samples,
         width: fn(&Coded) -> usize,
-        mut convert: impl FnMut(Vec<Vec<f64>>) -> Vec<Vec<f64>>,
+        mut write: impl FnMut(&Coded, &[f64], &mut Vec<f64>),
     ) -> Result<Samples> {
         self.check_width(samples.width(), width)?;
         let mut all = Vec::new();
         for row in samples.iter().map(|sample| sample.to_vec()) {
             let mut rest = &row[..];
-            let part = |coded: &Coded| rest.split_off(..width(coded)).expect("the width has been checked").to_vec();
-            all.extend(convert(self.columns.iter().map(part).collect()).into_iter().flatten());
+            for coded in &self.columns {
+                write(coded, rest.split_off(..width(coded)).expect("the width has been checked"), &mut all);
+            }
         }
         let width = all.len() / samples.count();
         Samples::new(all, &[width])
     }
 }
 
-// Both methods return `None`, and leave the row alone, where the upper value is missing or a file's indices do not fit.
-impl Gap {
-    fn encode(
-        &self,
-        columns: &[Coded],
-        features: &[Vec<f64>],
-        codes: &mut [Vec<f64>],
-        generator: &mut Rng,
-    ) -> Option<()> {
-        let upper = columns.get(self.upper).filter(|upper| upper.quantiles().is_some())?;
-        let difference = upper.value(&features[self.upper])? - features.get(self.lower)?.first()?;
-        codes[self.upper][0] = self.differences.encode(to_decimals(difference, self.differences.decimals), generator);
-        Some(())
-    }
-
-    fn decode(&self, columns: &[Coded], codes: &[Vec<f64>], features: &mut [Vec<f64>]) -> Option<()> {
-        let upper = columns.get(self.upper)?;
-        let Quantiles { knots, decimals } = upper.quantiles()?;
-        upper.value(&features[self.upper])?;
-        let lower = *features.get(self.lower)?.first()?;
-        let sum = lower + self.differences.decode(codes[self.upper][0]);
-        let value = to_decimals(sum.max(*knots.first()?).min(*knots.last()?), *decimals);
-        let value = upper.column.date.as_ref().map_or(value, |date| date.nearest(value));
-        features[self.upper].clear();
-        upper.column.push_features(Some(value.max(lower)), &mut features[self.upper]);
-        Some(())
-    }
-}
-
 impl Coded {
-    /// The distribution of the column's numbers, if it has many different ones.
-    fn quantiles(&self) -> Option<&Quantiles> {
-        match self.numbers.first() {
-            Some(Number::Many(quantiles)) if self.column.kind != ColumnKind::Category => Some(quantiles),
-            _ => None,
-        }
-    }
-
-    /// The number among the column's features, unless it is missing.
-    fn value(&self, features: &[f64]) -> Option<f64> {
-        features.first().copied().filter(|_| !self.is_missing(features))
-    }
-
-    /// For a category or a number with few values, the index of the indicator that these features set.
-    fn choice(&self, features: &[f64]) -> usize {
-        match self.numbers.first() {
-            Some(Number::Few(all)) => {
-                all.iter().position(|&known| Some(known) == nearest(all, features[0])).unwrap_or(0)
-            }
-            _ => highest(features),
-        }
-    }
-
     /// The number of values in its code.
     fn width(&self) -> usize {
         self.column.categories.len() + self.numbers.iter().map(Number::width).sum::<usize>()
@@ -340,11 +217,6 @@ impl Number {
     }
 }
 
-fn to_decimals(value: f64, decimals: usize) -> f64 {
-    // Adding zero turns −0 into 0.
-    format!("{value:.*}", decimals.min(400)).parse::<f64>().unwrap_or(value) + 0.0
-}
-
 fn nearest(values: &[f64], value: f64) -> Option<f64> {
     values.iter().copied().min_by(|left, right| (left - value).abs().total_cmp(&(right - value).abs()))
 }
@@ -376,7 +248,8 @@ impl Quantiles {
         let place = (share * count - 0.5).clamp(0.0, last as f64);
         let [low, high] = [place.floor(), place.ceil()].map(|at| self.knots.get(at as usize).copied().unwrap_or(0.0));
         let between = (low * (1.0 - place.fract()) + high * place.fract()).max(low).min(high);
-        to_decimals(between, self.decimals)
+        // Adding zero turns −0 into 0.
+        format!("{between:.*}", self.decimals.min(400)).parse::<f64>().unwrap_or(low) + 0.0
     }
 
     fn decode(&self, code: f64) -> f64 {

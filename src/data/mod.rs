@@ -30,7 +30,6 @@ mod npy;
 mod options;
 mod part;
 mod privacy;
-mod relations;
 mod rows;
 mod scaling;
 mod schema;
