@@ -166,7 +166,7 @@ fn each_rate_flag_sets_what_the_run_prints_and_a_resumed_run_keeps() {
     let feedback = "--feedback-optimizer sgd --feedback-rate 0.02 --feedback-decay 0.03";
     let rates = format!("--direct plain {weights} {feedback} --inference-rate 0.2 --direct-rate 0.0003");
     let line = "rule plain: W by adam at 0.004 (decay 0.001), Ψ by sgd at 0.02 (decay 0.03), inference rate 0.2, direct rate 0.0003";
-    for flags in [&rates, "--resume"] {
+    for flags in [&format!("{rates} --seed 3"), "--resume"] {
         let (_, notes) = folder.streams(&format!("classify --data trees.csv --epochs 2 --checkpoint run {flags}"));
         assert!(notes.contains(line), "{notes}");
     }

@@ -6,7 +6,7 @@ use backburn::{
     Activation, DefaultBackend as B, Result,
     cluster::Cluster,
     data::{Label, Split},
-    pc::{DirectFeedback, Method},
+    pc::{DirectFeedback, Method, Trainer},
     tasks::{Model, Progress, Scores, Task, TaskConfig, plot},
 };
 
@@ -40,9 +40,9 @@ pub struct TrainingFlags {
     /// Hold out a tenth of the training set, stop once its loss has not fallen for N epochs, and keep the best epoch
     #[arg(long, value_name = "N")]
     patience: Option<usize>,
-    /// Decides the first weights, the order of the samples and any held-out set
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    /// Decides the first weights, the order of the samples and any held-out set [default: 0, or a resumed run's]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Measure on a tenth of the training set instead of the test set, for tuning
     #[arg(long)]
     validate: bool,
@@ -96,11 +96,14 @@ impl TrainingFlags {
         if let Some(path) = self.plot.as_ref().filter(|_| super::leads()) {
             plot::check_output(path, &[self.data.paths(), Vec::from_iter(self.checkpoint.as_deref())].concat())?;
         }
-        let mut loader = config.loader(self.data.loader(self.seed))?;
+        let device = super::device()?;
+        // The seed also splits the data. If the checkpoint does not open, the fit starts afresh or reports why.
+        let resumed = self.checkpoint.as_ref().filter(|_| self.resume);
+        let saved_seed = || Some(Trainer::<B>::load(resumed?, &device).ok()?.0.fit_config()?.seed);
+        let mut loader = config.loader(self.data.loader(self.seed.or_else(saved_seed).unwrap_or(0)))?;
         if let Some(columns) = self.data.label.as_ref().filter(|_| !T::CLASSIFIES) {
             loader = loader.with_label(Label::Columns(columns.split(',').map(String::from).collect()));
         }
-        let device = super::device()?;
         if let Some((folds, path)) = self.folds.zip(self.data.data.as_ref()) {
             self.print(&config.cross_validate::<B>(&loader, path, folds, &device, show_progress())?, &cluster)?;
             return Ok(None);

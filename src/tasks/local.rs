@@ -74,10 +74,10 @@ fn claim_checkpoint(settings: &Settings, monitor: &mut Monitor<'_, '_>) -> Resul
         0 => checkpoint::check_output(path, &[]).and_then(|()| checkpoint::keep_previous(path)),
         _ => Ok(None),
     };
-    match settings.cluster.agree(previous)? {
+    settings.cluster.agree(previous.and_then(|copy| match copy {
         Some(copy) => monitor.note(&[format!("starting afresh; the earlier run is now in {}", copy.display())]),
         None => Ok(()),
-    }
+    }))
 }
 
 /// Writes the checkpoint on the first rank, and returns its step. Without a checkpoint it returns `None`.

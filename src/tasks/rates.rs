@@ -57,7 +57,7 @@ impl Rates {
         let LearningConfig { weights, feedback, inference_rate, direct_rate, .. } = trainer.learning()[0];
         format!(
             "rule {}: W by {}, Ψ by {}, inference rate {inference_rate}, direct rate {direct_rate}",
-            method_of(trainer),
+            describe_rule(trainer),
             describe_optimizer(&weights),
             describe_optimizer(&feedback),
         )
@@ -79,6 +79,19 @@ impl Rates {
 
 pub(super) fn describe_optimizer(optimizer: &OptimizerConfig) -> String {
     format!("{} at {} (decay {})", optimizer.kind, optimizer.rate, optimizer.decay)
+}
+
+/// The name of a trainer's method, with the inference steps where they are not that method's.
+fn describe_rule<B: Backend>(trainer: &Trainer<B>) -> String {
+    let (method, steps) = (method_of(trainer), trainer.inference().steps);
+    let has_usual_steps = steps == method.inference(trainer.learning().len() - 1).steps;
+    let has_usual_rate = trainer.learning()[0].inference_rate == method.inference_rate();
+    match method {
+        // Without its steps and its rate, all that is left of `pc` is the direct feedback `none`.
+        Method::Pc if !(has_usual_steps && has_usual_rate) => format!("none with T = {steps}"),
+        _ if has_usual_steps => method.to_string(),
+        _ => format!("{method} with T = {steps}"),
+    }
 }
 
 /// The method whose settings a trainer has, whatever its rates and its number of inference steps.

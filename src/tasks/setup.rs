@@ -182,12 +182,14 @@ fn check_same_training<B: Backend>(settings: &Settings, saved: &Trainer<B>, trai
     check_same("network", saved.network_config(), &network)?;
 
     let inference = settings.method.map_or(saved.inference(), |method| method.inference(network.layers.len() - 1));
-    let steps = settings.steps.unwrap_or(saved.inference().steps);
+    let steps = settings.steps.unwrap_or(inference.steps);
     check_same("inference", &saved.inference(), &inference.with_steps(steps))?;
 
+    // A method also sets the inference rate, unless that is set by itself.
+    let inference_rate = settings.rates.inference_rate.or(settings.method.map(Method::inference_rate));
+    let rates = settings.rates.with_inference_rate(inference_rate);
     let learning = saved.learning();
-    let adjusted: Vec<LearningConfig> =
-        learning.iter().map(|&layer| settings.rates.adjust_layer(layer, &learning[0])).collect();
+    let adjusted: Vec<LearningConfig> = learning.iter().map(|&layer| rates.adjust_layer(layer, &learning[0])).collect();
     check_same("learning", &learning, &adjusted.as_slice())
 }
 

@@ -83,6 +83,17 @@ fn a_network_of_your_own_resumes_on_a_table_with_or_without_being_given_again() 
 }
 
 #[test]
+fn a_run_without_direct_feedback_is_not_taken_for_the_method_pc() {
+    let (folder, data) = (Folder::new(), halves());
+    let config = quick().with_checkpoint(folder.path("run")).with_resume(true);
+    let (_, notes) = fit_with_notes(&config.clone().with_direct(DirectFeedback::None), &data);
+    assert!(notes.iter().any(|note| note.starts_with("rule none with T = 1:")), "{notes:?}");
+    let as_pc = config.with_method(Method::Pc);
+    assert_refused(as_pc.fit::<B>(&data, &Default::default()), &["inference.steps"]);
+    assert_refused(as_pc.with_steps(1).fit::<B>(&data, &Default::default()), &["inference_rate"]);
+}
+
+#[test]
 fn a_resume_refuses_other_settings_and_other_data() {
     let (folder, device) = (Folder::new(), Default::default());
     let config = quick().with_checkpoint(folder.path("run")).with_resume(true);
