@@ -23,7 +23,7 @@ pub(super) fn architecture(_data: &Split) -> Architecture {
 }
 
 /// Whether the network is a plain dense one, and reads the rows of a table.
-fn is_dense_on_table(architecture: &Architecture, data: &Split) -> bool {
+pub(super) fn is_dense_on_table(architecture: &Architecture, data: &Split) -> bool {
     matches!(architecture, Architecture::Dense(_)) && data.table().is_some()
 }
 
@@ -40,15 +40,13 @@ pub(super) fn patience(_data: &Split) -> Option<usize> {
 }
 
 /// Suits a new trainer's rates to the data, and gives the settings of its fit. The user's overrides come afterwards.
-/// Where the user `sets_decay`, no time is spent on searching for one.
 pub(super) fn suit<B: Backend>(
     trainer: &mut Trainer<B>,
     architecture: &Architecture,
     data: &Split,
-    sets_decay: bool,
 ) -> Result<FitConfig> {
     if is_dense_on_table(architecture, data) {
-        return table_defaults::suit(trainer, &data.train, sets_decay);
+        return table_defaults::fit(trainer, data.train.samples().count());
     }
     let samples = data.train.samples().count();
     let mut fit = trainer.suit(samples)?;

@@ -61,14 +61,19 @@ impl<B: Backend> Setup<B> {
         if let Some(steps) = settings.steps.filter(|_| !settings.uses_backprop()) {
             trainer.set_inference(trainer.inference().with_steps(steps))?;
         }
-        let fit =
-            settings.override_fit(defaults::suit(&mut trainer, &architecture, &data, settings.rates.decay.is_some())?);
+        let fit = settings.override_fit(defaults::suit(&mut trainer, &architecture, &data)?);
         settings.rates.apply(&mut trainer)?;
+        let patience = settings.patience.or_else(|| defaults::patience(&data));
+        if settings.rates.decay.is_none() && defaults::is_dense_on_table(&architecture, &data) {
+            // The rows that a patience measures on must not choose the decay too.
+            let train =
+                if patience.is_some() { data.train.hold_out(HELD_OUT, fit.seed)?.0 } else { data.train.clone() };
+            super::table_defaults::choose_decay(&mut trainer, &train, &fit)?;
+        }
         let backprop = settings.uses_backprop().then(|| {
             let optimizer = defaults::backprop_optimizer(&architecture, &data, trainer.learning());
             settings.rates.adjust_weights(optimizer, optimizer)
         });
-        let patience = settings.patience.or_else(|| defaults::patience(&data));
         Ok(Self { trainer, fit, backprop, patience, info: DataInfo::of(&data), data })
     }
 

@@ -2,7 +2,7 @@
 
 use backburn::{
     data::Loader,
-    tasks::{ClassifierConfig, RegressorConfig},
+    tasks::{ClassifierConfig, Rates, RegressorConfig},
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -76,4 +76,16 @@ fn skewed_prices_are_predicted_as_positive_and_an_outlier_as_no_wild_one() {
     assert!((found[0] / (1000.0 * f64::exp(-2.7)) - 1.0).abs() < 0.15, "{found:?}");
     // Five deviations above the mean of `a`, the law of these prices gives 6 million.
     assert!(found[1] > 0.0 && found[2] < 1e7, "{found:?}");
+}
+
+#[test]
+fn the_chosen_decay_is_safe_at_a_high_learning_rate() {
+    let text = table("a,kind", 90, 2, |_, draws| format!("{},{}", draws[0], draws[1] > 0.0));
+    let folder = Folder::new();
+    let data = Loader::new().load(folder.write("noise.csv", text)).unwrap();
+    let config = ClassifierConfig::new().with_hidden([8]).with_rates(Rates::new().with_learning_rate(Some(0.05)));
+    let model = config.fit::<B>(&data, &Default::default()).unwrap();
+    for layer in model.trainer().unwrap().learning() {
+        assert!(layer.weights.rate * layer.weights.decay <= 0.25, "{layer:?}");
+    }
 }
