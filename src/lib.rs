@@ -65,3 +65,7 @@ struct Tutorial;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tasks.md")]
 struct Tasks;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/evolution.md")]
+struct Evolution;
