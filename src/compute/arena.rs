@@ -98,6 +98,11 @@ impl<B: Backend> Arena<B> {
         self.held.resize(self.held.len().max(frame.shapes.len()), None);
     }
 
+    /// Frees the memory of overlaid slots until a run needs it again.
+    pub fn release_overlay(&mut self) {
+        self.executor.release_overlay();
+    }
+
     /// Runs a program. It is refused, with nothing changed, unless the frame and the values that it reads have the
     /// shapes for which it was verified.
     pub fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {
@@ -106,7 +111,7 @@ impl<B: Backend> Arena<B> {
         self.executor.run(program, frame, peers)?;
         // `check_run` has seen that the frame has a shape for each slot that was written.
         self.held.resize(self.held.len().max(frame.shapes.len()), None);
-        for &slot in &program.written {
+        for slot in program.without_overlaid(&program.written) {
             self.held[slot.index()] = Some(frame.dims(slot));
         }
         Ok(())

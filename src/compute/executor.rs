@@ -84,6 +84,9 @@ pub(super) trait Executor<B: Backend>: Store<B> + Send + Sync {
     /// Allocates what running these programs on the frame's batch needs.
     fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>);
 
+    /// Frees the memory of overlaid slots, if the executor can. The next run that needs it allocates it again.
+    fn release_overlay(&mut self) {}
+
     /// Runs a program on a frame that [`Program::check_run`] has accepted. An error from the peers or from a call ends
     /// the program there.
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()>;

@@ -30,6 +30,7 @@ use arena::Arena;
 pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
 pub(crate) use cpu::{
+    overlay_length,
     simd::{prefetch, widest},
     softmax, working_space,
 };

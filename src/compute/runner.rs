@@ -112,6 +112,11 @@ impl<B: Backend> Runner<B> {
         self.arena.reserve(&programs, &Frame::bare(shapes, rows));
     }
 
+    /// Frees the scratch of plans that [recycle](super::plan::Draft::recycle), until one of them runs again.
+    pub fn release_overlay(&mut self) {
+        self.arena.release_overlay();
+    }
+
     /// Runs a plan on slots of these shapes. The peers, a wrapped module or a value of a wrong shape can make it fail.
     #[inline(never)]
     pub fn run(&mut self, plan: &Plan, shapes: &[Shape], run: Run<'_>) -> Result<()> {

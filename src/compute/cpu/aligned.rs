@@ -65,7 +65,7 @@ pub struct BumpAllocator {
 
 impl BumpAllocator {
     /// Each piece is followed by a spare line, so that equal matrices do not fall on the same cache sets.
-    fn padded_length(length: usize) -> usize {
+    pub fn padded_length(length: usize) -> usize {
         length.next_multiple_of(LINE) + LINE
     }
 

@@ -10,6 +10,7 @@ use super::{
     blocks::{self, Memory, Workspace},
     convolve,
     matmul::Packing,
+    overlay::Overlay,
     partition::{self, WorkQueue},
     pointer::MatrixPtr,
     team,
@@ -37,6 +38,8 @@ pub(in crate::compute) struct CpuExecutor {
     queues: Vec<WorkQueue>,
     /// Memory that all threads share: a convolution's packed weights, or the partial sums of their gradient.
     shared: Aligned,
+    /// The memory of overlaid slots, which have no buffer of their own.
+    overlay: Overlay,
 }
 
 /// The memory of one slot.
@@ -120,7 +123,7 @@ impl CpuExecutor {
     /// Makes every slot that these programs write writable, and every workspace large enough. All memory that is
     /// lacking comes from one new allocation.
     fn allocate(&mut self, programs: &[&Program], frame: &Frame<'_>, threads: usize) {
-        let written = programs.iter().flat_map(|program| &program.written).copied();
+        let written = programs.iter().flat_map(|program| program.without_overlaid(&program.written));
         let lacking: BTreeSet<Slot> =
             written.filter(|&slot| !self.buffer(slot).is_writable(frame.size(slot))).collect();
         let sizes = WorkingSizes::new(&mut programs.iter().flat_map(|program| program.chains()), frame);
@@ -209,12 +212,13 @@ impl CpuExecutor {
         let cost: usize = program.chains().map(|chain| partition::cost(chain, frame)).sum();
         let threads = (cost / COST_PER_THREAD).clamp(1, rayon::current_num_threads());
         self.allocate(&[program], frame, threads);
-        for &slot in &program.touched {
+        for slot in program.without_overlaid(&program.touched) {
             self.bind_for_reading(slot, frame);
         }
-        for &slot in &program.written {
+        for slot in program.without_overlaid(&program.written) {
             self.bind_for_writing(slot, frame);
         }
+        self.overlay.bind(program, frame, &mut self.pointers);
         // The team disbands before each external operation, since Burn's autodiff and MPI need the threads that it spins.
         for stages in program.stages.split_inclusive(|stage| external_operations(stage).next().is_some()) {
             self.compute(stages, frame, threads);
@@ -258,6 +262,11 @@ impl<B: Backend> Store<B> for CpuExecutor {
 impl<B: Backend> Executor<B> for CpuExecutor {
     fn reserve(&mut self, programs: &[&Program], frame: &Frame<'_>) {
         self.allocate(programs, frame, rayon::current_num_threads());
+        self.overlay.reserve(programs, frame);
+    }
+
+    fn release_overlay(&mut self) {
+        self.overlay.release();
     }
 
     fn run(&mut self, program: &Arc<Program>, frame: &Frame<'_>, peers: &dyn Peers) -> Result<()> {

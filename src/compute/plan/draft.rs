@@ -35,7 +35,12 @@ pub(crate) struct Draft<'a> {
     tracker: FactTracker,
     /// Whether other ranks hold the rest of the batch.
     is_distributed: bool,
+    /// The operations before the last fence, from each fence to the next.
+    fenced: Vec<Vec<Operation>>,
+    /// The operations since the last fence.
     operations: Vec<Operation>,
+    /// Whether [`recycle`](Self::recycle) has been called.
+    recycles: bool,
     settings: IndexSet<Setting>,
     updates: Vec<usize>,
     normals: u64,
@@ -50,7 +55,9 @@ impl<'a> Draft<'a> {
             scope: Scope::new(slots),
             tracker: FactTracker::new(facts),
             is_distributed,
+            fenced: Vec::new(),
             operations: Vec::new(),
+            recycles: false,
             settings: IndexSet::new(),
             updates: Vec::new(),
             normals: 0,
@@ -63,13 +70,15 @@ impl<'a> Draft<'a> {
     /// # Panics
     /// If the verifier refuses the plan. Configurations are checked before they are planned, so that is a bug in a rule.
     pub fn finish(mut self) -> (Plan, Facts) {
+        self.fence();
         let facts = self.tracker.finish(|slot| !self.scope.is_temporary(slot));
-        let mut stages = stages::form(self.operations, &self.scope, &facts);
-        layout::place_temporaries(&mut stages, &mut self.scope);
+        let mut stages = stages::form(self.fenced, &self.scope, &facts);
+        layout::place_temporaries(&mut stages, &mut self.scope, &facts, self.recycles);
         let slots = &*self.scope.slots;
         let declared = Declarations {
             shapes: slots.shapes(),
             is_scratch: &|slot| slots.is_scratch(slot),
+            is_overlaid: &|slot| slots.is_overlaid(slot),
             scalars: self.settings.len(),
             descents: self.updates.len(),
         };
@@ -82,11 +91,28 @@ impl<'a> Draft<'a> {
     }
 
     /// Each stage of the plan as text, and the facts that hold once it has run.
-    pub fn list(self) -> (Vec<String>, Facts) {
+    pub fn list(mut self) -> (Vec<String>, Facts) {
+        self.fence();
         let facts = self.tracker.finish(|slot| !self.scope.is_temporary(slot));
-        let stages = stages::form(self.operations, &self.scope, &facts);
+        let stages = stages::form(self.fenced, &self.scope, &facts);
         let settings: Vec<Setting> = self.settings.into_iter().collect();
         (stages.iter().map(|stage| listing::stage(stage, &self.scope, &settings)).collect(), facts)
+    }
+
+    /// Keeps every operation so far ahead of all later ones. Without a fence, each runs as late as it can, and its
+    /// operands are held until then.
+    pub fn fence(&mut self) {
+        self.fenced.push(std::mem::take(&mut self.operations));
+    }
+
+    /// Ends a plan that should hold little memory. It forgets every slot with a row for each sample but those to `keep`.
+    /// Each then gives up its memory after its last use, on the CPU to slots of any shape.
+    pub fn recycle(&mut self, keep: &[Slot]) {
+        let is_freed = |slot: &Slot| self.shape(*slot).rows == Rows::Batch && !keep.contains(slot);
+        for slot in self.facts().slots().filter(is_freed).collect::<Vec<_>>() {
+            self.forget(slot);
+        }
+        self.recycles = true;
     }
 
     /// A new slot that lasts no longer than the plan.

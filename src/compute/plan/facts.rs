@@ -45,6 +45,11 @@ impl Facts {
         self.0.get(&slot).and_then(|fact| fact.same_as).unwrap_or(slot)
     }
 
+    /// The slots that have a value, in ascending order.
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.0.keys().copied()
+    }
+
     /// Whether a slot is a mean that has yet to be averaged over the ranks.
     pub(super) fn is_partial(&self, slot: Slot) -> bool {
         self.0.get(&slot).is_some_and(|fact| fact.is_partial)

@@ -1,6 +1,6 @@
 //! The names and shapes of slots.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::compute::{Shape, Slot};
 
@@ -12,8 +12,18 @@ pub(crate) struct Name(pub &'static str, pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ScratchKind {
     pub shape: Shape,
-    /// Whether only one chain at a time uses the slot. The CPU executor gives such a slot no memory.
-    pub is_private: bool,
+    pub storage: Storage,
+}
+
+/// What memory the CPU executor gives a scratch slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Storage {
+    /// A buffer of its own.
+    Own,
+    /// None, as only one chain at a time uses the slot.
+    Private,
+    /// A place in one block, which slots of other shapes use before the slot's first stage and after its last.
+    Overlaid,
 }
 
 /// The slots of one arena. A named slot means one thing for its whole life. The others are scratch, which holds the
@@ -23,6 +33,7 @@ pub(crate) struct Slots {
     shapes: Vec<Shape>,
     names: Vec<Option<Name>>,
     scratch: HashMap<ScratchKind, Vec<Slot>>,
+    overlaid: HashSet<Slot>,
 }
 
 impl Slots {
@@ -40,11 +51,18 @@ impl Slots {
         self.names[slot.index()].is_none()
     }
 
+    pub(super) fn is_overlaid(&self, slot: Slot) -> bool {
+        self.overlaid.contains(&slot)
+    }
+
     /// Scratch slot number `index` of this kind, which is added if it is new.
     pub(super) fn scratch(&mut self, kind: ScratchKind, index: usize) -> Slot {
         while self.scratch.entry(kind).or_default().len() <= index {
             let slot = self.add(None, kind.shape);
             self.scratch.entry(kind).or_default().push(slot);
+            if kind.storage == Storage::Overlaid {
+                self.overlaid.insert(slot);
+            }
         }
         self.scratch[&kind][index]
     }

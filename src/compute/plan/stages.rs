@@ -19,17 +19,19 @@ const FEW_CHAINS: usize = 2;
 const ALL_THREADS: Slot = Slot(u32::MAX);
 
 /// Groups operations into stages. `facts` are those that hold once the operations have run.
-pub(super) fn form(operations: Vec<Operation>, scope: &Scope<'_>, facts: &Facts) -> Vec<Stage> {
-    join_by_rows(schedule(drop_unread(operations, facts), scope), scope)
+///
+/// `groups` are the operations from one fence to the next. Each group gets stages of its own.
+pub(super) fn form(mut groups: Vec<Vec<Operation>>, scope: &Scope<'_>, facts: &Facts) -> Vec<Stage> {
+    drop_unread(&mut groups, facts);
+    join_by_rows(groups.into_iter().flat_map(|operations| schedule(operations, scope)).collect(), scope)
 }
 
 /// Drops operations whose results are overwritten or forgotten before anything reads them.
-fn drop_unread(mut operations: Vec<Operation>, facts: &Facts) -> Vec<Operation> {
+fn drop_unread(groups: &mut [Vec<Operation>], facts: &Facts) {
     let outlasts_plan = |slot: Slot| facts.has(slot) && facts.holder(slot) == slot;
     // For each slot that a later operation uses, whether the first of those reads it.
     let mut is_read_next: HashMap<Slot, bool> = HashMap::new();
-    operations.reverse();
-    operations.retain(|operation| {
+    let mut is_used = |operation: &Operation| {
         let accesses = operation.accesses();
         let is_needed = |slot: Slot| is_read_next.get(&slot).copied().unwrap_or_else(|| outlasts_plan(slot));
         let keep = accesses.iter().any(|&(slot, access)| access.writes() && is_needed(slot));
@@ -37,9 +39,12 @@ fn drop_unread(mut operations: Vec<Operation>, facts: &Facts) -> Vec<Operation> 
             is_read_next.extend(accesses.into_iter().rev().map(|(slot, access)| (slot, access.reads())));
         }
         keep
-    });
-    operations.reverse();
-    operations
+    };
+    for operations in groups.iter_mut().rev() {
+        operations.reverse();
+        operations.retain(&mut is_used);
+        operations.reverse();
+    }
 }
 
 /// A chain while [`schedule`] grows it towards its head.

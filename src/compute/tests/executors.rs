@@ -52,7 +52,13 @@ fn run_unoptimised(example: &Example) -> Arena<Reference> {
         let shape = shapes[operation.last_output().unwrap().index()];
         Stage { chains: vec![Chain { operations: vec![operation], shape, private: Vec::new() }], by_rows: false }
     };
-    let declared = Declarations { shapes: &shapes, is_scratch: &|_| false, scalars: SCALAR_VALUES.len(), descents: 2 };
+    let declared = Declarations {
+        shapes: &shapes,
+        is_scratch: &|_| false,
+        is_overlaid: &|_| false,
+        scalars: SCALAR_VALUES.len(),
+        descents: 2,
+    };
     let program = Program::verify(example.plans.iter().flatten().map(stage).collect(), &declared).unwrap();
 
     let mut arena = Arena::tracking(&Default::default(), DType::F32);
@@ -107,7 +113,7 @@ fn all_executors_agree_with_the_unoptimised_operations() {
         let example = Example::new(seed);
         let expected = run_unoptimised(&example);
         // A process that runs alone averages nothing, so a distributed plan must give the same values.
-        let planned = Planned::new(&example, seed.is_multiple_of(3));
+        let planned = Planned::new(&example, seed.is_multiple_of(3), seed.is_multiple_of(2));
         compare::<crate::DefaultBackend>(seed, &example, &planned, &expected);
         #[cfg(all(feature = "flex", any(feature = "ndarray", feature = "_gpu")))]
         compare::<Reference>(seed, &example, &planned, &expected);

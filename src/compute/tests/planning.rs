@@ -22,7 +22,8 @@ pub struct Planned {
 }
 
 impl Planned {
-    pub fn new(example: &Example, is_distributed: bool) -> Self {
+    /// A plan that `recycles` has its temporaries overlaid, and a fence after every fifth step.
+    pub fn new(example: &Example, is_distributed: bool, recycles: bool) -> Self {
         let variables = || (0..).map(Slot).zip(&example.variables);
         let mut slots = Slots::default();
         let named: HashMap<Slot, Slot> = variables()
@@ -44,7 +45,10 @@ impl Planned {
                     draft.given(named[&number]);
                 }
             }
-            for step in steps {
+            for (index, step) in steps.iter().enumerate() {
+                if recycles && index.is_multiple_of(5) {
+                    draft.fence();
+                }
                 match step {
                     Step::Share { out, source } => draft.share(places[out], places[source]),
                     Step::Run(operation) => {
@@ -53,6 +57,9 @@ impl Planned {
                         append(&mut draft, operation);
                     }
                 }
+            }
+            if recycles {
+                draft.recycle(&named.values().copied().collect::<Vec<_>>());
             }
             let (plan, next_facts) = draft.finish();
             plans.push(plan);
@@ -91,7 +98,7 @@ fn append(draft: &mut Draft<'_>, operation: Operation) {
 fn random_examples_reach_every_optimisation() {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     for seed in 0..40 {
-        let Planned { plans, facts, named, slots } = Planned::new(&Example::new(seed), true);
+        let Planned { plans, facts, named, slots } = Planned::new(&Example::new(seed), true, seed.is_multiple_of(2));
         let stages = || plans.iter().flat_map(|plan| &plan.program.stages);
         let chains = || stages().flat_map(|stage| &stage.chains);
         let fused = |granularity: Granularity| {
@@ -106,6 +113,7 @@ fn random_examples_reach_every_optimisation() {
             ("fused transforms", fused(Granularity::Sample)),
             ("private slots", chains().map(|chain| chain.private.len()).sum()),
             ("scratch slots", scratch().count()),
+            ("overlaid slots", plans.iter().map(|plan| plan.program.overlaid.len()).sum()),
             ("averages", chains().filter(|chain| matches!(chain.head(), Operation::Average(_))).count()),
             ("unwritten zeros", named.values().filter(|&&slot| facts.is_zero(slot)).count()),
             ("copies that are put off", named.values().filter(|&&slot| facts.holder(slot) != slot).count()),

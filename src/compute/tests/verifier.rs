@@ -42,7 +42,10 @@ impl Candidate {
     fn verify(self) -> Result<Program> {
         let Self { stages, shapes, scratch, scalars, descents } = self;
         let is_scratch = &|slot: Slot| scratch.contains(&slot);
-        Program::verify(stages, &Declarations { shapes: &shapes, is_scratch, scalars, descents })
+        Program::verify(
+            stages,
+            &Declarations { shapes: &shapes, is_scratch, is_overlaid: &|_| false, scalars, descents },
+        )
     }
 
     /// Asserts that a mutated copy is refused, with an error that contains one of these phrases.

@@ -15,6 +15,8 @@ pub(in crate::compute) struct Declarations<'a> {
     pub shapes: &'a [Shape],
     /// Whether a slot is scratch, which holds nothing of use before a run or after it.
     pub is_scratch: &'a dyn Fn(Slot) -> bool,
+    /// Whether a scratch slot may share its memory with slots of other shapes, outside its lifetime.
+    pub is_overlaid: &'a dyn Fn(Slot) -> bool,
     /// How many scalars a frame has.
     pub scalars: usize,
     /// How many descents a frame has.

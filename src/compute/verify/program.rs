@@ -1,10 +1,14 @@
 //! Stages that have passed the verifier.
 
-use std::ops::Deref;
+use std::{
+    ops::Deref,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use super::{
     grouping,
     hazards::{SlotUse, Tracker},
+    lifetimes::{self, Lifetime},
     operands::{self, Declarations},
 };
 use crate::{
@@ -13,9 +17,12 @@ use crate::{
     support::error::{check_index, check_shape},
 };
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 /// Verified stages: the only thing that an executor runs. Its [`Schedule`] can be read through `Deref`, but not changed.
 #[derive(Debug)]
 pub(crate) struct Program {
+    id: u64,
     schedule: Schedule,
     /// The slots that are private to chains, in ascending order.
     private: Vec<Slot>,
@@ -37,6 +44,8 @@ pub(crate) struct Schedule {
     pub written: Vec<Slot>,
     /// The slots that the stages read or write, apart from private ones, in ascending order.
     pub touched: Vec<Slot>,
+    /// The lifetimes of the slots that may share memory with one another, by ascending slot.
+    pub overlaid: Vec<Lifetime>,
 }
 
 impl Deref for Program {
@@ -70,14 +79,26 @@ impl Program {
         let touched = tracker.slots(|usage| usage.is_used() && !usage.is_private());
         let written = tracker.slots(|usage| usage.is_written() && !usage.is_private());
         let private = tracker.slots(SlotUse::is_private);
+        let overlaid = lifetimes::find(&stages, declared)?;
         Ok(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             inputs: tracker.slots(SlotUse::is_input),
             shapes: touched.iter().chain(&private).map(|slot| declared.shapes[slot.index()]).collect(),
             private,
             scalars: declared.scalars,
             descents,
-            schedule: Schedule { stages, written, touched },
+            schedule: Schedule { stages, written, touched, overlaid },
         })
+    }
+
+    /// A number that no other program has, under which an executor can keep what it has worked out for this one.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Those of these slots that are not overlaid.
+    pub fn without_overlaid(&self, slots: &[Slot]) -> impl Iterator<Item = Slot> {
+        slots.iter().copied().filter(|slot| self.overlaid.binary_search_by_key(slot, |lifetime| lifetime.slot).is_err())
     }
 
     /// The chains of all stages, in an order in which they can run one after another.

@@ -34,6 +34,8 @@ pub(crate) struct Net {
     pub true_target: Slot,
     /// The gradient of the mean output loss with respect to the input.
     pub input_gradient: Slot,
+    /// For each layer, `Σ e²` over the batch. A wavefront can leave it behind in place of the error.
+    pub squared_errors: Vec<Slot>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +84,7 @@ impl Net {
             constants: Vec::new(),
             true_target: slots.named(Name("y", depth), Shape::batch(sizes[depth])),
             input_gradient: slots.named(Name("∇z", 0), Shape::batch(sizes[0])),
+            squared_errors: (1..=depth).map(|state| slots.named(Name("Σe²", state), Shape::fixed([1, 1]))).collect(),
         };
         if !config.class_weights.is_empty() {
             net.class_weights = Some(net.add_constant(Name("w", depth), config.class_weights.clone(), slots));

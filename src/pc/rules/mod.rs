@@ -18,8 +18,10 @@ mod primed;
 mod rule;
 mod schedule;
 mod states;
+mod wavefront;
 
 pub(super) use options::PlanOptions;
 pub(super) use phase::Phase;
 pub(super) use planner::Planner;
 pub(super) use schedule::{Settling, busiest_steps, learning_phases, presentation_phases, settling_plans, whole_step};
+pub(super) use wavefront::Wavefront;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    PlanOptions, backprop, energy, error_based, forward_update,
+    PlanOptions, Wavefront, backprop, energy, error_based, forward_update, frozen_top,
     gated::Gated,
     lagrangian, learning, nudge,
     plain::Plain,
@@ -80,6 +80,8 @@ pub(in crate::pc) enum Phase {
     Gradients(Range<usize>),
     /// Computes backprop's gradient of the input, and changes nothing that a rule reads.
     Backpropagate,
+    /// Takes a whole step on the input and the target that have been written, and frees the hidden states.
+    Wavefront(Wavefront),
 }
 
 fn rule(direct: DirectFeedback) -> &'static dyn Rule {
@@ -94,7 +96,7 @@ fn rule(direct: DirectFeedback) -> &'static dyn Rule {
 impl Phase {
     /// Appends the phase's operations to a plan. It is an error if a state or an error that it needs has no value.
     pub(super) fn append(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions) -> Result<()> {
-        self.check(plan, net)?;
+        self.check(plan, net, options)?;
         let rule = rule(net.direct);
         let last = net.depth() - 1;
         let hidden = |layers: Range<usize>| layers.start.min(last)..layers.end.min(last);
@@ -124,7 +126,10 @@ impl Phase {
             }
             Self::Clamp(state) => plan.set(net.states[state].free, Sum::default()),
             Self::Unclamp(states) => states.for_each(|state| plan.forget(net.states[state].free)),
-            Self::Reset(states) => states.for_each(|state| states::reset(plan, net, state)),
+            Self::Reset(states) => {
+                net.squared_errors.iter().for_each(|&slot| plan.forget(slot));
+                states.for_each(|state| states::reset(plan, net, state));
+            }
             Self::UpdateStates(states) => {
                 let free: Vec<usize> = states.filter(|&state| !net.is_clamped(plan.facts(), state)).collect();
                 for state in free {
@@ -175,17 +180,23 @@ impl Phase {
                 }
             }
             Self::Backpropagate => backprop::backpropagate(plan, net, options),
+            Self::Wavefront(wavefront) => wavefront.append(plan, net, options)?,
         }
         Ok(())
     }
 
     /// Checks that the states and errors which the phase reads have values.
-    fn check(&self, plan: &Draft<'_>, net: &Net) -> Result<()> {
+    fn check(&self, plan: &Draft<'_>, net: &Net, options: &PlanOptions) -> Result<()> {
         let facts = plan.facts();
         let last = net.depth() - 1;
         let inputs = |layers: Range<usize>| layers.flat_map(|layer| net.inputs(layer));
-        // Direct feedback and the gradient of Ψ read the last layer's error.
-        let output_layer = (net.direct != DirectFeedback::None).then_some(last);
+        // Direct feedback and the gradient of Ψ read the last layer's error, unless each state has a readout.
+        let reads_output = match net.direct {
+            DirectFeedback::None => false,
+            DirectFeedback::Primed => frozen_top::highest_learner(net, options).is_some(),
+            _ => true,
+        };
+        let output_layer = reads_output.then_some(last);
         match self.clone() {
             Self::Initialize(layers) => {
                 net.require_states(facts, inputs(layers.clone()).filter(|&state| state <= layers.start))
@@ -209,18 +220,23 @@ impl Phase {
                 net.require_states(facts, free.clone())?;
                 net.require_errors(facts, free.flat_map(|state| net.layers_around(state)))
             }
-            Self::Direct(layers) if output_layer.is_some() && layers.start < layers.end.min(last) => {
+            Self::Direct(layers) if net.direct != DirectFeedback::None && layers.start < layers.end.min(last) => {
                 net.require_states(facts, layers.start..=layers.end.min(last))?;
                 net.require_errors(
                     facts,
                     layers
                         .filter(|&layer| net.layers[layer].units.iter().any(Unit::needs_prediction))
                         .chain(output_layer),
-                )
+                )?;
+                net.require_states(facts, [net.depth()])
             }
             Self::Multipliers(layers) => net.require_errors(facts, layers.filter(|&layer| net.is_hidden(layer))),
             Self::UpdateWeights(layers) | Self::Gradients(layers) => {
-                net.require_errors(facts, layers.chain(output_layer))
+                net.require_errors(facts, layers.clone().chain(output_layer))?;
+                net.require_states(
+                    facts,
+                    inputs(layers).chain((net.direct == DirectFeedback::Primed).then_some(last + 1)),
+                )
             }
             _ => Ok(()),
         }

@@ -9,19 +9,17 @@ use crate::{
 /// A longer settling loop is cut into plans of this many steps, so that the same plans can be reused.
 const STEPS_IN_A_PLAN: usize = 4;
 
+/// The phases that clamp the input and the target, once they have been written.
+pub(super) fn clamping_phases(net: &Net) -> [Phase; 4] {
+    let [input, target] = [0, net.depth()];
+    [Phase::GivenState(input), Phase::Clamp(input), Phase::GivenState(target), Phase::Clamp(target)]
+}
+
 /// The phases that present a batch, and change no parameter. They follow a reset and the writing of the input and the
 /// target.
-pub(in crate::pc) fn presentation_phases(net: &Net) -> [Phase; 6] {
-    let depth = net.depth();
-    let [input, target] = [0, depth];
-    [
-        Phase::GivenState(input),
-        Phase::Clamp(input),
-        Phase::GivenState(target),
-        Phase::Clamp(target),
-        Phase::Initialize(0..depth),
-        Phase::Errors(0..depth),
-    ]
+pub(in crate::pc) fn presentation_phases(net: &Net) -> Vec<Phase> {
+    let all = 0..net.depth();
+    clamping_phases(net).into_iter().chain([Phase::Initialize(all.clone()), Phase::Errors(all)]).collect()
 }
 
 /// The phases around the settling loop: those that come before it, and the weight update that follows it.
@@ -116,7 +114,7 @@ pub(in crate::pc) fn whole_step(
     let config = if pauses { config.with_steps(config.steps.min(STEPS_IN_A_PLAN)) } else { config };
     let settling = Settling { depth: net.depth(), config, owes_multipliers: false };
     let (after, separate_update) = if pauses { (None, Some(vec![update])) } else { (Some(update), None) };
-    let first = [vec![Phase::Reset(0..net.states.len())], presentation_phases(net).into()];
+    let first = [vec![Phase::Reset(0..net.states.len())], presentation_phases(net)];
     let settling = settling_plans(settling, before, after, pauses).map(|(_, phases)| phases);
     first.into_iter().chain(settling).chain(separate_update)
 }

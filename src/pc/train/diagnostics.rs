@@ -44,7 +44,8 @@ fn diagnose<B: Backend>(mut trainer: Trainer<B>, input: Tensor<B, 2>, target: Te
     let engine = &mut trainer.engine;
     engine.set_cluster(Cluster::alone());
     engine.refresh_options(true);
-    let batch = step::check_batch(engine, input, target)?.expect("only a rank of several may have an empty batch");
+    let batch =
+        step::check_batch(engine, input, target, None)?.expect("only a rank of several may have an empty batch");
     step::present(engine, batch, ShardStatus::Real, &mut Buffer::default())?;
     engine.run(&[Phase::ForgetGradients, Phase::Backpropagate])?;
 

@@ -6,7 +6,7 @@ use burn::prelude::*;
 
 use super::settings::Settings;
 use crate::{
-    Result,
+    Error, Result,
     cluster::{Cluster, Shard},
     compute::{
         self, Buffer, Kernels, Matrices, RandomKey, Run, Runner, Slot,
@@ -18,7 +18,7 @@ use crate::{
         wiring::Net,
     },
     optim::optimizer::Parameter,
-    pc::rules::{Phase, PlanOptions, Planner},
+    pc::rules::{Phase, PlanOptions, Planner, Wavefront},
 };
 
 #[derive(Clone)]
@@ -35,6 +35,13 @@ pub(super) struct Engine<B: Backend> {
     runner: Runner<B>,
     pub batch: Batch,
     pub counts: Counts,
+    side_by_side: Capacity,
+    wavefront: Capacity,
+}
+
+/// The batch sizes that one schedule is ready for.
+#[derive(Clone, Copy, Default)]
+struct Capacity {
     /// The largest batch size that is known to fit the memory limit.
     rows_that_fit: usize,
     /// The largest batch size whose memory has been allocated.
@@ -55,6 +62,8 @@ pub(super) struct Batch {
     pub owes_multipliers: bool,
     /// Whether the batch has been counted in `steps_taken`.
     pub is_counted: bool,
+    /// Whether a wavefront has freed the hidden states and errors.
+    pub is_freed: bool,
 }
 
 /// The status of this rank's shard of the batch. All ranks must take every step, so a rank without a usable shard takes
@@ -93,8 +102,8 @@ impl<B: Backend> Engine<B> {
             runner: Runner::new(&network.device(), parts[0].1.dtype()),
             batch: Batch::default(),
             counts: Counts::default(),
-            rows_that_fit: 0,
-            reserved_rows: 0,
+            side_by_side: Capacity::default(),
+            wavefront: Capacity::default(),
             forward: network.forward_plan().clone(),
             config,
         };
@@ -143,6 +152,10 @@ impl<B: Backend> Engine<B> {
 
     /// Replaces the settings, which the caller has checked.
     pub fn set_settings(&mut self, settings: Settings) {
+        if settings.inference != self.settings.inference {
+            // A wavefront's memory depends on the number of settling steps.
+            self.wavefront = Capacity::default();
+        }
         self.settings = settings;
         self.refresh_options(self.planner.options().keeps_gradients);
     }
@@ -243,12 +256,41 @@ impl<B: Backend> Engine<B> {
         self.runner.write(slot, value);
     }
 
-    pub fn check_memory(&mut self, rows: usize) -> Result<()> {
-        if rows > self.rows_that_fit {
-            self.config.check_memory::<B>(rows, self.home().0)?;
-            self.rows_that_fit = rows;
+    /// Checks that batches of this many rows fit the memory limit, under a wavefront or else side by side.
+    pub fn check_memory(&mut self, rows: usize, wavefront: Option<Wavefront>) -> Result<()> {
+        if rows > self.capacity(wavefront).rows_that_fit {
+            self.config.check_memory::<B>(rows, wavefront, self.home().0)?;
+            self.capacity(wavefront).rows_that_fit = rows;
         }
         Ok(())
+    }
+
+    fn capacity(&mut self, wavefront: Option<Wavefront>) -> &mut Capacity {
+        if wavefront.is_some() { &mut self.wavefront } else { &mut self.side_by_side }
+    }
+
+    /// Frees a wavefront's memory until its next step, so that an evaluation in between does not add to it.
+    pub fn release_overlay(&mut self) {
+        self.runner.release_overlay();
+    }
+
+    pub fn require_states(&self, states: impl IntoIterator<Item = usize>) -> Result<()> {
+        self.net().require_states(self.facts(), states).map_err(|error| self.explain(error))
+    }
+
+    pub fn require_errors(&self, layers: impl IntoIterator<Item = usize>) -> Result<()> {
+        self.net().require_errors(self.facts(), layers).map_err(|error| self.explain(error))
+    }
+
+    /// Gives the true cause of a missing value, if a wavefront has freed it.
+    fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::NotReady { what, .. } if self.batch.is_freed => Error::other(format!(
+                "The last step ran as a wavefront, which has freed {what} to save memory. \
+                 Call `set_wavefront(Some(false))` before you train, to keep all states and errors."
+            )),
+            other => other,
+        }
     }
 
     /// The number of rows that this rank adds to the cluster's batch, or `None` if it has refused its shard.
@@ -272,7 +314,7 @@ impl<B: Backend> Engine<B> {
     pub fn run(&mut self, phases: &[Phase]) -> Result<()> {
         let net = self.net().clone();
         let was_nudged = self.facts().has(net.true_target);
-        let plan = self.planner.advance(phases)?;
+        let plan = self.planner.advance(phases).map_err(|error| self.explain(error))?;
         if plan.program.stages.is_empty() {
             return Ok(());
         }
@@ -300,19 +342,25 @@ impl<B: Backend> Engine<B> {
     /// Allocates what the plans that `plan` makes need for this many rows. The plans do not run, so their phases must
     /// end in a reset.
     #[inline(never)]
-    pub fn reserve(&mut self, rows: usize, plan: &dyn Fn(&mut Planner) -> Result<Vec<Arc<Plan>>>) -> Result<()> {
+    pub fn reserve(
+        &mut self,
+        rows: usize,
+        wavefront: Option<Wavefront>,
+        plan: &dyn Fn(&mut Planner) -> Result<Vec<Arc<Plan>>>,
+    ) -> Result<()> {
         let plans = plan(&mut self.planner)?;
         for plan in &plans {
             self.start_moments(plan);
         }
         let plans: Vec<&Plan> = plans.iter().map(Arc::as_ref).collect();
         self.runner.reserve(&plans, self.planner.shapes(), rows);
-        self.reserved_rows = self.reserved_rows.max(rows);
+        let capacity = self.capacity(wavefront);
+        capacity.reserved_rows = capacity.reserved_rows.max(rows);
         Ok(())
     }
 
-    pub fn has_reserved(&self, rows: usize) -> bool {
-        rows <= self.reserved_rows
+    pub fn has_reserved(&mut self, rows: usize, wavefront: Option<Wavefront>) -> bool {
+        rows <= self.capacity(wavefront).reserved_rows
     }
 
     fn clear(&mut self, slot: Slot) {

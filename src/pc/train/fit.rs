@@ -18,6 +18,7 @@ use crate::{
     batch::{self, Batches, DenseBreeder, Feed, Item},
     compute::{Buffer, Threads},
     nn::model::{Metrics, Sums, Tally, baseline_metrics},
+    pc::rules::Wavefront,
     support::error::check_positive,
 };
 
@@ -95,6 +96,9 @@ impl<B: Backend> Trainer<B> {
         check_positive("the number of epochs", config.epochs)?;
         check_positive("the check interval", config.check_interval)?;
         config.schedule.check()?;
+        if !(0.0..=1.0).contains(&config.readouts_first) {
+            return Err(Error::invalid("`readouts_first`", config.readouts_first, "a share of the steps, from 0 to 1"));
+        }
         let breeder = DenseBreeder::new(config.batch_size)?
             .with_shuffle(config.seed)
             .with_drop_last(position.drops_last)
@@ -104,8 +108,8 @@ impl<B: Backend> Trainer<B> {
             Some(held_out) => baseline_metrics(self.network_config(), held_out)?,
             None => on_train,
         };
-        checks::batch_size(&self.engine, config.batch_size.min(train.len()))?;
-        self.engine.check_memory(config.batch_size.min(train.len()))?;
+        checks::batch_size(&self.engine, position.rows())?;
+        self.engine.check_memory(position.rows(), self.fit_wavefront(position.rows()).ok())?;
 
         let feed = Feed::new(breeder, train, self.engine.cluster(), self.home().0)?;
         let data = Data {
@@ -214,12 +218,16 @@ impl<B: Backend> Run<B> {
 
     /// Trains up to the next check for divergence, makes that check, and returns the epoch's metrics so far.
     fn until_check(&mut self, trainer: &mut Trainer<B>, batches: &mut Batches<'_, B>) -> Result<Metrics> {
-        let Position { config, report, .. } = &mut self.position;
-        for batch in batches.take(config.check_interval) {
+        let wavefront = trainer.fit_wavefront(self.position.rows()).ok();
+        let steps = batches.len().min(self.position.config.check_interval);
+        for (step, batch) in (1..).zip(batches.take(steps)) {
             let batch = batch?;
+            let Position { config, report, .. } = &mut self.position;
             let is_empty = batch.size() == 0;
             trainer.engine.set_rate_scale(config.schedule.factor(report.steps, report.total_steps));
-            trainer.take_step(batch.inputs, batch.targets, &[])?;
+            // The callback and the epoch's record read the energies of the last step before the check.
+            let wavefront = if step == steps { wavefront.map(Wavefront::keeping_energies) } else { wavefront };
+            trainer.take_step_as(batch.inputs, batch.targets, &[], wavefront)?;
             if !is_empty {
                 readings::target(&trainer.engine, &mut self.target);
                 self.tally.add(trainer.first_prediction.get(), self.target.get());
@@ -229,7 +237,8 @@ impl<B: Backend> Run<B> {
                 report.first_loss = Some(self.tally.read(trainer.engine.cluster()).loss);
             }
         }
-        if divergence::check_health(&trainer.engine, report.first_loss.unwrap_or(1.0))? {
+        trainer.engine.release_overlay();
+        if divergence::check_health(&trainer.engine, self.position.report.first_loss.unwrap_or(1.0))? {
             self.fallback.record(&trainer.engine);
         }
         Ok(self.tally.read(trainer.engine.cluster()))

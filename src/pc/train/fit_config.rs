@@ -26,6 +26,9 @@ config! {
         pub check_interval: usize = 100,
         /// Flips and crops of the training images.
         pub augmentation: Augmentation = Augmentation::new(),
+        /// The share of the fit's steps, from 0 to 1, in which only the readouts and the last layer learn. It keeps
+        /// readouts that are still random from wrecking pretrained layers.
+        pub readouts_first: f64 = 0.0,
     }
 }
 

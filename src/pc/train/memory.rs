@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use burn::{prelude::*, tensor::Element};
 
+use super::{settings::Settings, wavefront};
 use crate::{
     Result,
     compute::{self, Frame, Slot, plan::Plan},
@@ -11,7 +12,7 @@ use crate::{
         config::{KppcLayerConfig, KppcNetworkConfig, UnitConfig},
         model::bytes,
     },
-    pc::rules::{Planner, busiest_steps},
+    pc::rules::{Phase, Planner, Wavefront, busiest_steps},
 };
 
 /// No machine can hold this many values, and counting with larger numbers could overflow.
@@ -44,9 +45,17 @@ impl MemoryUse {
     }
 }
 
-/// The plans of the steps that need the most memory.
-pub(super) fn busiest_plans(planner: &mut Planner) -> Vec<Arc<Plan>> {
-    let steps = busiest_steps(planner.net());
+/// The plans of the steps that need the most memory, under a wavefront or else side by side.
+pub(super) fn busiest_plans(planner: &mut Planner, wavefront: Option<Wavefront>) -> Vec<Arc<Plan>> {
+    let steps = match wavefront {
+        Some(wavefront) => {
+            vec![
+                vec![Phase::Reset(0..planner.net().states.len())],
+                vec![Phase::Wavefront(wavefront.keeping_energies())],
+            ]
+        }
+        None => busiest_steps(planner.net()),
+    };
     steps.iter().map(|phases| planner.advance(phases).expect("each phase follows those that it needs")).collect()
 }
 
@@ -61,7 +70,10 @@ struct Activity {
     largest: u128,
 }
 
-fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool) -> Activity {
+/// Gives the wavefront that is to be counted, or `None` for all layers side by side.
+type Choice<'a> = &'a dyn Fn(&Planner) -> Option<Wavefront>;
+
+fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool, choose: Choice<'_>) -> Activity {
     let sides = config.sizes().into_iter().chain([batch]).map(|side| side as u128);
     let inner = config.layers.iter().flat_map(KppcLayerConfig::units).flat_map(UnitConfig::map_widths);
     let counts = config.layers.iter().flat_map(|layer| [layer.parameter_count(), layer.scratch_count()]);
@@ -70,10 +82,13 @@ fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool) -> Activity
         return Activity { slots: u128::MAX, ..Activity::default() };
     }
     let mut planner = Planner::new(config);
-    let plans = busiest_plans(&mut planner);
-    let mut slots: BTreeSet<Slot> = plans.iter().flat_map(|plan| plan.program.touched.iter().copied()).collect();
+    let wavefront = choose(&planner);
+    let plans = busiest_plans(&mut planner, wavefront);
+    let mut slots: BTreeSet<Slot> =
+        plans.iter().flat_map(|plan| plan.program.without_overlaid(&plan.program.touched)).collect();
     if !on_host {
-        // Only the CPU's executor avoids storing a value that a single chain of operations both writes and reads.
+        // Only the CPU's executor avoids storing a value that a single chain of operations both writes and reads,
+        // and only it overlays slots.
         slots.extend(plans.iter().flat_map(|plan| plan.program.all_written()));
     }
     let frame = Frame::bare(planner.shapes(), batch);
@@ -89,36 +104,52 @@ fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool) -> Activity
     // A step returns its prediction in a tensor of its own.
     let returned = batch as u128 * config.d_target() as u128;
     let working_space = if on_host { compute::working_space(&mut chains, &frame) } else { 0 };
+    let overlays = plans.iter().filter(|_| on_host).map(|plan| compute::overlay_length(&plan.program, &frame));
+    let overlay = overlays.max().unwrap_or(0) as u128;
     Activity {
-        slots: slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>() + returned,
+        slots: slots.into_iter().map(|slot| frame.size(slot) as u128).sum::<u128>() + overlay + returned,
         overhead: working_space + maps * BOOKKEEPING,
         largest,
     }
 }
 
-fn count<B: Backend>(config: &KppcNetworkConfig, batch_size: usize) -> (MemoryUse, Activity) {
+fn on_host<B: Backend>() -> bool {
+    compute::select::<B>(B::FloatElem::dtype()).on_host()
+}
+
+fn count<B: Backend>(config: &KppcNetworkConfig, batch_size: usize, choose: Choice<'_>) -> (MemoryUse, Activity) {
     let parameters = config.parameter_count();
     let [parameters, optimizer, fallback] = [1, 2, 3].map(|copies| bytes::<B>(parameters.saturating_mul(copies)));
-    let on_host = compute::select::<B>(B::FloatElem::dtype()).on_host();
     // An invalid network cannot be planned. `init` reports why.
     let is_valid = config.check_layout().is_ok();
-    let counted = if is_valid { activity(config, batch_size.max(1), on_host) } else { Activity::default() };
+    let counted =
+        if is_valid { activity(config, batch_size.max(1), on_host::<B>(), choose) } else { Activity::default() };
     let activity = bytes::<B>(counted.slots.saturating_add(counted.overhead));
     (MemoryUse { parameters, optimizer, activity, fallback }, counted)
 }
 
 impl KppcNetworkConfig {
-    /// The bytes that training on batches of `batch_size` will hold. Nothing of that size is allocated.
+    /// The bytes that a [fit](super::Trainer::fit) on batches of `batch_size` will hold, under the recommended settings
+    /// and the [schedule](super::Trainer::set_wavefront) that it picks. Nothing of that size is allocated.
     pub fn memory<B: Backend>(&self, batch_size: usize) -> MemoryUse {
-        count::<B>(self, batch_size).0
+        let choose = |planner: &Planner| {
+            let allowed = Wavefront::new(planner.net(), planner.options(), &Settings::recommended(self).inference);
+            allowed.ok().filter(|_| wavefront::pays::<B>(self, batch_size, on_host::<B>()))
+        };
+        count::<B>(self, batch_size, &choose).0
     }
 
     /// Refuses a batch size at which training would exceed the memory limit.
     ///
     /// Only one thread's working space for convolutions is counted, so that a limit means the same on every machine.
-    pub(in crate::pc) fn check_memory<B: Backend>(&self, batch_size: usize, device: &B::Device) -> Result<()> {
+    pub(in crate::pc) fn check_memory<B: Backend>(
+        &self,
+        batch_size: usize,
+        wavefront: Option<Wavefront>,
+        device: &B::Device,
+    ) -> Result<()> {
         let what = format!("training {} layers on batches of {batch_size}", self.layers.len());
-        let (memory, Activity { overhead, largest, .. }) = count::<B>(self, batch_size);
+        let (memory, Activity { overhead, largest, .. }) = count::<B>(self, batch_size, &|_| wavefront);
         let scratch = bytes::<B>(self.layers.iter().map(KppcLayerConfig::scratch_count).sum());
         let needed = (memory.total() - bytes::<B>(overhead)).saturating_add(scratch);
         self.check_limits::<B>(&what, needed, largest, device)

@@ -22,6 +22,7 @@ mod step;
 mod trainer;
 mod values;
 mod warning;
+mod wavefront;
 
 pub use diagnostics::Diagnosis;
 pub use fit::Progress;

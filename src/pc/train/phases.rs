@@ -204,7 +204,7 @@ impl<B: Backend> Trainer<B> {
             value.dims()[0]
         };
         let value = checks::state(&self.engine, state, rows, value)?;
-        self.engine.check_memory(rows)?;
+        self.engine.check_memory(rows, None)?;
         Ok(value)
     }
 

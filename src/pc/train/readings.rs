@@ -19,7 +19,7 @@ pub(super) fn rows<B: Backend>(engine: &Engine<B>) -> Option<usize> {
 /// A state's value. Under the primed rule that is `z` plus the state's offset.
 #[inline(never)]
 pub(super) fn state<B: Backend>(engine: &Engine<B>, state: usize) -> Result<Matrices<B>> {
-    engine.net().require_states(engine.facts(), [state])?;
+    engine.require_states([state])?;
     let slots = &engine.net().states[state];
     let z = engine.get(slots.z);
     Ok(if engine.facts().has(slots.offset) { z + engine.get(slots.offset) } else { z })
@@ -35,7 +35,10 @@ pub(super) fn target<B: Backend>(engine: &Engine<B>, out: &mut Buffer<B>) {
 #[inline(never)]
 pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> Result<Vec<f64>> {
     let net = engine.net();
-    net.require_errors(engine.facts(), layers.clone())?;
+    // Where a wavefront has freed an error, it may have left the sum of its squares.
+    let is_summed =
+        |layer: usize| engine.facts().has(net.squared_errors[layer]) && !engine.facts().has(net.layers[layer].error);
+    engine.require_errors(layers.clone().filter(|&layer| !is_summed(layer)))?;
     if layers.is_empty() {
         return Ok(Vec::new());
     }
@@ -46,7 +49,9 @@ pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> 
     };
     let layer_terms = |layer: usize| {
         let slots = &net.layers[layer];
-        let mut terms = if net.is_gaussian(layer) {
+        let mut terms = if is_summed(layer) {
+            vec![engine.get(net.squared_errors[layer]) * 0.5]
+        } else if net.is_gaussian(layer) {
             gaussian_terms(slots.weighted_error())
         } else {
             vec![net.objective.loss(kernels, &mut scratch, &engine.get(net.target()), &engine.get(slots.prediction))]

@@ -83,6 +83,16 @@ impl Position {
         position
     }
 
+    /// The number of rows in a full batch.
+    pub fn rows(&self) -> usize {
+        self.config.batch_size.min(self.samples)
+    }
+
+    /// Whether the next step is one of those in which the hidden layers wait for their readouts.
+    pub fn holds_hidden(&self) -> bool {
+        (self.report.steps as f64) < (self.config.readouts_first * self.report.total_steps as f64).round()
+    }
+
     pub fn steps_in_epoch(&self) -> usize {
         if self.drops_last {
             self.samples / self.config.batch_size

@@ -48,6 +48,7 @@ impl<B: Backend> Trainer<B> {
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
         let (mut loaded, data) = load(path.as_ref(), Some(self), self.home().0)?;
         loaded.set_cluster(self.engine.cluster().clone());
+        loaded.wavefront = self.wavefront;
         if let Rule::Custom(_) = self.rule {
             loaded.rule = self.rule.clone();
         }

@@ -18,9 +18,10 @@ use crate::{
         plan::Plan,
         random::{self, Purpose},
     },
+    nn::wiring::Net,
     pc::{
         config::{InferenceConfig, Nudging},
-        rules::{self, Phase, Planner, Settling},
+        rules::{self, Phase, Planner, Settling, Wavefront},
     },
     support::error::check_shape,
 };
@@ -31,8 +32,10 @@ pub(super) type Observer<'a, B> = &'a mut dyn FnMut(&Engine<B>) -> Result<()>;
 /// Forgets these states, and any pending update of the multipliers. A dummy batch keeps its status until all its states
 /// are forgotten.
 pub(super) fn reset<B: Backend>(engine: &mut Engine<B>, states: Range<usize>) -> Result<()> {
-    let status = if states.len() == engine.net().states.len() { ShardStatus::Real } else { engine.batch.status };
-    engine.batch = Batch { status, owes_multipliers: false, is_counted: false, ..engine.batch };
+    if states.len() == engine.net().states.len() {
+        engine.batch = Batch { status: ShardStatus::Real, is_freed: false, ..engine.batch };
+    }
+    engine.batch = Batch { owes_multipliers: false, is_counted: false, ..engine.batch };
     engine.run(&[Phase::Reset(states)])
 }
 
@@ -41,6 +44,7 @@ pub(super) fn check_batch<B: Backend>(
     engine: &mut Engine<B>,
     input: Tensor<B, 2>,
     target: Tensor<B, 2>,
+    wavefront: Option<Wavefront>,
 ) -> Result<Option<[Matrices<B>; 2]>> {
     let [rows, _] = input.dims();
     let config = engine.config();
@@ -52,7 +56,7 @@ pub(super) fn check_batch<B: Backend>(
     let input = checks::state(engine, 0, rows, input)?;
     let target = checks::state(engine, config.layers.len(), rows, target)?;
     checks::target(engine, &target)?;
-    engine.check_memory(rows)?;
+    engine.check_memory(rows, wavefront)?;
     Ok(Some([input, target]))
 }
 
@@ -66,13 +70,41 @@ pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
 #[inline(never)]
 pub(super) fn present<B: Backend>(
     engine: &mut Engine<B>,
-    [input, target]: [Matrices<B>; 2],
+    batch: [Matrices<B>; 2],
     status: ShardStatus,
     prediction: &mut Buffer<B>,
 ) -> Result<()> {
+    write_batch(engine, batch, status, None)?;
+    engine.run(&rules::presentation_phases(engine.net()))?;
+    read_prediction(engine, prediction)
+}
+
+/// Takes a whole step as a wavefront, and copies the network's output into `prediction`.
+#[inline(never)]
+pub(super) fn run_wavefront<B: Backend>(
+    engine: &mut Engine<B>,
+    batch: [Matrices<B>; 2],
+    wavefront: Wavefront,
+    prediction: &mut Buffer<B>,
+) -> Result<()> {
+    write_batch(engine, batch, ShardStatus::Real, Some(wavefront))?;
+    engine.run(&[Phase::Wavefront(wavefront)])?;
+    engine.batch.is_freed = true;
+    read_prediction(engine, prediction)?;
+    count_step(engine);
+    Ok(())
+}
+
+/// Forgets the last batch, and writes the input and the target of a new one.
+fn write_batch<B: Backend>(
+    engine: &mut Engine<B>,
+    [input, target]: [Matrices<B>; 2],
+    status: ShardStatus,
+    wavefront: Option<Wavefront>,
+) -> Result<()> {
     let net = engine.net().clone();
-    if !engine.has_reserved(input.dims()[1]) {
-        reserve(engine, input.dims()[1])?;
+    if !engine.has_reserved(input.dims()[1], wavefront) {
+        reserve(engine, input.dims()[1], wavefront)?;
     }
     reset(engine, 0..net.states.len())?;
     engine.batch.rows = input.dims()[1];
@@ -80,7 +112,12 @@ pub(super) fn present<B: Backend>(
     engine.batch.first_row = first_row(engine);
     engine.write(net.states[0].z, input);
     engine.write(net.target(), target);
-    engine.run(&rules::presentation_phases(&net))?;
+    Ok(())
+}
+
+/// Copies the network's output into `prediction`. One that is not finite is reported as a divergence.
+fn read_prediction<B: Backend>(engine: &Engine<B>, prediction: &mut Buffer<B>) -> Result<()> {
+    let net = engine.net();
     engine.read(net.layers[net.depth() - 1].prediction, prediction);
     // One rank must not fail alone, so a cluster leaves this to `fit`'s next check, which all ranks make together.
     if engine.cluster().size() == 1 && !checks::seems_finite(engine.kernels(), prediction.get()) {
@@ -124,14 +161,18 @@ pub(super) fn prepare_nudge<B: Backend>(engine: &mut Engine<B>) {
 /// The part of a step that follows the first errors: nudging, direct feedback, settling and the weight update.
 #[inline(never)]
 pub(super) fn learn<B: Backend>(engine: &mut Engine<B>, observer: Option<Observer<'_, B>>) -> Result<()> {
-    engine.net().require_states(engine.facts(), 0..engine.net().states.len())?;
+    engine.require_states(0..engine.net().states.len())?;
     prepare_nudge(engine);
     let config = engine.settings().inference;
     let (before, update) = rules::learning_phases(engine.net(), &config);
     settle(engine, config, before, Some(update), observer)?;
+    count_step(engine);
+    Ok(())
+}
+
+fn count_step<B: Backend>(engine: &mut Engine<B>) {
     engine.counts.steps_taken += 1;
     engine.batch.is_counted = true;
-    Ok(())
 }
 
 /// Runs the settling loop between the phases `before` and `after`. Returns the number of steps, which a tolerance may
@@ -171,22 +212,37 @@ pub(super) fn settle<B: Backend>(
     Ok(taken)
 }
 
-/// Each stage of a step, as text.
-pub(super) fn list<B: Backend>(engine: &Engine<B>) -> Vec<String> {
+/// The phases of each plan of a whole step, under a wavefront or else side by side.
+fn whole_step(
+    net: &Net,
+    config: InferenceConfig,
+    wavefront: Option<Wavefront>,
+) -> Box<dyn Iterator<Item = Vec<Phase>>> {
+    match wavefront {
+        Some(wavefront) => {
+            Box::new([vec![Phase::Reset(0..net.states.len())], vec![Phase::Wavefront(wavefront)]].into_iter())
+        }
+        None => Box::new(rules::whole_step(net, config, &[])),
+    }
+}
+
+/// The stages of a step, as text.
+pub(super) fn list<B: Backend>(engine: &Engine<B>, wavefront: Option<Wavefront>) -> String {
     let mut planner = engine.planner().clone();
-    let stages = rules::whole_step(engine.net(), engine.settings().inference, &[]).map(|phases| planner.list(&phases));
-    stages.flat_map(|stages| stages.expect("each phase follows those that it needs")).collect()
+    let stages = whole_step(engine.net(), engine.settings().inference, wavefront)
+        .flat_map(|phases| planner.list(&phases).expect("each phase follows those that it needs"));
+    (1..).zip(stages).map(|(number, stage)| format!("stage {number}: {stage}\n")).collect()
 }
 
 /// Plans a step, and allocates what it needs.
-pub(super) fn reserve<B: Backend>(engine: &mut Engine<B>, rows: usize) -> Result<()> {
+pub(super) fn reserve<B: Backend>(engine: &mut Engine<B>, rows: usize, wavefront: Option<Wavefront>) -> Result<()> {
     let net = engine.net().clone();
     let config = engine.settings().inference;
-    engine.reserve(rows, &|planner: &mut Planner| {
-        let mut plans = busiest_plans(planner);
+    engine.reserve(rows, wavefront, &|planner: &mut Planner| {
+        let mut plans = busiest_plans(planner, wavefront);
         planner.forget_plans();
         // The first step leaves facts that no reset clears, so the second may have other plans.
-        let two_steps = (0..2).flat_map(|_| rules::whole_step(&net, config, &[]));
+        let two_steps = (0..2).flat_map(|_| whole_step(&net, config, wavefront));
         let steps = two_steps.chain([vec![Phase::Reset(0..net.states.len())]]);
         for phases in steps {
             let plan = planner.advance(&phases)?;

@@ -22,7 +22,7 @@ use crate::{
     },
     pc::{
         config::{InferenceConfig, LearningConfig, Method},
-        rules::Phase,
+        rules::{Phase, Wavefront},
     },
     support::error::{check_positive, check_rate},
 };
@@ -67,6 +67,8 @@ pub struct Trainer<B: Backend> {
     /// How far the last fit has come.
     pub(super) position: Option<Position>,
     pub(super) rule: Rule<B>,
+    /// What [`set_wavefront`](Self::set_wavefront) was given.
+    pub(super) wavefront: Option<bool>,
     /// The network's output in the last step, from before that step's update.
     pub(super) first_prediction: Buffer<B>,
 }
@@ -108,6 +110,7 @@ impl<B: Backend> Trainer<B> {
             engine: Engine::new(&network),
             position: None,
             rule: Rule::BuiltIn,
+            wavefront: None,
             first_prediction: Buffer::default(),
         })
     }
@@ -206,18 +209,19 @@ impl<B: Backend> Trainer<B> {
         self.engine.counts.steps_taken
     }
 
-    /// The stages of a [`step`](Self::step), as text for people to read.
+    /// The stages of a [`step`](Self::step), as text for people to read. [`fit_plan`](Self::fit_plan) has a fit's.
     pub fn plan(&self) -> String {
-        (1..).zip(step::list(&self.engine)).map(|(number, stage)| format!("stage {number}: {stage}\n")).collect()
+        step::list(&self.engine, self.step_wavefront())
     }
 
-    /// Allocates now what steps on batches of up to `batch_size` rows need, and forgets the present
+    /// Allocates now what [steps](Self::step) on batches of up to `batch_size` rows need, and forgets the present
     /// batch. On the tuned CPU kernels, such steps then allocate no tensor, except inside wrapped modules.
     #[inline(never)]
     pub fn reserve(&mut self, batch_size: usize) -> Result<()> {
         check_positive("the batch size", batch_size)?;
-        self.engine.check_memory(batch_size)?;
-        step::reserve(&mut self.engine, batch_size)?;
+        let wavefront = self.step_wavefront();
+        self.engine.check_memory(batch_size, wavefront)?;
+        step::reserve(&mut self.engine, batch_size, wavefront)?;
         let like = Tensor::zeros([1, batch_size, self.network_config().d_target()], self.engine.home());
         self.engine.kernels().zero(&mut self.first_prediction, &like);
         Ok(())
@@ -270,12 +274,13 @@ impl<B: Backend> Trainer<B> {
     /// It resets the states, clamps both ends, and runs [`initialize`](Self::initialize),
     /// [`compute_errors`](Self::compute_errors) and [`learn`](Self::learn). On the tuned CPU kernels a
     /// non-finite input, target or prediction is an error that changes nothing, and so is a target that is no
-    /// distribution under cross-entropy. On other devices a step reads nothing back, so it cannot tell.
+    /// distribution under cross-entropy. On other devices a step reads nothing back, so it cannot tell. Under a
+    /// [wavefront](Self::set_wavefront) the layers have learned by the time that the prediction is checked.
     ///
     /// # Shapes
     /// `input` is `[batch, d_input]`; `target` and the result are `[batch, d_target]`.
     pub fn step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>) -> Result<Tensor<B, 2>> {
-        self.take_step(input, target, &[])?;
+        self.take_step_as(input, target, &[], self.step_wavefront())?;
         Ok(self.without_dummy_row(self.first_prediction.get().clone()))
     }
 
@@ -314,14 +319,26 @@ impl<B: Backend> Trainer<B> {
         step::learn(&mut self.engine, None)
     }
 
-    /// Takes one step. The phases `between` run once the batch has its first errors, before the rule does.
-    #[inline(never)]
+    /// Takes one step with all layers side by side. The phases `between` run once the batch has its first errors, before
+    /// the rule does.
     pub(super) fn take_step(&mut self, input: Tensor<B, 2>, target: Tensor<B, 2>, between: &[Phase]) -> Result<()> {
+        self.take_step_as(input, target, between, None)
+    }
+
+    /// Takes one step, as a wavefront if one is given. A wavefront has no place for phases `between`.
+    #[inline(never)]
+    pub(super) fn take_step_as(
+        &mut self,
+        input: Tensor<B, 2>,
+        target: Tensor<B, 2>,
+        between: &[Phase],
+        wavefront: Option<Wavefront>,
+    ) -> Result<()> {
         self.check_rule()?;
         if self.engine.cluster().size() == 1 {
             checks::batch_size(&self.engine, input.dims()[0])?;
         }
-        let checked = step::check_batch(&mut self.engine, input, target);
+        let checked = step::check_batch(&mut self.engine, input, target, wavefront);
         let (batch, status, refusal) = match checked {
             Ok(Some(batch)) => (batch, ShardStatus::Real, Ok(())),
             Ok(None) => (step::dummy_batch(&self.engine), ShardStatus::Empty, Ok(())),
@@ -331,7 +348,10 @@ impl<B: Backend> Trainer<B> {
         };
         let steps = self.steps_taken();
         // A rank that has refused its batch still takes the step, as far as the first message.
-        let learned = self.present_and_learn(batch, status, between);
+        let learned = match wavefront {
+            Some(wavefront) => step::run_wavefront(&mut self.engine, batch, wavefront, &mut self.first_prediction),
+            None => self.present_and_learn(batch, status, between),
+        };
         refusal.and(learned)?;
         self.engine.counts.steps_taken = steps + 1;
         Ok(())

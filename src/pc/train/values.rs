@@ -29,7 +29,7 @@ impl<B: Backend> Trainer<B> {
         check_index("state", state, self.depth() + 1)?;
         let rows = readings::rows(&self.engine).unwrap_or(value.dims()[0]);
         let value = checks::state(&self.engine, state, rows, value)?;
-        self.engine.check_memory(rows)?;
+        self.engine.check_memory(rows, None)?;
         self.write_state(state, value, None)
     }
 
@@ -48,7 +48,7 @@ impl<B: Backend> Trainer<B> {
     /// The error of a layer's prediction, as last computed, `[batch, d_output]`.
     pub fn error(&self, layer: usize) -> Result<Tensor<B, 2>> {
         check_index("layer", layer, self.depth())?;
-        self.engine.net().require_errors(self.engine.facts(), [layer])?;
+        self.engine.require_errors([layer])?;
         Ok(self.read(self.engine.net().layers[layer].error))
     }
 
@@ -56,7 +56,7 @@ impl<B: Backend> Trainer<B> {
     /// called again.
     pub fn set_error(&mut self, layer: usize, error: Tensor<B, 2>) -> Result<()> {
         check_index("layer", layer, self.depth())?;
-        self.engine.net().require_errors(self.engine.facts(), [layer])?;
+        self.engine.require_errors([layer])?;
         let dims = [self.batch_size(), self.engine.config().layers[layer].d_output()];
         let error = checks::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
         self.engine.write(self.engine.net().layers[layer].error, error);
@@ -91,7 +91,7 @@ impl<B: Backend> Trainer<B> {
 
     fn require_state(&self, state: usize) -> Result<()> {
         check_index("state", state, self.depth() + 1)?;
-        self.engine.net().require_states(self.engine.facts(), [state])
+        self.engine.require_states([state])
     }
 
     fn read(&self, slot: Slot) -> Tensor<B, 2> {

@@ -1,0 +1,76 @@
+//! Choosing between the two schedules of a step: all layers side by side, or the wavefront.
+
+use burn::prelude::*;
+
+use super::{Trainer, step, trainer::Rule};
+use crate::{
+    nn::{
+        config::{KppcLayerConfig, KppcNetworkConfig},
+        model::bytes,
+    },
+    pc::rules::Wavefront,
+};
+
+/// Up to this many bytes, states stay near the cache, and layers side by side need fewer stages.
+const SMALL_STATES: u64 = 16 << 20;
+/// About how many matrices of its output's size a unit holds side by side: z, a, f′ or a norm's input, and e.
+const MATRICES_PER_UNIT: u128 = 4;
+
+/// Whether a fit is better off with the wavefront. A GPU prefers few large launches, so it takes the wavefront only for
+/// segments, which are there to save memory.
+pub(super) fn pays<B: Backend>(config: &KppcNetworkConfig, rows: usize, on_host: bool) -> bool {
+    let width: u128 = config.layers.iter().flat_map(KppcLayerConfig::units).map(|unit| unit.d_output as u128).sum();
+    let states = bytes::<B>(width.saturating_mul(MATRICES_PER_UNIT * rows as u128));
+    on_host && states > SMALL_STATES
+}
+
+/// The schedule of a step.
+impl<B: Backend> Trainer<B> {
+    /// Chooses the schedule of [`step`](Self::step) and [`fit`](Self::fit). Both schedules learn the same.
+    ///
+    /// Under the **wavefront**, a layer learns and gives up its memory as soon as its error is final, so memory does
+    /// not grow with depth. The hidden [states](Self::state) and [errors](Self::error) can then not be read after the
+    /// step. With all layers **side by side**, they can.
+    ///
+    /// With `None`, the default, `step` runs side by side, and `fit` takes the wavefront where that saves much memory.
+    /// With `Some(true)`, both take it wherever the rule allows: [`fit_plan`](Self::fit_plan) says whether it does.
+    /// The choice is not saved with the run.
+    pub fn set_wavefront(&mut self, wavefront: Option<bool>) {
+        self.wavefront = wavefront;
+    }
+
+    /// The schedule that [`fit`](Self::fit) takes for batches of this size, and the stages of its step, as text for
+    /// people to read.
+    pub fn fit_plan(&self, batch_size: usize) -> String {
+        let wavefront = self.fit_wavefront(batch_size);
+        let schedule = match wavefront {
+            Ok(_) => "a wavefront, in which each layer learns and is freed as soon as its error is final".into(),
+            Err(reason) => format!("all layers side by side, as {reason}"),
+        };
+        format!("schedule: {schedule}\n{}", step::list(&self.engine, wavefront.ok()))
+    }
+
+    /// The wavefront of `step`, if it takes one.
+    pub(super) fn step_wavefront(&self) -> Option<Wavefront> {
+        if self.wavefront == Some(true) { self.allowed_wavefront().ok() } else { None }
+    }
+
+    /// The wavefront of a fit on batches of this many rows, or why it takes none.
+    pub(super) fn fit_wavefront(&self, rows: usize) -> Result<Wavefront, &'static str> {
+        let wavefront = self.allowed_wavefront()?;
+        match self.wavefront {
+            Some(false) => Err("`set_wavefront` says so"),
+            None if !pays::<B>(self.network_config(), rows, self.engine.kernels().on_host()) => {
+                Err("a wavefront would not pay at this size on this device")
+            }
+            _ => Ok(wavefront),
+        }
+    }
+
+    fn allowed_wavefront(&self) -> Result<Wavefront, &'static str> {
+        if !matches!(self.rule, Rule::BuiltIn) {
+            return Err("a rule of your own may read every state");
+        }
+        Wavefront::new(self.engine.net(), self.engine.planner().options(), &self.inference())
+    }
+}
