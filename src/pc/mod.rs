@@ -38,7 +38,7 @@ pub use crate::{
     compute::{Convolution, Pooling, Window},
     nn::{
         config::{
-            DirectFeedback, KppcLayerConfig, KppcNetworkConfig, LayerKind, NetworkBuilder, NormConfig, NormKind,
+            Cuts, DirectFeedback, KppcLayerConfig, KppcNetworkConfig, LayerKind, NetworkBuilder, NormConfig, NormKind,
             Output, OwnLoss, PrecisionConfig, Resize, ReverseConfig, Shortcut, Span, UnitConfig, WrappedModule,
         },
         model::{BurnModule, KppcLayer, KppcNetwork, Metrics, StateDict},

@@ -17,6 +17,7 @@ impl KppcNetworkConfig {
     /// Checks the layers and the loss, and that the direct feedback and the loss can be combined with these layers.
     pub(crate) fn check_layout(&self) -> Result<()> {
         self.check_layers()?;
+        self.in_effect().check_cuts()?;
         self.objective().check(self.d_target())?;
         if self.direct != DirectFeedback::None && self.layers.iter().any(KppcLayerConfig::extends_energy) {
             let requirement = "`none` in a network with precisions or reverse layers, which direct feedback ignores";

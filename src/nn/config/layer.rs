@@ -30,6 +30,12 @@ pub struct KppcLayerConfig {
     pub precision: Option<PrecisionConfig>,
     /// Predicts the input state from the state above: bidirectional predictive coding.
     pub reverse: Option<ReverseConfig>,
+    /// Whether the output is a state of the primed rule: a [cut](super::Cuts). If not, errors pass through it by the
+    /// chain rule.
+    pub ends_in_state: bool,
+    /// The units by which the primed rule predicts the target from the output's activation. Without any, the readout is
+    /// the matrix Ψ.
+    pub readout: Vec<UnitConfig>,
     /// Whether a layer that was merged into this one had a skip, a precision or a reverse, which a unit cannot keep.
     /// `check_layout` then refuses this layer.
     pub(super) has_lost_options: bool,
@@ -63,6 +69,8 @@ pub(crate) enum Role {
     Rest,
     Projection,
     Reverse,
+    /// The unit with this number in the readout network.
+    Readout(usize),
 }
 
 impl From<UnitConfig> for KppcLayerConfig {
@@ -74,6 +82,8 @@ impl From<UnitConfig> for KppcLayerConfig {
             shortcut: Shortcut::State,
             precision: None,
             reverse: None,
+            ends_in_state: true,
+            readout: Vec::new(),
             has_lost_options: false,
         }
     }
@@ -110,7 +120,7 @@ impl KppcLayerConfig {
         self.has_lost_options |= next.has_layer_options();
         self.rest.push(next.unit);
         self.rest.extend(next.rest);
-        self
+        Self { ends_in_state: next.ends_in_state, readout: next.readout, ..self }
     }
 
     setters! { "Self":
@@ -145,7 +155,12 @@ impl KppcLayerConfig {
 
 /// Units and shapes.
 impl KppcLayerConfig {
-    /// All units: the [forward units](Self::forward_units), and then the reverse's unit.
+    /// The layer's own [units](Self::units), and then those of its readout network.
+    pub(crate) fn all_units(&self) -> impl Iterator<Item = &UnitConfig> {
+        self.units().chain(&self.readout)
+    }
+
+    /// The layer's own units: the [forward units](Self::forward_units), and then the reverse's unit.
     pub(crate) fn units(&self) -> impl Iterator<Item = &UnitConfig> {
         self.forward_units().chain(self.reverse.as_ref().map(|reverse| &reverse.unit))
     }
@@ -156,13 +171,13 @@ impl KppcLayerConfig {
         [&self.unit].into_iter().chain(&self.rest).chain(projection)
     }
 
-    /// The role of the unit with this index in [`units`](Self::units).
+    /// The role of the unit with this index in [`all_units`](Self::all_units).
     pub(crate) fn role(&self, unit: usize) -> Role {
         match unit {
             0 => Role::First,
             _ if unit <= self.rest.len() => Role::Rest,
             _ if unit < self.forward_units().count() => Role::Projection,
-            _ => Role::Reverse,
+            _ => unit.checked_sub(self.units().count()).map_or(Role::Reverse, Role::Readout),
         }
     }
 
@@ -172,7 +187,7 @@ impl KppcLayerConfig {
         match self.role(unit) {
             Role::First => self.precision.as_ref(),
             Role::Reverse => self.reverse.as_ref()?.precision.as_ref(),
-            Role::Rest | Role::Projection => None,
+            Role::Rest | Role::Projection | Role::Readout(_) => None,
         }
     }
 
@@ -223,7 +238,7 @@ impl KppcLayerConfig {
                 convolution.pooling.map_or(0, |pooling| size_of_shape(&[down, across, pooling.window().area()]));
             [size_of_shape(&[height, width, depth]), shape.widths()[0], cells].map(|values| values as u128)
         };
-        self.units().filter_map(UnitConfig::convolves).flat_map(count).sum()
+        self.all_units().filter_map(UnitConfig::convolves).flat_map(count).sum()
     }
 
     /// Whether the prediction is `scale · a W + b`, plus at most a skipped state.
@@ -267,7 +282,7 @@ impl KppcLayerConfig {
                 Role::First => (name.into(), self.rest.first()),
                 Role::Rest => (format!("part {index} of {name}"), self.rest.get(index)),
                 Role::Projection => (format!("the projection of {name}"), None),
-                Role::Reverse => (format!("the reverse of {name}"), None),
+                Role::Reverse | Role::Readout(_) => (format!("the reverse of {name}"), None),
             };
             unit.check(&name)?;
             let is_reverse = self.role(index) == Role::Reverse;
@@ -275,7 +290,8 @@ impl KppcLayerConfig {
                 precision.check(&name, if is_reverse { unit.d_output } else { self.d_output() })?;
             }
             if is_reverse {
-                return self.check_reverse(unit, &name);
+                self.check_reverse(unit, &name)?;
+                break;
             }
             // A unit's output must fit the next unit. The last unit and a projection must give the layer's output.
             let (expected, shape) =
@@ -286,7 +302,7 @@ impl KppcLayerConfig {
                 return Err(Error::invalid(format!("the output of {name}"), found, requirement));
             }
         }
-        Ok(())
+        self.check_readout(name)
     }
 
     fn check_reverse(&self, reverse: &UnitConfig, name: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 mod builder;
 mod checks;
 mod choices;
+mod cuts;
 mod layer;
 mod network;
 mod norm;
@@ -10,6 +11,7 @@ mod objective;
 mod parts;
 mod precision;
 mod presets;
+mod readout;
 mod resize;
 mod span;
 mod stored;
@@ -19,6 +21,7 @@ mod wrapped;
 
 pub use builder::NetworkBuilder;
 pub use choices::{DirectFeedback, Output};
+pub use cuts::Cuts;
 pub(crate) use layer::Role;
 pub use layer::{KppcLayerConfig, ReverseConfig, Shortcut};
 pub use network::KppcNetworkConfig;
@@ -28,6 +31,8 @@ pub(crate) use objective::Objective;
 pub use objective::OwnLoss;
 pub(crate) use parts::{Entry, Part, entries, layer_entries};
 pub use precision::PrecisionConfig;
+#[allow(unused_imports)]
+pub(crate) use readout::tower;
 pub use resize::Resize;
 pub use span::Span;
 pub(crate) use table::describe_layer;

@@ -78,6 +78,16 @@ impl KppcNetworkConfig {
         input.into_iter().chain(self.layers.iter().map(|layer| layer.d_output())).collect()
     }
 
+    /// The multiplications by a weight in the forward pass of one sample. A wrapped module counts each weight once.
+    pub fn multiply_adds(&self) -> u64 {
+        let count = |unit: &UnitConfig| {
+            let [rows, columns] = unit.weight_shape();
+            let [height, width] = unit.convolves().map_or([1; 2], |convolution| convolution.bare().unpooled());
+            [rows, columns, height, width].into_iter().fold(1, |product: u64, side| product.saturating_mul(side as u64))
+        };
+        self.layers.iter().flat_map(KppcLayerConfig::forward_units).map(count).fold(0, u64::saturating_add)
+    }
+
     pub(crate) fn objective(&self) -> Objective {
         Objective {
             output: self.output,
@@ -108,6 +118,9 @@ impl KppcNetworkConfig {
     /// The shape of a layer's Ψ, if it has one.
     pub(crate) fn feedback_shape(&self, layer: usize) -> Option<[usize; 2]> {
         if self.direct == DirectFeedback::None || layer + 1 >= self.layers.len() {
+            return None;
+        }
+        if self.direct == DirectFeedback::Primed && !self.layers[layer].has_plain_end() {
             return None;
         }
         let grid = self.layers[layer].readout_grid().filter(|_| self.direct == DirectFeedback::Primed);

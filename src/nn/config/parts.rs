@@ -45,9 +45,11 @@ impl Part {
 /// The description of one tensor of a layer.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
-    /// The index of its unit in [`KppcLayerConfig::units`].
+    /// The index of its unit in [`KppcLayerConfig::all_units`].
     pub unit: usize,
     pub part: Part,
+    /// Whether it is Ψ or belongs to the readout network, so that no prediction depends on it.
+    pub is_readout: bool,
     /// The tensor's shape as a matrix. A vector is one row.
     pub dims: [usize; 2],
     pub name: String,
@@ -69,17 +71,19 @@ impl Entry {
     }
 }
 
-/// The tensors of a layer, with their names within the layer. W, b and Ψ of the first unit come first.
+/// The tensors of a layer, with their names within the layer. W, b and Ψ of the first unit come first, and the
+/// readout network comes last.
 ///
 /// `feedback` is the shape of Ψ, if the layer has one.
 pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]>) -> Vec<Entry> {
     let mut entries = Vec::new();
-    for (unit, config) in layer.units().enumerate() {
+    for (unit, config) in layer.all_units().enumerate() {
         let prefix = match layer.role(unit) {
             Role::First => String::new(),
             Role::Rest => format!("rest.{}.", unit - 1),
             Role::Projection => "projection.".into(),
             Role::Reverse => "reverse.".into(),
+            Role::Readout(index) => format!("readout.{index}."),
         };
         let precisions =
             layer.precision_of(unit).filter(|precision| precision.learns).map(|precision| precision.values.len());
@@ -98,7 +102,8 @@ pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]
             (Part::Precision, "log_precision", row(precisions)),
         ];
         let entry = |(part, name, dims): (Part, &str, Option<[usize; 2]>)| {
-            dims.map(|dims| Entry { unit, part, dims, name: format!("{prefix}{name}") })
+            let is_readout = part == Part::Feedback || matches!(layer.role(unit), Role::Readout(_));
+            dims.map(|dims| Entry { unit, part, is_readout, dims, name: format!("{prefix}{name}") })
         };
         entries.extend(parts.into_iter().filter_map(entry));
     }
@@ -107,6 +112,7 @@ pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]
 
 /// The tensors of all layers in order, with their names in a state dictionary.
 pub(crate) fn entries(network: &KppcNetworkConfig) -> Vec<Entry> {
+    let network = network.in_effect();
     let of_layer = |(index, layer): (usize, &KppcLayerConfig)| {
         let entries = layer_entries(layer, network.feedback_shape(index)).into_iter();
         entries.map(move |entry| Entry { name: format!("layers.{index}.{}", entry.name), ..entry })

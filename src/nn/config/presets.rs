@@ -1,10 +1,13 @@
 //! Ready-made architectures: residual MLPs, VGG and ResNet.
 
-use super::{KppcLayerConfig, KppcNetworkConfig, NetworkBuilder, network::LAYER_BYTES};
+use super::{Cuts, KppcLayerConfig, KppcNetworkConfig, NetworkBuilder, network::LAYER_BYTES};
 use crate::{
     Activation, Error, Result,
     support::error::{check_positive, check_size},
 };
+
+/// The cuts of ResNet-18. State `b + 1` is the output of block number `b`, counted from 1.
+const RESNET_18_CUTS: [usize; 2] = [4, 6];
 
 impl KppcNetworkConfig {
     /// A residual network with `depth` hidden states of one width, GELU and no biases:
@@ -52,15 +55,19 @@ impl KppcNetworkConfig {
         channels.into_iter().fold(NetworkBuilder::new(&image), stage).dense(classes).build()
     }
 
-    /// ResNet-18 or ResNet-34 for small images of `[channels, height, width]`, with batch norm and ReLU.
+    /// ResNet-18, 34 or 56 for small images of `[channels, height, width]`, with batch norm and ReLU.
     ///
     /// A 3 × 3 convolution is followed by four stages of 1, 2, 4 and 8 times `width` channels, global average pooling
     /// and a dense layer. Each block of two convolutions is one layer. The published networks have a width of 64.
+    /// ResNet-56 has only the first three stages, and a published width of 16.
+    ///
+    /// They come with 2, 3 and 4 [cuts](Self::with_cuts).
     pub fn resnet(depth: usize, image: [usize; 3], width: usize, classes: usize) -> Result<Self> {
-        let stages = match depth {
-            18 => [2; 4],
-            34 => [3, 4, 6, 3],
-            _ => return Err(Error::invalid("the depth of a ResNet", depth, "18 or 34")),
+        let (stages, cuts) = match depth {
+            18 => (vec![2; 4], Cuts::At(RESNET_18_CUTS.into())),
+            34 => (vec![3, 4, 6, 3], Cuts::Count(3)),
+            56 => (vec![9; 3], Cuts::Count(4)),
+            _ => return Err(Error::invalid("the depth of a ResNet", depth, "18, 34 or 56")),
         };
         let mut network = NetworkBuilder::new(&image).conv(width, 3).batch_norm();
         for (stage, blocks) in stages.into_iter().enumerate() {
@@ -77,6 +84,6 @@ impl KppcNetworkConfig {
                     .residual(1);
             }
         }
-        Ok(network.global_average_pool().dense(classes).build()?.with_activation(Activation::Relu))
+        network.global_average_pool().dense(classes).build()?.with_activation(Activation::Relu).with_cuts(cuts)
     }
 }

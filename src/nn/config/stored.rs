@@ -9,7 +9,7 @@ use super::{KppcLayerConfig, LayerKind, NormConfig, PrecisionConfig, Resize, Rev
 use crate::{Activation, support::config::config};
 
 config! {
-    /// A layer in a file. Further units, projections and reverses are also stored as layers.
+    /// A layer in a file. Further units, projections, reverses and readouts are also stored as layers.
     #[derive(Debug)]
     pub struct StoredLayer {
         pub d_input: usize,
@@ -30,6 +30,10 @@ config! {
         pub rest: Vec<StoredLayer> = Vec::new(),
         pub precision: Option<PrecisionConfig> = None,
         pub reverse: Option<Box<StoredLayer>> = None,
+        #[serde(skip_serializing_if = "Clone::clone")]
+        pub ends_in_state: bool = true,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub readout: Vec<StoredLayer> = Vec::new(),
     }
 }
 
@@ -68,6 +72,8 @@ impl StoredLayer {
             .with_rest(layer.rest.iter().map(Self::of_unit).collect())
             .with_precision(layer.precision.clone())
             .with_reverse(layer.reverse.as_ref().map(reverse))
+            .with_ends_in_state(layer.ends_in_state)
+            .with_readout(layer.readout.iter().map(Self::of_unit).collect())
     }
 
     fn into_layer(self) -> KppcLayerConfig {
@@ -99,6 +105,8 @@ impl StoredLayer {
             let precision = reverse.precision.take();
             ReverseConfig { unit: single_unit(reverse.into_layer()), precision }
         });
+        let readout = self.readout.into_iter().map(|unit| single_unit(unit.into_layer())).collect();
+        let layer = KppcLayerConfig { ends_in_state: self.ends_in_state, readout, ..layer };
         layer.with_skip(self.skip).with_shortcut(shortcut).with_precision(self.precision).with_reverse(reverse)
     }
 }

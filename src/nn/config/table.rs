@@ -61,16 +61,29 @@ pub(crate) fn describe_layer(index: usize, layer: &KppcLayerConfig) -> String {
 }
 
 impl KppcNetworkConfig {
-    /// A table for people to read, with each layer's shapes, its number of parameters without Ψ, and what it computes.
+    /// A table for people to read, with each layer's shapes, its number of parameters, and what it computes.
+    ///
+    /// A network with segments or readout networks has a row for each cut. The total leaves out the readouts.
     pub fn table(&self) -> String {
         let mut rows = vec![["layer", "input", "output", "parameters", "computes"].map(String::from)];
         let mut total = 0;
-        for (index, layer) in self.layers.iter().enumerate() {
-            let entries = layer_entries(layer, None).into_iter().filter(|entry| !entry.part.is_statistic());
-            let count = entries.map(|entry| entry.size()).fold(0, u128::saturating_add);
+        let (network, shows_cuts) = (self.in_effect(), self.has_own_cuts());
+        for (index, layer) in network.layers.iter().enumerate() {
+            let entries = layer_entries(layer, network.feedback_shape(index));
+            let [count, in_readout] = [false, true].map(|is_readout| {
+                let counted =
+                    entries.iter().filter(|entry| entry.is_readout == is_readout && !entry.part.is_statistic());
+                counted.map(|entry| entry.size()).fold(0, u128::saturating_add)
+            });
             total = count.saturating_add(total);
             let (input, output) = (sides(&layer.input_shape()), sides(&layer.output_shape()));
-            rows.push([index.to_string(), input, output, count.to_string(), describe_layer(index, layer)]);
+            rows.push([index.to_string(), input, output.clone(), count.to_string(), describe_layer(index, layer)]);
+            if shows_cuts && layer.ends_in_state && index + 1 < network.layers.len() {
+                let units: Vec<String> = layer.readout.iter().flat_map(steps).collect();
+                let readout = if units.is_empty() { "a matrix".into() } else { units.join(", ") };
+                let computes = format!("reads out a{} by {readout}", index + 1);
+                rows.push(["cut".into(), output, self.d_target().to_string(), in_readout.to_string(), computes]);
+            }
         }
         rows.push(["all".into(), String::new(), String::new(), total.to_string(), String::new()]);
         let [a, b, c, d] =

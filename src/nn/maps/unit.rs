@@ -150,6 +150,15 @@ impl Unit {
         }
     }
 
+    /// The unit with temporaries for its intermediate values, for a forward and a backward pass in the same plan.
+    pub fn for_one_plan(&self, plan: &mut Draft<'_>) -> Self {
+        let Trace { slope, map_input, .. } = self.trace;
+        let trace = Trace::new(&self.config, slope.is_some(), map_input.is_some(), |symbol, shape| {
+            plan.temporary(Name(symbol, self.layer + 1), shape)
+        });
+        Self { trace, ..self.clone() }
+    }
+
     /// Whether the backward pass needs intermediate values, and so a prediction before it.
     pub fn needs_prediction(&self) -> bool {
         self.trace.map_input.or(self.trace.map_output).or(self.trace.switches).is_some()

@@ -19,7 +19,8 @@ impl KppcLayerConfig {
         let seed = random::backend_seed::<B>(device);
         self.check::<B>("the layer")?;
         check_size("the layer", bytes::<B>(self.parameter_count() + self.scratch_count()), crate::memory_limit())?;
-        Ok(draw(self, &mut random::generator(seed, Purpose::Weights, 0), device))
+        let layer = draw(self, &mut random::generator(seed, Purpose::Weights, 0), device);
+        Ok(layer.with_cut_of(self, &mut random::generator(seed, Purpose::Feedback, 0)))
     }
 }
 
@@ -28,21 +29,36 @@ impl KppcNetworkConfig {
     /// start at 0, and gains at 1.
     #[inline(never)]
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcNetwork<B>> {
-        self.check::<B>()?;
-        self.check_skipped_images()?;
-        self.check_size::<B>(device)?;
+        let config = &*self.in_effect();
+        config.check::<B>()?;
+        config.check_skipped_images()?;
+        config.check_size::<B>(device)?;
         let layer = |(index, layer): (u64, &KppcLayerConfig)| {
             draw(layer, &mut random::generator(self.seed, Purpose::Weights, index), device)
         };
-        Ok(KppcNetwork::assemble((0..).zip(&self.layers).map(layer).collect(), self))
+        Ok(KppcNetwork::assemble((0..).zip(&config.layers).map(layer).collect(), config))
     }
 }
 
-/// Draws the initial parameters of a layer, except Ψ.
+/// Draws a layer without its cut, and so without Ψ or a readout network.
 fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::Device) -> KppcLayer<B> {
-    let units: Vec<&UnitConfig> = config.units().collect();
+    let config = config.clone().without_cut();
+    let mut values = draw_values::<B>(&config, layer_entries(&config, None), generator, device).into_iter();
+    let weight = Param::from_tensor(values.next().expect("every layer has W"));
+    let bias = config.unit.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
+    KppcLayer::new(config, weight, bias, values.collect())
+}
+
+/// The initial values of these entries of a layer.
+pub(super) fn draw_values<B: Backend>(
+    config: &KppcLayerConfig,
+    entries: Vec<Entry>,
+    generator: &mut Rng,
+    device: &B::Device,
+) -> Vec<Tensor<B, 2>> {
+    let units: Vec<&UnitConfig> = config.all_units().collect();
     let home = compute::home::<B>(device);
-    let mut values = layer_entries(config, None).into_iter().map(|Entry { unit, part, dims, .. }| {
+    let values = entries.into_iter().map(|Entry { unit, part, dims, .. }| {
         let precision = config.precision_of(unit);
         let unit = units[unit];
         match (part, &unit.kind) {
@@ -70,7 +86,5 @@ fn draw<B: Backend>(config: &KppcLayerConfig, generator: &mut Rng, device: &B::D
             _ => Tensor::zeros(dims, home),
         }
     });
-    let weight = Param::from_tensor(values.next().expect("every layer has W"));
-    let bias = config.unit.bias_width().and_then(|_| values.next()).map(|row| Param::from_tensor(row.squeeze_dim(0)));
-    KppcLayer::new(config.clone(), weight, bias, values.collect())
+    values.collect()
 }

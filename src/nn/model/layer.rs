@@ -8,12 +8,13 @@ use burn::{
 
 use super::{
     forward::ForwardPlan,
+    init::draw_values,
     module::{delegate_module, is_no_grad, module_traits},
     signature,
 };
 use crate::{
     Error, Result,
-    compute::{self, Matrices, host},
+    compute::{self, Matrices, host, random::Rng},
     nn::config::{Entry, KppcLayerConfig, LayerKind, layer_entries},
     support::error::check_shape,
 };
@@ -35,8 +36,8 @@ mod derived {
 /// A Kolen-Pollack predictive-coding layer: it predicts `μ = f(z) W + b` from its input state `z`, or
 /// does the same by a convolution or a wrapped module.
 ///
-/// Inside a network, every layer but the last also holds the matrix Ψ that carries the network's
-/// output error to the state that it predicts. After `no_grad`, on any backend, a trainer leaves it as it is.
+/// Inside a network, a layer that ends in a hidden state also holds that state's feedback: the matrix Ψ, or a readout
+/// network. After `no_grad`, on any backend, a trainer leaves it as it is.
 #[derive(Clone, Debug)]
 pub struct KppcLayer<B: Backend> {
     pub(super) fields: derived::KppcLayer<B>,
@@ -71,6 +72,27 @@ impl<B: Backend> KppcLayer<B> {
         let fields =
             derived::KppcLayer { weight, bias, feedback: None, others: Some(others).filter(|all| !all.is_empty()) };
         Self { fields, config, frozen, forward: ForwardPlan::default(), refusal: None }
+    }
+
+    /// Gives the layer the cut and the readout network of `config`, which otherwise describes this layer. The layer
+    /// keeps a readout that fits. A new one is frozen if Ψ would be.
+    pub(super) fn with_cut_of(mut self, config: &KppcLayerConfig, generator: &mut Rng) -> Self {
+        if self.config.readout != config.readout {
+            let own = other_entries(config).filter(|entry| !entry.is_readout).count();
+            let entries: Vec<Entry> = other_entries(config).skip(own).collect();
+            let is_frozen = self.frozen_parts()[2];
+            let values = draw_values::<B>(config, entries.clone(), generator, &self.weight().device());
+            let readout = values.into_iter().zip(&entries).map(|(value, entry)| {
+                Param::from_tensor(value).set_require_grad(!is_frozen && !entry.part.is_statistic())
+            });
+            let others: Vec<_> = self.others().iter().take(own).cloned().chain(readout).collect();
+            self.fields.others = Some(others).filter(|all| !all.is_empty());
+            self.frozen.truncate(3 + own);
+            self.frozen.resize(3 + own + entries.len(), is_frozen);
+        }
+        self.config.ends_in_state = config.ends_in_state;
+        self.config.readout.clone_from(&config.readout);
+        self
     }
 
     /// The inverse of [`parts`](Self::parts). It takes as many items from `parts` as the layer has tensors.
@@ -162,11 +184,13 @@ impl<B: Backend> KppcLayer<B> {
         self.fields.feedback.as_ref().map(Param::val)
     }
 
-    /// All tensors but Ψ, in the order of their entries, and in their autodiff graph.
+    /// All tensors but those of the readout, in the order of their entries, and in their autodiff graph.
     pub(in crate::nn) fn values(&self) -> Vec<Tensor<B, 2>> {
         let mut values: Vec<_> = [self.weight()].into_iter().chain(self.bias().map(Tensor::unsqueeze)).collect();
         if !self.others().is_empty() {
-            for (other, entry) in self.others().iter().zip(other_entries(&self.config)) {
+            for (other, entry) in
+                self.others().iter().zip(other_entries(&self.config).filter(|entry| !entry.is_readout))
+            {
                 values.push(if entry.part.is_statistic() { compute::untracked(other.val()) } else { other.val() });
             }
         }
@@ -184,13 +208,21 @@ impl<B: Backend> KppcLayer<B> {
     /// [`try_load_record`](Self::try_load_record) for the layer with this number.
     pub(super) fn load_checked(mut self, mut record: <Self as Module<B>>::Record, index: usize) -> Result<Self> {
         let mut others = record.others.take().unwrap_or_default();
-        signature::take_and_check(&mut others, &self.config, index)?;
+        let recorded = signature::take_and_check(&mut others, &self.config, index)?;
+        let in_readout = |config: &KppcLayerConfig| other_entries(config).filter(|entry| entry.is_readout).count();
+        let readout = others.split_off(others.len().saturating_sub(recorded.as_ref().map_or(0, in_readout)));
+        // A readout belongs to the rule, so a layer keeps its own if the record has none that fits.
+        if recorded.is_some_and(|recorded| recorded.readout == self.config.readout) {
+            others.extend(readout);
+        } else {
+            others.extend_from_slice(&self.others()[self.others().len().saturating_sub(in_readout(&self.config))..]);
+        }
         let what = format_args!("the list of further tensors in layer {index} of the record");
         check_shape(what, &[self.others().len()], &[others.len()])?;
         let what = format_args!("the list of biases in layer {index} of the record");
         check_shape(what, &[self.fields.bias.iter().len()], &[record.bias.iter().len()])?;
         record.others = Some(others).filter(|others| !others.is_empty());
-        // Ψ belongs to the rule, so a layer keeps its own if the record has none that fits.
+        // The same holds for Ψ.
         let recorded = record.feedback.take();
         record.feedback = self
             .fields

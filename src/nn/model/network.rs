@@ -25,8 +25,10 @@ use crate::{
     support::error::check_shape,
 };
 
-/// The batch size of `evaluate`.
-const EVALUATION_BATCH: usize = 500;
+/// A batch of `evaluate` has about this many values in its widest state, so that it needs less memory than training.
+const EVALUATION_VALUES: usize = 1 << 20;
+/// The fewest and the most rows in a batch of `evaluate`.
+const EVALUATION_ROWS: [usize; 2] = [16, 500];
 
 /// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
 ///
@@ -66,10 +68,10 @@ pub(crate) fn first_feedback<B: Backend>(
 }
 
 impl<B: Backend> KppcNetwork<B> {
-    /// Chains separately built layers. A layer keeps a Ψ that fits, and otherwise gets a new one.
+    /// Chains separately built layers. A layer keeps a Ψ or a readout network that fits, and otherwise gets a new one.
     pub fn from_layers(layers: Vec<KppcLayer<B>>, direct: DirectFeedback, output: Output) -> Result<Self> {
         let configs = layers.iter().map(|layer| layer.config().clone()).collect();
-        let config = KppcNetworkConfig::new(configs).with_direct(direct).with_output(output);
+        let config = KppcNetworkConfig::new(configs).with_direct(direct).with_output(output).in_effect().into_owned();
         config.check::<B>()?;
         config.check_skipped_images()?;
         config.check_size::<B>(&layers[0].devices()[0])?;
@@ -78,8 +80,17 @@ impl<B: Backend> KppcNetwork<B> {
         Ok(network)
     }
 
-    /// Gives each layer the Ψ that the configuration's rule needs, and chains the layers without checking them.
-    pub(super) fn assemble(mut layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+    /// Gives each layer the cut and the feedback that the configuration asks for, and chains the layers without
+    /// checking them.
+    pub(super) fn assemble(layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+        let config = &*config.in_effect();
+        let with_cut = |(index, layer): (usize, KppcLayer<B>)| {
+            layer.with_cut_of(
+                &config.layers[index],
+                &mut random::generator(config.seed, Purpose::Feedback, index as u64),
+            )
+        };
+        let mut layers: Vec<KppcLayer<B>> = layers.into_iter().enumerate().map(with_cut).collect();
         for (index, layer) in layers.iter_mut().enumerate() {
             let existing = layer.fields.feedback.take();
             let device = layer.weight().device();
@@ -131,6 +142,7 @@ impl<B: Backend> KppcNetwork<B> {
     /// The inverse of [`parts`](Self::parts).
     #[inline(never)]
     pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(ParameterMeta, Matrices<B>)>) -> Self {
+        let config = &*config.in_effect();
         let mut parts = parts.into_iter();
         let layers = config.layers.iter().enumerate().map(|(index, layer)| {
             KppcLayer::from_parts(layer.clone(), config.feedback_shape(index).is_some(), &mut parts)
@@ -168,7 +180,7 @@ impl<B: Backend> KppcNetwork<B> {
         self.config().objective().check_code::<B>()?;
         let classifies = targets::check_fits(self.config(), dataset)?;
         let device = self.device();
-        let breeder = DenseBreeder::new(EVALUATION_BATCH)?;
+        let breeder = DenseBreeder::new(self.evaluation_rows())?;
         let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
         match self.measure(&mut batches, classifies, &Cluster::alone())? {
             metrics if metrics.loss.is_finite() => Ok(metrics),
@@ -178,6 +190,12 @@ impl<B: Backend> KppcNetwork<B> {
                 "finite. Look for NaN or huge values in the data and the weights",
             )),
         }
+    }
+
+    /// The batch size for predicting without training.
+    pub(crate) fn evaluation_rows(&self) -> usize {
+        let widest = self.config().sizes().into_iter().fold(1, usize::max);
+        (EVALUATION_VALUES / widest).clamp(EVALUATION_ROWS[0], EVALUATION_ROWS[1])
     }
 
     /// The loss and accuracy over these batches and over all ranks. The caller has checked the batches' shapes.

@@ -24,18 +24,19 @@ pub(super) fn write<B: Backend>(config: &KppcLayerConfig, device: &B::Device) ->
     Param::initialized(ParamId::from(ID), Tensor::from_data(data, device))
 }
 
-/// Takes the signature out of a record's tensors, and checks it. Records of version 0.1 have none.
+/// Takes the signature out of a record's tensors, checks it, and returns the layer that it describes. Records of
+/// version 0.1 have none.
 pub(super) fn take_and_check<B: Backend>(
     tensors: &mut Vec<Param<Tensor<B, 2>>>,
     config: &KppcLayerConfig,
     index: usize,
-) -> Result<()> {
-    let Some(signature) = tensors.pop_if(|last| last.id == ParamId::from(ID)) else { return Ok(()) };
+) -> Result<Option<KppcLayerConfig>> {
+    let Some(signature) = tensors.pop_if(|last| last.id == ParamId::from(ID)) else { return Ok(None) };
     let json: Vec<u8> = compute::to_f64s(signature.val()).into_iter().map(|byte| byte as u8).collect();
     let recorded: KppcLayerConfig = serde_json::from_slice(&json)
         .map_err(|error| Error::other(format!("The record's description of layer {index} is damaged: {error}.")))?;
     if without_training_options(recorded.clone()) == without_training_options(config.clone()) {
-        return Ok(());
+        return Ok(Some(recorded));
     }
     let describe = |layer: &KppcLayerConfig| {
         let scale = if layer.unit.scale == 1.0 { String::new() } else { format!(", scaled by {}", layer.unit.scale) };
@@ -58,5 +59,5 @@ fn without_training_options(mut layer: KppcLayerConfig) -> KppcLayerConfig {
             norm.momentum = 0.0;
         }
     }
-    layer.with_precision(None).with_reverse(None)
+    layer.with_precision(None).with_reverse(None).without_cut()
 }

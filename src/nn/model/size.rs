@@ -17,7 +17,7 @@ pub(crate) fn bytes<B: Backend>(values: u128) -> u64 {
 }
 
 impl KppcNetworkConfig {
-    /// The number of values in all tensors of the network, Ψ included.
+    /// The number of values in all tensors of the network, Ψ and readout networks included.
     pub(crate) fn parameter_count(&self) -> u128 {
         entries(self).iter().map(|entry| entry.size()).fold(0, u128::saturating_add)
     }

@@ -39,7 +39,7 @@ impl Description {
     /// Reads the file's network, and each of its parameters with its optimiser's state.
     ///
     /// `template` describes a network with the same layers. It supplies the code of wrapped modules and of a custom
-    /// loss, the parameters' ids, and whether each parameter is frozen.
+    /// loss, the parameters' ids, and whether each parameter is frozen. The cuts and readouts are the file's.
     pub fn open<B: Backend>(
         mut self,
         stored: &mut Stored,
@@ -48,10 +48,11 @@ impl Description {
     ) -> Result<(KppcNetwork<B>, Vec<Parameter<B>>, DataInfo)> {
         let mut from_template = BTreeMap::new();
         if let Some((config, parameter_meta)) = template {
-            if self.network.layers != config.layers {
-                checkpoint::check_same("layers", &self.network.layers, &config.layers)?;
+            let layers = config.clone().with_cuts_of(&self.network).layers;
+            if self.network.layers != layers {
+                checkpoint::check_same("layers", &self.network.layers, &layers)?;
             }
-            self.network.layers.clone_from(&config.layers);
+            self.network.layers = layers;
             if let Some((stored_loss, loss)) = self.network.loss.as_mut().zip(config.loss.as_ref()) {
                 stored_loss.clone_from(loss);
             }
@@ -77,11 +78,11 @@ impl Description {
 }
 
 impl<B: Backend> KppcNetwork<B> {
-    /// Saves what prediction needs, which is everything except Ψ and the optimisers. The file is replaced in one step,
-    /// as by [`Trainer::save`](crate::pc::Trainer::save).
+    /// Saves what prediction needs, which is everything except Ψ, the readouts and the optimisers. The file is replaced
+    /// in one step, as by [`Trainer::save`](crate::pc::Trainer::save).
     pub fn export(&self, path: impl AsRef<Path>, data: &DataInfo) -> Result<()> {
         self.check_shapes()?;
-        let network = self.config().clone().with_direct(DirectFeedback::None);
+        let network = self.config().clone().with_direct(DirectFeedback::None).without_cuts();
         checkpoint::save(path.as_ref(), MODEL, |tensors| {
             let parts = Self::assemble(self.layers().to_vec(), &network).parts();
             for (entry, (_, value)) in entries(&network).into_iter().zip(parts) {

@@ -1,4 +1,6 @@
-//! Backprop through a whole network.
+//! Backprop through a whole network, or through a segment of it.
+
+use std::{collections::HashMap, ops::Range};
 
 use super::Net;
 use crate::{
@@ -15,24 +17,46 @@ use crate::{
 /// Backpropagates the output error, and returns the error at the input. `wanted` gives each layer's requested
 /// gradients.
 pub(crate) fn backpropagate_error(plan: &mut Draft<'_>, net: &Net, wanted: &dyn Fn(usize) -> GradientRequest) -> Sum {
+    // A unit's substitute `derivative` applies only to the local rules.
+    let exact = |f: Nonlinearity| Nonlinearity { derivative: f.function, ..f };
+    backpropagate_through(plan, net, 0..net.depth(), net.output_error(), exact, wanted)
+}
+
+/// Backpropagates an error from the output of these layers, and returns the error at their input state. `derive` gives
+/// the nonlinearity whose slope is taken for a state's.
+pub(crate) fn backpropagate_through(
+    plan: &mut Draft<'_>,
+    net: &Net,
+    layers: Range<usize>,
+    mut error: Slot,
+    derive: fn(Nonlinearity) -> Nonlinearity,
+    wanted: &dyn Fn(usize) -> GradientRequest,
+) -> Sum {
+    let slope_of = |plan: &mut Draft<'_>, state: usize| net.slope(plan, state, derive(net.states[state].f));
     // The errors that have reached each state so far.
-    let mut errors = vec![Sum::default(); net.depth()];
-    errors.push(net.output_error().into());
-    for (index, layer) in net.layers.iter().enumerate().rev() {
-        let above = plan.temporary(Name("−∇z", index + 1), plan.shape(layer.error));
-        plan.set(above, std::mem::take(&mut errors[index + 1]));
-        let sent = layer.send_back(plan, above, &wanted(index));
-        errors[index] = std::mem::take(&mut errors[index]) + sent.gated(exact_slope(plan, net, index));
-        if let Some(source) = layer.skipped {
-            let slope = exact_slope(plan, net, source);
-            errors[source] = std::mem::take(&mut errors[source]) + layer.send_along_skip(plan, above, slope);
+    let mut reached: HashMap<usize, Sum> = HashMap::new();
+    for index in layers.clone().rev() {
+        let (layer, wanted) = (&net.layers[index], wanted(index));
+        if let Some(above) = reached.remove(&(index + 1)) {
+            error = plan.temporary(Name("−∇z", index + 1), plan.shape(layer.error));
+            plan.set(error, above);
+        }
+        let sent = layer.send_back(plan, error, &wanted);
+        let slope = slope_of(plan, index);
+        let along_skip = layer.skipped.map(|source| {
+            let slope = if source == index { slope } else { slope_of(plan, source) };
+            (source, layer.send_along_skip(plan, error, slope, &wanted))
+        });
+        for (state, sent) in [(index, sent.gated(slope))].into_iter().chain(along_skip) {
+            let earlier = reached.remove(&state);
+            reached.insert(state, Sum::from(earlier) + sent);
         }
     }
-    errors.swap_remove(0)
+    reached.remove(&layers.start).into()
 }
 
 /// The plans of a forward pass in training mode, and of the backward passes from any gradient of its output to the
-/// input and to the parameters. The network must have neither Ψ nor projections.
+/// input and to the parameters. The network must have no direct feedback.
 pub(crate) struct BackpropPlans {
     pub net: Net,
     pub slots: Slots,
@@ -70,10 +94,4 @@ impl BackpropPlans {
         let to_parameters = plan.finish().0;
         Self { net, slots, forward, to_input, to_parameters }
     }
-}
-
-/// The true `f′(z)` of a state. A unit's substitute `derivative` applies only to the local rules.
-fn exact_slope(plan: &mut Draft<'_>, net: &Net, state: usize) -> Option<Slot> {
-    let f = net.states[state].f;
-    net.slope(plan, state, Nonlinearity { derivative: f.function, ..f })
 }

@@ -20,6 +20,10 @@ pub(crate) struct Layer {
     pub config: KppcLayerConfig,
     /// The units, in the order of [`KppcLayerConfig::forward_units`].
     pub units: Vec<Unit>,
+    /// The units of the readout network of the state that the layer predicts, if it has one.
+    pub readout: Vec<Unit>,
+    /// The layers between the cuts on either side of this one.
+    pub segment: Range<usize>,
     /// The activation `a` of the input state.
     pub input: Slot,
     /// The activation of the state that the skip comes from.
@@ -82,12 +86,19 @@ impl Layer {
         sent
     }
 
-    /// Backpropagates an error along the skip. `slope` is `f′` of the skipped state.
-    pub fn send_along_skip(&self, plan: &mut Draft<'_>, error: Slot, slope: Option<Slot>) -> Sum {
+    /// Backpropagates an error along the skip, and computes the wanted gradients of its projection. `slope` is `f′` of
+    /// the skipped state.
+    pub fn send_along_skip(
+        &self,
+        plan: &mut Draft<'_>,
+        error: Slot,
+        slope: Option<Slot>,
+        wanted: &GradientRequest,
+    ) -> Sum {
         match (&self.config.shortcut, self.skipped_input) {
             (Shortcut::Projection(_), Some(input)) => {
                 let sent = plan.temporary(Name("sent by skip", self.number), plan.shape(input));
-                Unit::backward_chain(self.paths().1, plan, input, error, &GradientRequest::NONE, Some(sent));
+                Unit::backward_chain(self.paths().1, plan, input, error, wanted, Some(sent));
                 sent.gated(slope)
             }
             (Shortcut::Activation, _) => error.gated(slope),

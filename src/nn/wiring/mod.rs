@@ -8,7 +8,7 @@ mod net;
 mod precision;
 mod states;
 
-pub(crate) use backward::{BackpropPlans, backpropagate_error};
+pub(crate) use backward::{BackpropPlans, backpropagate_error, backpropagate_through};
 pub(crate) use forward::{Forward, Predictions};
 use layer::Layer;
 pub(crate) use net::{Net, Parameter};

@@ -64,14 +64,25 @@ pub(crate) struct Parameter {
     pub number: usize,
     pub layer: usize,
     pub part: Part,
+    /// Whether it is Ψ or belongs to a readout network, so that no prediction depends on it.
+    pub is_readout: bool,
+    /// Whether its layer predicts a hidden state.
+    pub is_hidden: bool,
     pub value: Slot,
     /// Holds the gradient if it must outlast its plan. Other gradients go into temporaries.
     pub gradient: Slot,
     pub moments: [Slot; 2],
 }
 
+impl Parameter {
+    pub fn is_in_readout_network(&self) -> bool {
+        self.is_readout && self.part != Part::Feedback
+    }
+}
+
 impl Net {
     pub fn new(config: &KppcNetworkConfig, slots: &mut Slots) -> Self {
+        let config = &*config.in_effect();
         let sizes = config.sizes();
         let depth = config.layers.len();
         let mut net = Self {
@@ -91,6 +102,12 @@ impl Net {
         }
         for layer in 0..depth {
             net.add_layer(config, layer, slots);
+        }
+        for layers in net.layers.split_inclusive_mut(|layer| layer.config.ends_in_state) {
+            let segment = layers[0].number..layers[0].number + layers.len();
+            for layer in layers {
+                layer.segment = segment.clone();
+            }
         }
         net
     }
@@ -121,23 +138,28 @@ impl Net {
         let config = &network.layers[layer];
         let first_parameter = self.parameters.len();
         // The parameters of each unit.
-        let mut held = vec![Vec::new(); config.units().count()];
-        for Entry { unit, part, dims, .. } in layer_entries(config, network.feedback_shape(layer)) {
+        let mut held = vec![Vec::new(); config.all_units().count()];
+        let is_hidden = layer + 1 < network.layers.len();
+        for Entry { unit, part, is_readout, dims, .. } in layer_entries(config, network.feedback_shape(layer)) {
             // Ψ is named after the state that it feeds, which is the one above the layer.
             let index = layer + usize::from(part == Part::Feedback);
             let [value, gradient, moments @ ..] =
                 part.symbols().map(|symbol| slots.named(Name(symbol, index), Shape::fixed(dims)));
-            self.parameters.push(Parameter { number: self.parameters.len(), layer, part, value, gradient, moments });
+            let number = self.parameters.len();
+            self.parameters.push(Parameter { number, layer, part, is_readout, is_hidden, value, gradient, moments });
             held[unit].push((part, value));
         }
         let mut units = Vec::new();
         let mut previous = None;
-        for (index, unit) in config.units().enumerate() {
-            // A projection and a reverse read a state, and not the output of the unit before them.
-            let feeding_unit = previous.filter(|_| index <= config.rest.len());
+        let own_units = config.units().count();
+        for (index, unit) in config.all_units().enumerate() {
+            // A projection, a reverse and a readout read a state, and not the output of the unit before them.
+            let feeding_unit = previous.filter(|_| index <= config.rest.len() || index > own_units);
             units.push(Unit::new(unit, [layer, index], feeding_unit, &held[index], slots));
             previous = Some(unit);
         }
+        let readout = units.split_off(own_units);
+        held.truncate(own_units);
         let log_precision = self.log_precision(config.precision.as_ref(), &held[0], layer + 1, slots);
         let reverse = config.reverse.as_ref().map(|reverse| {
             let (unit, held) = units.pop().zip(held.pop()).expect("the reverse is the last unit");
@@ -156,7 +178,7 @@ impl Net {
         let mut above = |symbol: &'static str, width: usize| slots.named(Name(symbol, layer + 1), Shape::batch(width));
         let [prediction, error, multiplier, preview] =
             ["μ", "e", "λ", "μ"].map(|symbol| above(symbol, config.d_output()));
-        let has_offset = network.direct == DirectFeedback::Primed && layer + 1 < network.layers.len();
+        let has_offset = network.direct == DirectFeedback::Primed && is_hidden && config.ends_in_state;
         let skipped = config.skip.map(|skip| layer + 1 - skip);
         if let Some(source) = skipped {
             self.states[source].skips.push(layer);
@@ -165,6 +187,8 @@ impl Net {
             number: layer,
             config: config.clone(),
             units,
+            readout,
+            segment: layer..layer + 1,
             input: self.states[layer].a,
             skipped_input: skipped.map(|source| self.states[source].a),
             parameters: first_parameter..self.parameters.len(),
@@ -197,6 +221,11 @@ impl Net {
                 };
                 all_below_are_frozen &= unit.is_frozen;
             }
+            let parameters = self.parameters[layer.parameters.clone()].iter();
+            let weights = parameters.filter(|parameter| parameter.is_readout && parameter.part == Part::Weight);
+            for (unit, weight) in layer.readout.iter_mut().zip(weights) {
+                unit.is_frozen = !learns[weight.number];
+            }
         }
     }
 
@@ -208,6 +237,11 @@ impl Net {
     /// Whether this layer predicts a hidden state.
     pub fn is_hidden(&self, layer: usize) -> bool {
         layer + 1 < self.depth()
+    }
+
+    /// Whether a state lies inside a segment. It is then only a step of the segment's prediction, and has no error.
+    pub fn is_inside_segment(&self, state: usize) -> bool {
+        self.layers.get(state).is_some_and(|above| above.segment.start < state)
     }
 
     /// Whether this layer's share of the energy is `½ Σ (π e² − ln π)`, rather than the output loss.
@@ -272,13 +306,32 @@ impl Net {
         }
     }
 
+    /// A layer inside a segment needs the errors up to the cut above it too, as it learns from that cut's.
     pub fn require_errors(&self, facts: &Facts, layers: impl IntoIterator<Item = usize>) -> Result<()> {
-        match layers.into_iter().find(|&layer| !facts.has(self.layers[layer].error)) {
-            Some(layer) => {
-                Err(Error::NotReady { what: format!("the error of layer {layer}"), remedy: "call `compute_errors`" })
+        let mut checked = 0..0;
+        for layer in layers {
+            if checked.contains(&layer) {
+                continue;
             }
-            None => Ok(()),
+            checked = layer..self.layers[layer].segment.end;
+            if let Some(layer) = checked.clone().find(|&layer| !facts.has(self.layers[layer].error)) {
+                return Err(Error::NotReady {
+                    what: format!("the error of layer {layer}"),
+                    remedy: "call `compute_errors`",
+                });
+            }
         }
+        Ok(())
+    }
+
+    /// Refuses to give a value, a clamp or an error to a state inside a segment.
+    pub fn require_cut(&self, state: usize) -> Result<()> {
+        if !self.is_inside_segment(state) {
+            return Ok(());
+        }
+        let segment = &self.layers[state].segment;
+        let found = format!("inside the segment from state {} to state {}", segment.start, segment.end);
+        Err(Error::invalid(format!("state {state}"), found, "a cut in order to be set. See `with_cuts`"))
     }
 }
 

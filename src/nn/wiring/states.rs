@@ -2,6 +2,7 @@
 
 use super::Net;
 use crate::{
+    Activation,
     compute::{Nonlinearity, Slot, plan::Draft},
     nn::maps::Mode,
 };
@@ -30,7 +31,10 @@ impl Net {
         } else if f == Nonlinearity::IDENTITY {
             None
         } else {
-            Some(plan.activated(state.z, f, index)[1])
+            // A rectifier's slope follows from the sign of `a` too, so that nothing needs `z` any more.
+            let rectifies = |f: Activation| matches!(f, Activation::Relu | Activation::LeakyRelu);
+            let at = if rectifies(f.function) && rectifies(f.derivative) { state.a } else { state.z };
+            Some(plan.activated(at, f, index)[1])
         }
     }
 }

@@ -12,7 +12,7 @@ config! {
     pub struct LearningConfig {
         /// The optimiser of W and b.
         pub weights: OptimizerConfig,
-        /// The optimiser of Ψ.
+        /// The optimiser of Ψ, or of the readout network.
         pub feedback: OptimizerConfig,
         /// The step size of the layer's input state, per sample.
         pub inference_rate: f64,
@@ -65,7 +65,9 @@ impl LearningConfig {
         // then mostly noise.
         let last = config.map(|config| config.last_unit()).filter(|_| network.direct == DirectFeedback::Primed);
         let reads_image = last.is_some_and(|unit| unit.convolves().is_some() && unit.norm.is_some());
-        let feedback = if reads_image { adam_w(2e-3) } else { Self::recommended_feedback() };
+        let has_network =
+            network.direct == DirectFeedback::Primed && config.is_some_and(|config| !config.readout.is_empty());
+        let feedback = if reads_image || has_network { adam_w(2e-3) } else { Self::recommended_feedback() };
         let inference_rate = Self::recommended_inference_rate(network.direct);
         Self { weights, feedback, inference_rate, output_rate: None, direct_rate: 1e-4 }
     }

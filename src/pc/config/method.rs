@@ -72,15 +72,22 @@ impl Method {
         }
     }
 
-    /// The network with this method's direct feedback, and with reverse layers if the method needs them.
+    /// The network with this method's direct feedback, and with reverse layers if the method needs them. Only
+    /// `primed` keeps its cuts.
     pub fn network(self, config: KppcNetworkConfig) -> KppcNetworkConfig {
         if self == Self::Bidirectional && config.layers.iter().all(|layer| layer.reverse.is_none()) {
-            return config.bidirectional(REVERSE_WEIGHT);
+            return config.bidirectional(REVERSE_WEIGHT).without_cuts();
         }
-        config.with_direct(self.direct())
+        config.with_direct(self.direct()).in_effect().into_owned()
     }
 
-    /// How the states settle in a network with this many hidden states.
+    /// How the states settle in this network. With segments or readout networks, the primed rule takes no settling step.
+    pub fn inference_for(self, network: &KppcNetworkConfig) -> InferenceConfig {
+        let inference = self.inference(network.layers.len().saturating_sub(1));
+        if self == Self::Primed && network.has_own_cuts() { inference.with_steps(0) } else { inference }
+    }
+
+    /// How the states settle in a network with this many hidden states, all of them cuts with a matrix.
     pub fn inference(self, hidden_states: usize) -> InferenceConfig {
         let one_step = InferenceConfig::new();
         let standard = one_step.with_steps(hidden_states);

@@ -1,6 +1,6 @@
 //! Predictions and errors, which all rules share.
 
-use super::{PlanOptions, lagrangian};
+use super::{PlanOptions, lagrangian, states};
 use crate::{
     Activation,
     compute::{
@@ -8,7 +8,7 @@ use crate::{
         plan::{Draft, Freshness, Name, Sum},
     },
     nn::{
-        config::{Output, Part, Shortcut},
+        config::{Output, Shortcut},
         maps::Mode,
         wiring::Net,
     },
@@ -17,7 +17,7 @@ use crate::{
 /// The slots that a layer's prediction depends on.
 fn sources(net: &Net, layer: usize) -> Vec<Slot> {
     let slots = &net.layers[layer];
-    let parameters = net.parameters_of(layer).iter().filter(|parameter| parameter.part != Part::Feedback);
+    let parameters = net.parameters_of(layer).iter().filter(|parameter| !parameter.is_readout);
     let skipped = match slots.config.shortcut {
         Shortcut::State => slots.skipped.map(|source| net.states[source].z),
         _ => slots.skipped_input,
@@ -71,10 +71,13 @@ pub(super) fn mark_error_fresh(plan: &mut Draft<'_>, net: &Net, layer: usize) {
 }
 
 /// Brings a layer's error up to date: `e = z − μ`, or `y − softmax(μ)` at a cross-entropy output.
+///
+/// Inside a segment, `z` follows its prediction instead, and the error stays zero.
 pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     let (slots, above) = (&net.layers[layer], &net.states[layer + 1]);
     match plan.freshness(slots.raw_error) {
         Freshness::Fresh => {}
+        _ if net.is_inside_segment(layer + 1) => states::follow_prediction(plan, net, layer),
         Freshness::Behind(moved) if net.is_hidden(layer) => update_incrementally(plan, net, layer, &moved),
         _ if net.is_hidden(layer) && plan.freshness(slots.prediction) != Freshness::Fresh => {
             let prediction = plan.temporary(Name("μ", layer + 1), plan.shape(slots.raw_error));

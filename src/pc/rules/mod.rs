@@ -15,6 +15,7 @@ mod phase;
 mod plain;
 mod planner;
 mod primed;
+mod readout;
 mod rule;
 mod schedule;
 mod states;

@@ -21,11 +21,14 @@ pub(in crate::pc) struct PlanOptions {
     pub is_spread: bool,
     /// Whether every gradient outlasts its plan, so that diagnostics can read it.
     pub keeps_gradients: bool,
+    /// Whether only the readouts and the last layer take steps. Running statistics still move.
+    pub holds_hidden: bool,
 }
 
 impl PlanOptions {
-    /// Whether an optimiser updates this parameter. It does not if the parameter is frozen or a running statistic.
+    /// Whether an optimiser updates this parameter. It does not if the parameter is frozen, held or a running statistic.
     pub fn descends(&self, parameter: &Parameter) -> bool {
-        self.learns[parameter.number] && !parameter.part.is_statistic()
+        let is_held = self.holds_hidden && parameter.is_hidden && !parameter.is_readout;
+        self.learns[parameter.number] && !parameter.part.is_statistic() && !is_held
     }
 }

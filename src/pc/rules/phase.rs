@@ -172,11 +172,9 @@ impl Phase {
             }
             Self::Preview(layer) => net.predict_into(plan, layer, Mode::Preview, net.layers[layer].preview),
             Self::Gradients(layers) => {
-                for layer in layers {
-                    for (_, gradient) in learning::gradients(plan, net, options, rule, layer, true) {
-                        // The caller asks for this rank's gradient, so it must not be averaged over the ranks.
-                        plan.mark_batch_mean(gradient, false);
-                    }
+                for (_, gradient) in learning::gradients(plan, net, options, rule, layers, true) {
+                    // The caller asks for this rank's gradient, so it must not be averaged over the ranks.
+                    plan.mark_batch_mean(gradient, false);
                 }
             }
             Self::Backpropagate => backprop::backpropagate(plan, net, options),
@@ -254,8 +252,8 @@ fn sweep(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule
         if is_free {
             energy::error(plan, net, layer);
         }
-        if takes_gradients {
-            learning::gradients(plan, net, options, rule, layer, true);
+        if takes_gradients && !net.is_inside_segment(state) {
+            learning::gradients(plan, net, options, rule, net.layers[layer].segment.clone(), true);
         }
     }
 }

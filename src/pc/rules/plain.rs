@@ -18,7 +18,7 @@ impl Rule for Plain {
     fn direct(&self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, layers: Range<usize>) {
         let top = frozen_top::highest_learner(net, options);
         let layers = layers.filter(|&layer| Some(layer) != top);
-        let learning = layers.filter(|&layer| options.learns[net.parameters_of(layer)[0].number]);
+        let learning = layers.filter(|&layer| options.descends(&net.parameters_of(layer)[0]));
         let d_target = plan.shape(net.target()).columns;
         // Where the target is much narrower than the layer, the step is cheaper as a product of two thin matrices.
         let (low_rank, others): (Vec<usize>, Vec<usize>) = learning.partition(|&layer| {

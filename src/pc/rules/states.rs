@@ -1,6 +1,6 @@
 //! Giving the states their values, and moving them down the energy.
 
-use super::{PlanOptions, energy, monte_carlo, rule::Rule};
+use super::{PlanOptions, energy, monte_carlo, readout, rule::Rule};
 use crate::{
     compute::{
         Slot,
@@ -8,7 +8,7 @@ use crate::{
     },
     nn::{
         maps::{GradientRequest, Mode, Unit},
-        wiring::Net,
+        wiring::{Net, backpropagate_through},
     },
 };
 
@@ -37,6 +37,9 @@ pub(super) fn reset(plan: &mut Draft<'_>, net: &Net, state: usize) {
     for slot in values.chain(errors) {
         plan.forget(slot);
     }
+    if let Some(below) = state.checked_sub(1) {
+        readout::reset(plan, net, below);
+    }
 }
 
 /// The mask of a state's free elements, if the state is clamped at all.
@@ -48,6 +51,7 @@ pub(super) fn mask(plan: &Draft<'_>, net: &Net, state: usize) -> Option<Slot> {
 pub(super) fn initialize(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     let slots = &net.layers[layer];
     plan.forget(slots.multiplier);
+    readout::reset(plan, net, layer);
     if !net.is_clamped(plan.facts(), layer + 1) {
         start_at_prediction(plan, net, layer);
     } else if slots.units.iter().any(Unit::measures) {
@@ -60,19 +64,22 @@ pub(super) fn initialize(plan: &mut Draft<'_>, net: &Net, layer: usize) {
 
 /// Sets `z = μ` in the free elements of the state that this layer predicts.
 fn start_at_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    let slots = &net.layers[layer];
     let state = layer + 1;
-    let z = net.states[state].z;
     if mask(plan, net, state).is_none() && net.is_hidden(layer) {
-        net.predict_into(plan, layer, Mode::Training, z);
-        replaced(plan, net, state);
-        plan.set(slots.raw_error, Sum::default());
+        follow_prediction(plan, net, layer);
         energy::mark_error_fresh(plan, net, layer);
         return energy::error(plan, net, layer);
     }
     let prediction = energy::predict(plan, net, layer);
     let value = if net.is_hidden(layer) { prediction } else { energy::expectation(plan, net, state, prediction) };
     set_free_part(plan, net, state, value);
+}
+
+/// Sets `z = μ` in all of the hidden state that this layer predicts, which leaves no error.
+pub(super) fn follow_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
+    net.predict_into(plan, layer, Mode::Training, net.states[layer + 1].z);
+    replaced(plan, net, layer + 1);
+    plan.set(net.layers[layer].raw_error, Sum::default());
 }
 
 /// Sets the free elements of a layer's input state to the prediction of the layer's reverse.
@@ -93,11 +100,22 @@ fn set_free_part(plan: &mut Draft<'_>, net: &Net, state: usize, value: Slot) {
 
 /// Moves a state by one settling step, `Δz = rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus what skips and reverse layers add.
 ///
-/// A free input has no error of its own, and a free output none above it.
+/// A free input has no error of its own, and a free output none above it. A cut gets the error of the next cut,
+/// through the whole segment between them, and a state inside a segment does not move.
 pub(super) fn settle(plan: &mut Draft<'_>, net: &Net, options: &PlanOptions, rule: &dyn Rule, state: usize) {
+    if net.is_inside_segment(state) {
+        return;
+    }
     let error_of = |plan: &mut Draft<'_>, layer: usize| energy::effective_error(plan, net, options, layer);
     let below = state.checked_sub(1);
-    let pull = sent_to(plan, net, state, &error_of) - below.map(|below| error_of(plan, below))
+    let sent = if net.is_inside_segment(state + 1) {
+        let segment = net.layers[state].segment.clone();
+        let error = error_of(plan, segment.end - 1);
+        backpropagate_through(plan, net, segment, error, |f| f, &|_| GradientRequest::NONE)
+    } else {
+        sent_to(plan, net, state, &error_of)
+    };
+    let pull = sent - below.map(|below| error_of(plan, below))
         + below.and_then(|below| net.reverse(below)).map(|reverse| reverse.send_back(plan))
         - net.reverse(state).map(|reverse| reverse.weighted_error.product(plan));
     if let Some(step) = step(plan, net, options, state, pull) {
@@ -122,7 +140,7 @@ pub(super) fn sent_to(
     }
     for &layer in &slots.skips {
         let error = error(plan, layer);
-        sent = sent + net.layers[layer].send_along_skip(plan, error, slope);
+        sent = sent + net.layers[layer].send_along_skip(plan, error, slope, &GradientRequest::NONE);
     }
     sent
 }

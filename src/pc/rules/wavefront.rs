@@ -89,12 +89,12 @@ impl Wavefront {
     }
 }
 
-/// The states at which a block starts, from the top down: those that no skip passes over.
+/// The states at which a block starts, from the top down: the cuts that no skip passes over.
 fn block_starts(net: &Net) -> impl Iterator<Item = usize> {
     let mut lowest_input = usize::MAX;
     (0..net.depth()).rev().filter(move |&state| {
         lowest_input = net.inputs(state).fold(lowest_input, usize::min);
-        lowest_input == state
+        lowest_input == state && !net.is_inside_segment(state)
     })
 }
 

@@ -45,7 +45,7 @@ fn blame_a_rate(config: &KppcNetworkConfig, settings: &Settings, has_diverged: b
     };
     let mut worst: Option<(f64, String)> = None;
     for (layer, (set, usual)) in settings.learning.iter().zip(LearningConfig::recommended_for_all(config)).enumerate() {
-        let has_feedback = config.feedback_shape(layer).is_some();
+        let has_feedback = config.feedback_shape(layer).is_some() || !config.layers[layer].readout.is_empty();
         // Whether the layer uses the setting, its name, its value and its recommended value.
         let suspects = [
             (true, "learning rate", set.weights.rate, usual_rate(set.weights, usual.weights)),

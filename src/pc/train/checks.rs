@@ -60,6 +60,7 @@ pub(super) fn state<B: Backend>(
     rows: usize,
     value: Tensor<B, 2>,
 ) -> Result<Matrices<B>> {
+    engine.net().require_cut(state)?;
     match engine.config().layers.get(state) {
         Some(layer) if state == 0 => matrix(engine, "the input", [rows, layer.d_input()], value),
         Some(layer) => matrix(engine, &format!("state {state}"), [rows, layer.d_input()], value),
@@ -81,7 +82,7 @@ pub(super) fn target_row(row: usize) -> String {
 
 /// Whether a layer that learns measures statistics over the batch, as batch norm does.
 pub(super) fn measures_batches<B: Backend>(engine: &Engine<B>) -> bool {
-    engine.net().layers.iter().flat_map(|layer| &layer.units).any(Unit::measures)
+    engine.net().layers.iter().flat_map(|layer| layer.units.iter().chain(&layer.readout)).any(Unit::measures)
 }
 
 /// Refuses a batch of one sample under a dense batch norm. That norm would return its shift whatever the input is, so
@@ -91,7 +92,9 @@ pub(super) fn batch_size<B: Backend>(engine: &Engine<B>, rows: usize) -> Result<
         return Ok(());
     }
     for layer in &engine.net().layers {
-        for (unit, config) in layer.units.iter().zip(layer.config.units()) {
+        for (unit, config) in
+            layer.units.iter().zip(layer.config.units()).chain(layer.readout.iter().zip(&layer.config.readout))
+        {
             if unit.measures() && config.has_batch_norm() && config.map_widths()[1] == config.channels() {
                 return Err(Error::other(format!(
                     "A batch of 1 sample gives the batch norm of layer {} only one value to normalise. \

@@ -182,6 +182,7 @@ impl<B: Backend> Engine<B> {
             has_spike: self.settings.inference.spike.is_some(),
             is_spread: self.cluster.size() > 1,
             keeps_gradients,
+            holds_hidden: false,
         });
     }
 

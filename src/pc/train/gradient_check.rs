@@ -16,7 +16,7 @@ use crate::{
     cluster::Cluster,
     compute::{self, Buffer, CallContext, Matrices, Portable, Runner, Slot, graph},
     nn::{
-        config::{DirectFeedback, Part, entries},
+        config::{DirectFeedback, entries},
         model::KppcNetwork,
         wiring::Predictions,
     },
@@ -103,7 +103,7 @@ fn gradients<A: AutodiffBackend>(
     let mut compared = Vec::new();
     let read = |engine: &Engine<A::InnerBackend>, slot: Slot| engine.facts().has(slot).then(|| engine.get(slot));
     let named = entries(stepped.config()).into_iter().zip(&stepped.net().parameters);
-    for ((entry, parameter), exact) in named.filter(|(entry, _)| entry.part != Part::Feedback).zip(by_parameters) {
+    for ((entry, parameter), exact) in named.filter(|(entry, _)| !entry.is_readout).zip(by_parameters) {
         if stepped.planner().options().descends(parameter) {
             compared.push((parameter.layer, entry.name, read(stepped, parameter.gradient), exact));
         }
@@ -133,9 +133,9 @@ fn gradients<A: AutodiffBackend>(
 /// An engine with the same weights and dropout masks under standard predictive coding, whose settling step is
 /// `−∂E / ∂z`.
 fn standard<B: Backend>(engine: &Engine<B>) -> Engine<B> {
-    let config = engine.config().clone().with_direct(DirectFeedback::None);
+    let config = engine.config().clone().with_direct(DirectFeedback::None).without_cuts();
     let parts = engine.network().parts().into_iter().zip(&engine.net().parameters);
-    let parts = parts.filter(|(_, parameter)| parameter.part != Part::Feedback).map(|(part, _)| part).collect();
+    let parts = parts.filter(|(_, parameter)| !parameter.is_readout).map(|(part, _)| part).collect();
     let mut standard = Engine::new(&KppcNetwork::from_parts(&config, parts));
     let mut settings = Settings::recommended(&config);
     for layer in &mut settings.learning {

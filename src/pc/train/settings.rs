@@ -9,7 +9,7 @@ use crate::{
         config::{KppcNetworkConfig, Part},
         wiring::Parameter,
     },
-    pc::config::{InferenceConfig, LagrangianConfig, LearningConfig},
+    pc::config::{InferenceConfig, LagrangianConfig, LearningConfig, Method},
     support::error::{check_rate, check_shape},
 };
 
@@ -28,7 +28,8 @@ pub(super) struct Settings {
 impl Settings {
     pub fn recommended(network: &KppcNetworkConfig) -> Self {
         let learning = LearningConfig::recommended_for_all(network);
-        Self { learning, inference: InferenceConfig::new(), rate_scale: 1.0, extra_decay: 0.0 }
+        // The other rules start with one step, as the primed rule does without cuts.
+        Self { learning, inference: Method::Primed.inference_for(network), rate_scale: 1.0, extra_decay: 0.0 }
     }
 
     /// Replaces the extra decay that an earlier call has added by `extra`.
@@ -55,11 +56,8 @@ impl Settings {
     /// The optimiser of a parameter. Only W and Ψ decay.
     pub fn optimizer(&self, parameter: &Parameter) -> OptimizerConfig {
         let layer = &self.learning[parameter.layer];
-        match parameter.part {
-            Part::Weight => layer.weights,
-            Part::Feedback => layer.feedback,
-            _ => layer.weights.with_decay(0.0),
-        }
+        let optimizer = if parameter.is_readout { layer.feedback } else { layer.weights };
+        if matches!(parameter.part, Part::Weight | Part::Feedback) { optimizer } else { optimizer.with_decay(0.0) }
     }
 
     /// The value of one of a plan's scalars, for a batch of `rows` samples whose output is nudged by `beta`.

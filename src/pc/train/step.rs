@@ -132,7 +132,7 @@ fn read_prediction<B: Backend>(engine: &Engine<B>, prediction: &mut Buffer<B>) -
 /// The exact index costs a message between the ranks. A run without dropout and noise does not need it.
 fn first_row<B: Backend>(engine: &Engine<B>) -> usize {
     let cluster = engine.cluster();
-    let mut units = engine.config().layers.iter().flat_map(|layer| layer.units());
+    let mut units = engine.config().layers.iter().flat_map(|layer| layer.all_units());
     if cluster.size() == 1 || engine.settings().inference.noise == 0.0 && units.all(|unit| unit.dropout == 0.0) {
         return cluster.rank() * engine.batch.rows;
     }

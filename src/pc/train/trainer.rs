@@ -92,7 +92,7 @@ impl Method {
             ));
         }
         let mut trainer = Trainer::new(self.network(network).init(device)?)?;
-        trainer.set_inference(self.inference(trainer.depth() - 1))?;
+        trainer.set_inference(self.inference_for(trainer.network_config()))?;
         trainer.configure(.., |layer| layer.inference_rate = self.inference_rate())?;
         Ok(trainer)
     }

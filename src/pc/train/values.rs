@@ -57,6 +57,7 @@ impl<B: Backend> Trainer<B> {
     pub fn set_error(&mut self, layer: usize, error: Tensor<B, 2>) -> Result<()> {
         check_index("layer", layer, self.depth())?;
         self.engine.require_errors([layer])?;
+        self.engine.net().require_cut(layer + 1)?;
         let dims = [self.batch_size(), self.engine.config().layers[layer].d_output()];
         let error = checks::computed(&self.engine, &format!("the error of layer {layer}"), dims, error)?;
         self.engine.write(self.engine.net().layers[layer].error, error);
