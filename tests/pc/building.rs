@@ -26,6 +26,7 @@ fn total(config: &KppcNetworkConfig) -> String {
 fn the_ready_networks_have_their_published_sizes() {
     assert_eq!(total(&KppcNetworkConfig::resnet(18, [3, 32, 32], 64, 10).unwrap()), "11173962");
     assert_eq!(total(&KppcNetworkConfig::resnet(34, [3, 32, 32], 64, 10).unwrap()), "21282122");
+    assert_eq!(total(&KppcNetworkConfig::resnet(56, [3, 32, 32], 16, 10).unwrap()), "855770");
     let vgg = |depth: usize| KppcNetworkConfig::vgg(depth, [3, 32, 32], 128, 10).unwrap();
     assert_eq!(vgg(5).sizes(), [3072, 128 * 256, 256 * 64, 512 * 16, 512 * 4, 10]);
     assert_eq!(vgg(9).layers.len(), 9);

@@ -8,6 +8,8 @@ mod building;
 #[cfg(feature = "flex")]
 mod checking;
 mod checkpoint;
+#[cfg(feature = "flex")]
+mod cuts;
 mod defaults;
 #[cfg(feature = "flex")]
 mod depth;
