@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use backburn::{
     batch::{Examples, Samples},
+    data::Loader,
     gan::{Evolution, flatten},
     pc::{KppcNetwork, Trainer},
+    tasks::{Classifier, ClassifierConfig, Synthesizer},
 };
 use burn::backend::Autodiff;
 
@@ -69,6 +71,52 @@ fn version_2_predicts_by_its_schema() {
     std::fs::write(&table, "width,id,fenced,soil\n2.5,a,no,loam\n8.5,b,yes,sand\n").unwrap();
     let found = backburn::pc::predict::<B>(stored("2/table-model"), &table, &Default::default()).unwrap();
     assert_close(&[found.values[0][0] / 1470.0, found.values[1][0] / 1280.0], &[1.0; 2], 1e-3, "the prices");
+}
+
+/// The table has an id, dates, amounts, missing cells, an outlier and a rare category.
+#[test]
+fn version_3_of_a_classifier_resumes_on_its_table() {
+    let (folder, device) = (tempfile::tempdir().unwrap(), Default::default());
+    let path = folder.path().join("run");
+    std::fs::copy(stored("3/classifier-run"), &path).unwrap();
+    assert_eq!(Trainer::<B>::load(&path, &device).unwrap().0.steps_taken(), 12);
+
+    let config = ClassifierConfig::new().with_checkpoint(&path).with_resume(true);
+    let data = config.loader(Loader::new()).unwrap().load(stored("3/plots").with_extension("csv")).unwrap();
+    let resumed = config.fit::<B>(&data, &device).unwrap();
+    assert_eq!(resumed.history().steps, 24);
+    let [found, expected] = [resumed, Classifier::load(stored("3/classifier-model"), &device).unwrap()].map(|model| {
+        let mut parameters = model.network().state_dict();
+        parameters.retain(|name, _| !name.ends_with("feedback"));
+        parameters
+    });
+    assert_same_parameters(&found, &expected, 1e-4);
+}
+
+/// The model has embeddings, and a target on a log scale. It learned a price of 100 that doubles with each year since
+/// 2021 began, and is twice as high for loam, and four times above 5 ha. That gives 1,600 and 400.
+#[test]
+fn version_3_predicts_by_its_dates_embeddings_and_logarithms() {
+    let table = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&table, "soil,area,sold\nloam,7 ha,2022-01-01\nclay,2.5 ha,2023-01-01\n").unwrap();
+    let found = backburn::pc::predict::<B>(stored("3/regressor-model"), &table, &Default::default()).unwrap();
+    assert_close(&[found.values[0][0] / 1595.622, found.values[1][0] / 389.706], &[1.0; 2], 1e-4, "the prices");
+}
+
+#[test]
+fn version_3_of_a_synthesizer_gives_the_rows_that_it_gave() {
+    let synthesizer = Synthesizer::<B>::load(stored("3/synthesizer-model"), &Default::default()).unwrap();
+    assert_eq!(synthesizer.header().join(","), "sown,depth,cost,soil,fenced,crop");
+    let rows: Vec<String> = synthesizer.rows(4, 0).unwrap().iter().map(|row| row.join(",")).collect();
+    assert_eq!(
+        rows,
+        [
+            "2022-02-03,3.7,$61,loam,no,oats",
+            "2021-09-15,2.9,$43,sand,yes,oats",
+            "2021-08-31,3,$72,clay,no,oats",
+            "2022-03-09,4.8,$64,clay,no,beet"
+        ]
+    );
 }
 
 #[test]
