@@ -165,6 +165,19 @@ fn a_run_that_ends_near_chance_or_far_below_its_best_says_so() {
 }
 
 #[test]
+fn a_lucky_early_epoch_is_no_cause_for_a_warning() {
+    use backburn::pc::{Metrics, Warning};
+    let (network, digits) = (KppcNetworkConfig::from_sizes(&[64, 10]), digits());
+    let warns = |loss: f64| {
+        let results = [(0.5, 1.0), (loss, 0.85)].map(|(loss, accuracy)| {
+            serde_json::from_value::<Metrics>(serde_json::json!({"loss": loss, "accuracy": accuracy})).unwrap()
+        });
+        Warning::judge(&network, &digits.test, &results).unwrap().is_some()
+    };
+    assert_eq!([0.2, 0.8].map(warns), [false, true]);
+}
+
+#[test]
 fn the_advice_for_a_network_that_is_too_deep_for_its_rule_works() {
     let (digits, sizes) = (standardized_digits(), [&[64][..], &[32; 24], &[10]].concat());
     let [failed, advised] = [DirectFeedback::None, DirectFeedback::Primed].map(|direct| {

@@ -56,7 +56,9 @@ impl Warning {
         };
         let last = results.last()?;
         let (epoch, best) = (1..).zip(results).max_by(|left, right| skill(left.1).total_cmp(&skill(right.1)))?;
-        let symptom = if skill(best) - skill(last) > FAR_BELOW && skill(best) >= NEAR_CHANCE {
+        // On a few samples, an early epoch may be more accurate by luck. Its loss is then the higher one.
+        let has_fallen = skill(best) - skill(last) > FAR_BELOW && last.loss > best.loss;
+        let symptom = if has_fallen && skill(best) >= NEAR_CHANCE {
             format!("the run ends at {}, far below the {} of its epoch {epoch}", show(last), show(best))
         } else if skill(last) < NEAR_CHANCE {
             format!("the run ends at {}, near the result of a constant guess, {}", show(last), show(&constant))
