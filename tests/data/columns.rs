@@ -12,6 +12,8 @@ use crate::{
 /// 1 March 2021 is so many days after 1970 began: 51 years with 13 leap days, January and February.
 const FIRST_OF_MARCH: f64 = (51 * 365 + 13 + 31 + 28) as f64;
 
+const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+
 /// A table of 28 rows whose first column has this name and these cells.
 fn table(name: &str, cell: impl Fn(usize) -> String) -> String {
     table_of(&format!("{name},noise,kind"), 28, |row| {
@@ -25,7 +27,7 @@ fn first_feature(data: &Split) -> Vec<f64> {
 
 #[test]
 fn a_date_is_the_same_day_in_any_spelling() {
-    let spellings: [fn(usize) -> String; 10] = [
+    let spellings: [fn(usize) -> String; 22] = [
         |day| format!("2021-03-{day:02}"),
         |day| format!("2021/3/{day}"),
         |day| format!("202103{day:02}"),
@@ -36,6 +38,18 @@ fn a_date_is_the_same_day_in_any_spelling() {
         |day| format!("{day:02}-Mar-21"),
         |day| format!("Mar {day}, 2021"),
         |day| format!("2021-03-{day:02}T00:00:00Z"),
+        |day| format!("2021-03-{day:02} 00:00:00 CEST"),
+        |day| format!("202103{day:02}T000000"),
+        |day| format!("2021-Mar-{day:02}"),
+        |day| format!("{day:02}MAR2021"),
+        |day| format!("{day:02}/Mar/2021"),
+        |day| format!("{day}. March 2021"),
+        |day| format!("2021年3月{day}日"),
+        |day| format!("March {day}{}, 2021", ["th", "st", "nd", "rd"].get(day % 20).unwrap_or(&"th")),
+        |day| format!("{}, {day} March 2021", WEEKDAYS[day % 7]),
+        |day| format!("{}, {day} Mar 2021 00:00:00 GMT", &WEEKDAYS[day % 7][..3]),
+        |day| format!("{} {day}/3/2021", &WEEKDAYS[day % 7][..3]),
+        |day| format!("{} Mar {day:2} 00:00:00 2021", &WEEKDAYS[day % 7][..3]),
     ];
     for spell in spellings {
         let data = load(Loader::new(), table("date", |row| spell(row + 1))).unwrap();
@@ -59,6 +73,11 @@ fn times_and_months_are_read() {
     ];
     assert_close(&found.map(|days| 24.0 * (days - FIRST_OF_MARCH)), &[18.1; 3], 1e-6, "the hours");
     assert_eq!(first(|row| format!("{}-03", 2018 + row)), FIRST_OF_MARCH);
+    assert_eq!(first(|row| format!("Mar-{}", 18 + row)), FIRST_OF_MARCH);
+    for cells in [["Mon 18:30", "Tue 18:30"], ["Jan-5", "Feb-5"]] {
+        let data = load(Loader::new(), table("when", |row| cells[row % 2].into())).unwrap();
+        assert_eq!(data.schema.unwrap().columns[0].kind, ColumnKind::Category, "{cells:?}");
+    }
 }
 
 #[test]
@@ -120,6 +139,31 @@ fn a_test_file_may_separate_thousands_where_that_has_one_reading() {
     let test = b"price,noise,kind\n\"2,701.82\",0.5,a\n1 234,0.5,a\n980.5,0.5,a\n";
     let data = load_files(Loader::new(), "train", &[("train", train.as_bytes()), ("test", test)]).unwrap();
     assert_eq!(first_feature(&data), [2701.82, 1234.0, 980.5]);
+}
+
+#[test]
+fn the_decimal_mark_of_other_columns_tells_what_separates_thousands() {
+    let english = table("count", |row| if row == 0 { "980".into() } else { format!("{row},{}00", row % 2) });
+    let german =
+        english.replace("\",", "\";").replace(",a", ";a").replace(",b", ";b").replace("count,noise,", "count;noise;");
+    let german: String = german
+        .chars()
+        .map(|mark| {
+            if mark == ',' {
+                '.'
+            } else if mark == '.' {
+                ','
+            } else {
+                mark
+            }
+        })
+        .collect();
+    for text in [&english, &german] {
+        let data = load(Loader::new(), text).unwrap();
+        assert_eq!(first_feature(&data)[..3], [980.0, 1100.0, 2000.0]);
+        assert!(data.notes.iter().any(|note| note.contains("separate thousands in \"count\"")), "{:?}", data.notes);
+    }
+    assert_refused(load(Loader::new(), english.replace("5,100", "5,1")), &["one decimal mark"]);
 }
 
 #[test]

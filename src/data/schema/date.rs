@@ -1,15 +1,16 @@
 //! Dates and times: how they are spelled, and the features that they become.
 
-use std::{f64::consts::TAU, fmt::Write};
+use std::{f64::consts::TAU, fmt::Write, ops::Range};
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Weekday};
 use serde::{Deserialize, Serialize};
 
 pub const DAY_SECONDS: i64 = 86_400;
 const YEAR_DAYS: f64 = 365.2425;
+const YEARS: Range<i32> = 1000..3000;
 
 /// Spellings that can be read in one way only. `%b` and `%B` both read short and long names, but write different ones.
-const PLAIN_PATTERNS: [&str; 14] = [
+const PLAIN_PATTERNS: [&str; 20] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -22,14 +23,22 @@ const PLAIN_PATTERNS: [&str; 14] = [
     "%B %d, %Y",
     "%b %d %Y",
     "%B %d %Y",
-    "%a, %d %b %Y",
-    "%A, %B %d, %Y",
+    "%d-%B-%Y",
+    "%d/%b/%Y",
+    "%d%b%Y",
+    "%d. %B %Y",
+    "%d %B, %Y",
+    "%b. %d, %Y",
+    "%Y-%b-%d",
+    "%Y年%m月%d日",
 ];
 const DAY_FIRST_PATTERNS: [&str; 6] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y"];
 const MONTH_FIRST_PATTERNS: [&str; 6] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y", "%m/%d/%y", "%m.%d.%y", "%m-%d-%y"];
 /// A month stands for its first day.
-const MONTH_PATTERNS: [&str; 6] = ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"];
+const MONTH_PATTERNS: [&str; 7] = ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"];
 const TIME_PATTERNS: [&str; 5] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M:%S%.f", "%H:%M"];
+/// Spellings in which the time cannot be read apart from the date: C's `ctime`, and the basic form of ISO 8601.
+const JOINED_PATTERNS: [&str; 3] = ["%b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"];
 
 /// Which comes first in a date such as `01/02/2024`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -56,6 +65,15 @@ impl Moment {
         if !(4..=48).contains(&cell.len()) || !cell.contains(|character: char| character.is_ascii_digit()) {
             return None;
         }
+        if let Some((weekday, rest)) = weekday(cell) {
+            // In `Mon 18:30` the weekday says what no date does, and must not be dropped.
+            return Self::parse(rest, order)
+                .filter(|moment| has_date(&moment.pattern))
+                .map(|moment| Self { pattern: format!("{weekday}{}", moment.pattern), ..moment });
+        }
+        if let Some(plain) = without_ordinal(cell) {
+            return Self::parse(&plain, order);
+        }
         let ordered: &[&str] = match order {
             Some(DateOrder::DayFirst) => &DAY_FIRST_PATTERNS,
             Some(DateOrder::MonthFirst) => &MONTH_FIRST_PATTERNS,
@@ -67,13 +85,23 @@ impl Moment {
             .find_map(|pattern| Self::date(cell, pattern))
             .or_else(|| Self::month(cell))
             .or_else(|| Self::time(cell))
+            .or_else(|| Self::joined(cell))
+    }
+
+    fn joined(cell: &str) -> Option<Self> {
+        JOINED_PATTERNS.into_iter().find_map(|pattern| {
+            let moment = NaiveDateTime::parse_from_str(cell, pattern).ok()?;
+            YEARS
+                .contains(&moment.year())
+                .then(|| Self { seconds: moment.and_utc().timestamp(), pattern: pattern.into() })
+        })
     }
 
     fn date(cell: &str, pattern: &str) -> Option<Self> {
         let (date, rest) = NaiveDate::parse_and_remainder(cell, pattern).ok()?;
         // chrono would read `1/2/21` as a day of the year 21, and the version number `1.2.10` as a date.
         let is_version = pattern.ends_with(".%y") && cell.len() - rest.len() < 8;
-        if !(1000..3000).contains(&date.year()) || is_version {
+        if !YEARS.contains(&date.year()) || is_version {
             return None;
         }
         let seconds = date.and_time(NaiveTime::MIN).and_utc().timestamp();
@@ -87,6 +115,10 @@ impl Moment {
     }
 
     fn month(cell: &str) -> Option<Self> {
+        // `Jan-5` is a day without its year, and not a month of 2005.
+        if cell.len() < "Jan-05".len() {
+            return None;
+        }
         let first_day = format!("{cell} 1");
         MONTH_PATTERNS.into_iter().find_map(|pattern| {
             Self::date(&first_day, &format!("{pattern} %d")).map(|moment| Self { pattern: pattern.into(), ..moment })
@@ -99,11 +131,35 @@ impl Moment {
             let is_offset = zone.trim_start().strip_prefix(['+', '-']).is_some_and(|offset| {
                 offset.len() <= 5 && offset.bytes().all(|byte| byte.is_ascii_digit() || byte == b':')
             });
-            let is_zone = is_offset || ["", "Z", "UTC", "GMT"].contains(&zone.trim_start());
+            let name = zone.trim_start();
+            let is_abbreviation = (3..=4).contains(&name.len())
+                && name.ends_with('T')
+                && name.bytes().all(|byte| byte.is_ascii_uppercase());
+            let is_zone = is_offset || is_abbreviation || ["", "Z", "UTC"].contains(&name);
             is_zone
                 .then(|| Self { seconds: (time - NaiveTime::MIN).num_seconds(), pattern: format!("{pattern}{zone}") })
         })
     }
+}
+
+fn has_date(pattern: &str) -> bool {
+    pattern.contains("%Y") || pattern.contains("%y")
+}
+
+/// The pattern of a weekday at the start of the cell, and what follows it.
+fn weekday(cell: &str) -> Option<(String, &str)> {
+    let (word, rest) = cell.split_once(' ')?;
+    let name = word.trim_end_matches(',');
+    name.parse::<Weekday>().ok()?;
+    Some((format!("{}{} ", if name.len() == 3 { "%a" } else { "%A" }, &word[name.len()..]), rest))
+}
+
+/// `March 1, 2021` for `March 1st, 2021`.
+fn without_ordinal(cell: &str) -> Option<String> {
+    let start = cell.find(|character: char| character.is_ascii_digit())?;
+    let ending = cell[start..].trim_start_matches(|character: char| character.is_ascii_digit());
+    let rest = ["st", "nd", "rd", "th"].into_iter().find_map(|ordinal| ending.strip_prefix(ordinal))?;
+    Some(format!("{}{rest}", &cell[..cell.len() - ending.len()]))
 }
 
 /// A period after which what happens may repeat.
@@ -158,7 +214,6 @@ impl DateFormat {
     }
 
     pub fn read(&self, cell: &str) -> Option<f64> {
-        let has_date = |pattern: &str| pattern.contains("%Y") || pattern.contains("%y");
         let moment = Moment::parse(cell, self.order)?;
         (has_date(&moment.pattern) == has_date(&self.pattern)).then_some(moment.seconds as f64 / DAY_SECONDS as f64)
     }

@@ -14,6 +14,7 @@ use crate::data::{
     column_name::is_named_as_id,
     label::find_all,
     part::{Names, are_classes},
+    schema::amount::AmountFormat,
     source::check_memory,
 };
 
@@ -154,7 +155,35 @@ impl Census {
                 Err(fault) => faults.push(fault),
             }
         }
-        fault::all(faults)
+        fault::all(faults)?;
+        self.separate_thousands(profiles, layout.separator == b';');
+        Ok(())
+    }
+
+    /// A spreadsheet writes `1,234` in one column and `0.5` in the next. The second shows what the first means, if it
+    /// has the decimal mark that is usual with the table's separator.
+    fn separate_thousands(&mut self, profiles: &[Profile], has_decimal_comma: bool) {
+        let is_plain = |column: &Column| {
+            let is_number = matches!(column.kind, ColumnKind::Number | ColumnKind::Integer);
+            is_number && column.role != Role::Ignored && column.amount.is_none()
+        };
+        let plain =
+            self.schema.columns.iter_mut().zip(profiles).enumerate().filter(|(_, (column, _))| is_plain(column));
+        let (grouped, others): (Vec<_>, Vec<_>) =
+            plain.partition(|(_, (_, profile))| profile.marks.may_be_grouped(has_decimal_comma));
+        if grouped.is_empty() || !others.iter().any(|(_, (_, profile))| profile.marks.proves(has_decimal_comma)) {
+            return;
+        }
+        let mut titles = Vec::new();
+        for (at, (column, _)) in grouped {
+            column.kind = ColumnKind::Number;
+            column.amount = Some(AmountFormat { prefix: String::new(), suffix: String::new(), has_decimal_comma });
+            titles.push(format!("{:?}", column.title(at)));
+        }
+        let [thousands, decimal] = if has_decimal_comma { ["points", "commas"] } else { ["commas", "points"] };
+        let titles = listing(titles);
+        self.notes
+            .push(format!("{thousands} separate thousands in {titles}, since other columns have decimal {decimal}"));
     }
 }
 

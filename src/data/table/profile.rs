@@ -5,7 +5,7 @@ use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
 };
 
-use super::{amounts::AmountProfile, dates::DateProfile, layout::Cells};
+use super::{amounts::AmountProfile, dates::DateProfile, decimal::ColumnMarks, layout::Cells};
 use crate::data::{
     Cause, Column, ColumnKind, DateOrder, Role, Schema, cell,
     column_name::{Meaning, meaning},
@@ -107,6 +107,7 @@ pub struct Profile {
     pub meaning: Meaning,
     pub numbers: Numbers,
     pub texts: Texts,
+    pub marks: ColumnMarks,
     /// The rows of each different cell, by its fingerprint. It stops at one more than the limit of categories.
     pub distinct: HashMap<u64, usize>,
     dates: DateProfile,
@@ -128,6 +129,7 @@ impl Profile {
         let cell = row.get(column);
         if let Some(number) = cell::number(cell) {
             self.numbers.note(number);
+            self.marks.note(cell);
             // Only its name tells the date 20240131 from a number.
             if self.meaning == Meaning::Axis {
                 self.dates.note(row, column);
