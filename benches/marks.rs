@@ -6,7 +6,7 @@ mod model;
 
 use backburn::{
     DefaultBackend,
-    pc::{InferenceConfig, MarkedRule, MarkedRuleConfig, States},
+    pc::{Cuts, MarkedRule, MarkedRuleConfig, States},
 };
 use burn::{
     module::AutodiffModule,
@@ -33,6 +33,7 @@ enum Learning {
     Backprop,
     ByMatrices(MarkedRule<A>),
     ByHead(MarkedRule<A>),
+    ByBlocks(MarkedRule<A>, usize),
 }
 
 impl Learning {
@@ -43,23 +44,18 @@ impl Learning {
             Self::Backprop => GradientsParams::from_grads(loss(forward(model, &mut States::off())).backward(), model),
             Self::ByMatrices(rule) => rule.gradients(model, forward, loss).unwrap().gradients,
             Self::ByHead(rule) => rule.gradients_by_head(model, forward, Transformer::head, loss).unwrap().gradients,
+            Self::ByBlocks(rule, _) => {
+                rule.gradients_by_readouts(model, forward, Transformer::readout, loss).unwrap().gradients
+            }
         }
     }
 }
 
-fn ways_to_learn() -> [(&'static str, Learning); 5] {
-    let rule =
-        |steps: usize| MarkedRuleConfig::new().with_inference(InferenceConfig::new().with_steps(steps)).init().unwrap();
-    [
-        ("Burn's backprop", Learning::Backprop),
-        ("primed, T = 0, by the head", Learning::ByHead(rule(0))),
-        ("primed, T = 0, by a matrix for each state", Learning::ByMatrices(rule(0))),
-        ("primed, T = 1, by the head", Learning::ByHead(rule(1))),
-        ("primed, T = 1, by a matrix for each state", Learning::ByMatrices(rule(1))),
-    ]
+fn rule(cuts: impl Into<Cuts>) -> MarkedRule<A> {
+    MarkedRuleConfig::new().with_cuts(cuts).init().unwrap()
 }
 
-/// The sizes here and below are the defaults of the example `language`.
+/// The sizes here and below, but for the blocks, are the defaults of the example `language`.
 fn batch() -> Batch {
     let characters = |()| Tensor::random([32, 64], Distribution::Uniform(0.0, ALPHABET as f64), &Default::default());
     [(); 2].map(characters)
@@ -67,7 +63,8 @@ fn batch() -> Batch {
 
 fn stepping(learning: Learning, blocks: usize) -> impl FnMut() {
     let (batch, mut optimizer) = (batch(), AdamWConfig::new().init());
-    let mut model = Some(Transformer::new(ALPHABET, 64, 64, blocks, &Default::default()));
+    let (readouts, device) = (if let Learning::ByBlocks(_, cuts) = learning { cuts } else { 0 }, Default::default());
+    let mut model = Some(Transformer::new(ALPHABET, [64, 64, blocks], readouts, &device));
     move || {
         let gradients = learning.gradients(model.as_ref().unwrap(), &batch);
         model = model.take().map(|model| optimizer.step(1e-5, model, gradients));
@@ -75,17 +72,31 @@ fn stepping(learning: Learning, blocks: usize) -> impl FnMut() {
 }
 
 fn time() {
-    let contenders = ways_to_learn().map(|(name, learning)| Contender::new(name, stepping(learning, 4)));
-    let (model, batch) = (Transformer::<A>::new(ALPHABET, 64, 64, 4, &Default::default()).valid(), batch());
+    let ways = [
+        ("Burn's backprop", Learning::Backprop),
+        ("the default, by the head", Learning::ByHead(MarkedRuleConfig::new().init().unwrap())),
+        ("1 cut, by the head", Learning::ByHead(rule(1))),
+        ("2 cuts, by the head", Learning::ByHead(rule(2))),
+        ("2 cuts, by matrices", Learning::ByMatrices(rule(2))),
+        ("2 cuts, by extra blocks", Learning::ByBlocks(rule(2), 2)),
+        ("all marks, T = 1, by the head", Learning::ByHead(rule(Cuts::All))),
+    ];
+    let contenders = ways.map(|(name, learning)| Contender::new(name, stepping(learning, 6)));
+    let (model, batch) = (Transformer::<A>::new(ALPHABET, [64, 64, 6], 0, &Default::default()).valid(), batch());
     let forward = move || drop(model.forward(batch[0].clone().inner(), &mut States::off()));
     let contenders = contenders.into_iter().chain([Contender::new("a forward pass alone", forward)]);
-    race_at(Pace::BRIEF, "4 blocks of 64, context 64, batch 32", contenders.collect());
+    race_at(Pace::BRIEF, "6 blocks of 64, context 64, batch 32", contenders.collect());
 }
 
 fn memory() {
     println!("\nthe most bytes allocated at 16 blocks, the model's included: in the first step, and in the second");
     let mut backprop = None;
-    for (name, learning) in ways_to_learn() {
+    for (name, learning) in [
+        ("Burn's backprop", Learning::Backprop),
+        ("3 cuts, by the head", Learning::ByHead(rule(3))),
+        ("3 cuts, by extra blocks", Learning::ByBlocks(rule(3), 3)),
+        ("all marks, T = 1, by the head", Learning::ByHead(rule(Cuts::All))),
+    ] {
         let before = ALLOCATOR.current_usage();
         let mut step = stepping(learning, 16);
         let peaks = [(); 2].map(|()| {

@@ -271,6 +271,42 @@ fn language_beats_guessing_by_each_method() {
     }
 }
 
+const SMALL_LANGUAGE: &str = "language --blocks 3 --width 16 --context 8 --sample 20";
+
+#[test]
+fn language_learns_with_each_readout_at_its_cuts() {
+    let folder = Folder::new();
+    let losses = ["--cuts all", "--cuts 2", "--cuts 2 --readout linear", "--cuts 2 --readout block"].map(|flags| {
+        folder.json(&format!("{SMALL_LANGUAGE} --updates 60 {flags}"))["validation_loss"].as_f64().unwrap()
+    });
+    assert!(losses.iter().all(|&loss| loss < 3.6) && losses.windows(2).all(|pair| pair[0] != pair[1]), "{losses:?}");
+    folder.assert_refused(&format!("{SMALL_LANGUAGE} --cuts 4"), "the number of cuts");
+}
+
+#[cfg(unix)]
+#[test]
+fn language_resumes_exactly_after_ctrl_c_and_writes_from_a_prompt() {
+    use std::io::{BufRead, BufReader};
+
+    let (folder, line) = (Folder::new(), format!("{SMALL_LANGUAGE} --updates 150 --readout block --checkpoint run"));
+    let mut child = folder.command(&line).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(notes.any(|note| note.contains("parameters")));
+    assert!(Command::new("sh").args(["-c", "kill -INT $0", &child.id().to_string()]).status().unwrap().success());
+    assert!(notes.last().unwrap().contains("interrupted and saved"));
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+
+    folder.assert_refused(&format!("{line} --resume --batch 8"), "flags.batch");
+    folder.assert_refused(&format!("{line} --resume --data trees.csv"), "the text's checksum");
+    let [resumed, whole] = [format!("{line} --resume"), line].map(|line| folder.json(&line));
+    assert!(resumed["validation_loss"] == whole["validation_loss"] && resumed["sample"] == whole["sample"]);
+
+    let written = folder.run("language --checkpoint run --prompt License --sample 30");
+    assert!(written.starts_with("License") && written.chars().count() == 7 + 30 + 1, "{written}");
+    folder.assert_refused("language --checkpoint run --prompt é", "'é'");
+    folder.assert_refused("language --checkpoint run --prompt=", "a value is required");
+}
+
 #[test]
 fn an_encoder_that_learns_beats_a_frozen_one() {
     let accuracies = Folder::new().last_numbers("head --epochs 3");

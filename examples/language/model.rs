@@ -15,17 +15,21 @@ pub struct Transformer<B: Backend> {
     blocks: Vec<TransformerEncoderLayer<B>>,
     norm: LayerNorm<B>,
     output: Linear<B>,
+    /// An extra block for each cut, which only training uses.
+    readouts: Vec<TransformerEncoderLayer<B>>,
 }
 
 impl<B: Backend> Transformer<B> {
-    pub fn new(alphabet: usize, context: usize, width: usize, blocks: usize, device: &B::Device) -> Self {
-        let encoder = TransformerEncoderConfig::new(width, 4 * width, HEADS, blocks);
+    pub fn new(alphabet: usize, [context, width, blocks]: [usize; 3], readouts: usize, device: &B::Device) -> Self {
+        let encoder = TransformerEncoderConfig::new(width, 4 * width, HEADS, blocks).with_norm_first(true);
+        let encoder = encoder.with_dropout(0.0);
         Self {
             tokens: EmbeddingConfig::new(alphabet, width).init(device),
             positions: EmbeddingConfig::new(context, width).init(device),
-            blocks: encoder.with_norm_first(true).with_dropout(0.0).init(device).layers,
+            blocks: encoder.init(device).layers,
             norm: LayerNormConfig::new(width).init(device),
             output: LinearConfig::new(width, alphabet).init(device),
+            readouts: TransformerEncoderConfig { d_ff: width, n_layers: readouts, ..encoder }.init(device).layers,
         }
     }
 
@@ -42,6 +46,13 @@ impl<B: Backend> Transformer<B> {
 
     pub fn head(&self, x: Tensor<B, 3>) -> Tensor<B, 3> {
         self.output.forward(self.norm.forward(x))
+    }
+
+    /// The cut's extra block, and then the head, which learns from the model's output alone.
+    pub fn readout(&self, cut: usize, x: Tensor<B, 3>) -> Tensor<B, 3> {
+        let mask = generate_autoregressive_mask(x.dims()[0], x.dims()[1], &x.device());
+        let x = self.readouts[cut].forward(x, None, Some(mask));
+        self.output.clone().no_grad().forward(self.norm.clone().no_grad().forward(x))
     }
 }
 

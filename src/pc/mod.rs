@@ -27,7 +27,7 @@ mod train;
 
 pub use apps::{AssociativeMemory, AssociativeMemoryConfig, Predictions, Track, Tracker, TrackerConfig, predict};
 pub use config::{InferenceConfig, LagrangianConfig, LearningConfig, Method, Nudging, Order, WeightUpdates};
-pub use marks::{MarkConfig, MarkedRule, MarkedRuleConfig, MarkedRuleRecord, MarkedStep, Outputs, States};
+pub use marks::{MarkConfig, MarkedRule, MarkedRuleConfig, MarkedRuleRecord, MarkedRun, MarkedStep, Outputs, States};
 pub use train::{
     Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, MemoryUse, Mismatch, Progress, Report, Trainer, Warning,
 };

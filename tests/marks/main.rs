@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cuts;
 mod exact;
 mod frozen;
 mod layouts;
@@ -12,6 +13,7 @@ mod methods;
 mod mistakes;
 mod models;
 mod runs;
+mod saving;
 mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

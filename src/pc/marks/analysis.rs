@@ -15,11 +15,14 @@ use super::{
     callbacks::Callbacks,
     config::MarkedRuleConfig,
     cuts::{self, Block, MarkName},
-    flat::{Flat, leaf},
+    flat::{Flat, Inner, leaf},
     geometry::{Layout, Projection},
+    record::MarkedRuleRecord,
+    segments::{self, Cut, CutRequest, Place},
+    tower::{Tower, TowerShape},
 };
 use crate::{
-    Result,
+    Error, Result,
     compute::{self, graph},
     nn::{
         config::DirectFeedback,
@@ -31,8 +34,13 @@ use crate::{
 /// The share by which two probes may differ, as sums on a GPU are not always taken in the same order.
 const TOLERANCE: f64 = 1e-3;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct GraphAnalysis {
+    /// The rule's settings, with the inference steps that suit the cuts.
+    pub config: MarkedRuleConfig,
+    /// The marks that are used, if not all are.
+    pub cuts: Option<Vec<Cut>>,
+    pub towers: Vec<Tower>,
     /// Each parameter's id, and whether it is trainable.
     parameters: Vec<(ParamId, bool)>,
     /// The indices of the running statistics among the model's tensors.
@@ -42,7 +50,7 @@ pub(super) struct GraphAnalysis {
     pub uncut: Vec<MarkName>,
     /// Whether each block may run backward at its mark.
     pub is_separable: bool,
-    /// From the first mark to each output, if its shape can be told from the mark's, and every mark can predict it.
+    /// From the first mark to each output, if its shape can be told from the mark's, and each mark that is used can predict it.
     pub projections: Option<Vec<Projection>>,
 }
 
@@ -51,8 +59,10 @@ impl GraphAnalysis {
         callbacks: &Callbacks<'_, A, M>,
         template: &Template<A, M>,
         config: &MarkedRuleConfig,
+        record: &MarkedRuleRecord<Inner<A>>,
     ) -> Result<Self> {
         let analysis = Self {
+            config: *config,
             parameters: identities(template.parameters()),
             statistics: template.find_statistics(),
             ..Self::default()
@@ -63,7 +73,23 @@ impl GraphAnalysis {
         let probe = |selection: Selection<'_>| {
             graph::forward_only::<A, _>(&callbacks.device, || probe(callbacks, template, selection))
         };
-        analysis.complete(&probe, template.parameters(), config)
+        let past = Past {
+            cuts: record.cuts.as_deref(),
+            has_begun: record.steps > 0 || !record.feedback.is_empty(),
+            allows_towers: callbacks.head.is_none() && record.feedback.is_empty(),
+        };
+        let mut analysis = analysis.complete(&probe, template.parameters(), past)?;
+        for cut in analysis.cuts.iter().flatten() {
+            if let Some(shape) = cut.tower {
+                analysis.towers.push(Tower::new::<Inner<A>>(cut.mark, shape, config.seed, &callbacks.device)?);
+            }
+        }
+        Ok(analysis)
+    }
+
+    /// Whether the mark with this index is used. Each such mark has a readout.
+    pub fn uses(&self, mark: usize) -> bool {
+        self.cuts.as_ref().is_none_or(|cuts| cuts.iter().any(|cut| cut.mark == mark))
     }
 
     /// Whether it still holds for a model with these parameters. Another model, or freezing, needs another analysis.
@@ -71,12 +97,7 @@ impl GraphAnalysis {
         self.parameters == identities(parameters)
     }
 
-    fn complete(
-        mut self,
-        probe: RunProbe<'_>,
-        parameters: &[ParameterInfo],
-        config: &MarkedRuleConfig,
-    ) -> Result<Self> {
+    fn complete(mut self, probe: RunProbe<'_>, parameters: &[ParameterInfo], past: Past<'_>) -> Result<Self> {
         let everything = probe(Selection { ends: &|_| true, output: None, uncut: &[] })?;
         let marks = everything.names.len();
         let outputs_alone = |output: Option<usize>| -> Result<Reached> {
@@ -87,7 +108,7 @@ impl GraphAnalysis {
         let alone = outputs_alone(None)?;
         self.warnings = warnings(&ends, &alone);
 
-        if config.chosen_direct() != DirectFeedback::None {
+        if self.config.chosen_direct() != DirectFeedback::None {
             let mut heads = Vec::new();
             for (index, shape) in everything.outputs.iter().enumerate() {
                 let reached = if everything.outputs.len() == 1 { alone.clone() } else { outputs_alone(Some(index))? };
@@ -102,18 +123,83 @@ impl GraphAnalysis {
             let uncut = cuts::uncut_marks(&blocks, &heads);
             self.uncut = uncut.into_iter().map(|mark| everything.names[mark]).collect();
         }
-        if everything.names.iter().all(|name| self.uncut.contains(name)) {
+
+        if uses_all_marks(self.config.chosen_cuts(), &everything, past) {
+            self.is_separable =
+                self.config.may_stream() && !everything.has_series() && is_separable(probe, &everything, &self.uncut)?;
+        } else {
+            self.divide(probe, &everything, past)?;
+        }
+        let used: Vec<usize> = (0..marks).filter(|&mark| self.uses(mark)).collect();
+        if !used.is_empty() && used.iter().all(|&mark| self.uncut.contains(&everything.names[mark])) {
             self.warnings.push(Warning {
                 symptom: "no mark has a layer above it that can adapt, so the model learns by plain backprop".into(),
                 advice: "add a mark below the last layer that learns, or let the head learn".into(),
             });
         }
 
-        let has_series = everything.names.iter().any(|name| matches!(name, MarkName::Series(_)));
-        self.is_separable = config.may_stream() && !has_series && is_separable(probe, &everything, &self.uncut)?;
-        self.projections = everything.outputs.iter().map(|output| projection(&everything.layouts, output)).collect();
+        self.projections =
+            everything.outputs.iter().map(|output| projection(&everything.layouts, &used, output)).collect();
         Ok(self)
     }
+
+    /// Chooses the cuts, and finds out whether each segment may run backward at its cut.
+    fn divide(&mut self, probe: RunProbe<'_>, everything: &Probe, past: Past<'_>) -> Result<()> {
+        if everything.has_series() {
+            return Err(Error::other("the marks of a series cannot be divided into segments. Leave the cuts unset"));
+        }
+        // If no blocks share a tensor and no state crosses a cut, no segments share one. A probe of whole segments
+        // would hold several of them at once.
+        let shares_nothing = is_separable(probe, everything, &[])?;
+        let mut ends = everything.ends.clone();
+        if !shares_nothing {
+            // An end hides the states below a shared tensor from later ends, so each has to run alone.
+            for (end, reached) in ends.iter_mut().enumerate() {
+                *reached = probe(Selection { ends: &|other| other == end, output: None, uncut: &[] })?.ends[end].take();
+            }
+        }
+        let place = |mark: usize| Place {
+            size: everything.layouts[mark].shape().iter().product(),
+            is_crossed: ends[mark + 1..].iter().flatten().flat_map(|end| &end.states).any(|&state| state < mark),
+            is_frozen: self.uncut.contains(&everything.names[mark]),
+        };
+        let places: Vec<Place> = (0..everything.names.len()).map(place).collect();
+        let request = self.config.chosen_cuts();
+        self.cuts = Some(choose_cuts(request, everything, &places, past)?);
+        self.config = self.config.for_segments();
+        // Unasked, only a plain chain frees its graphs. An encoder-decoder's output cannot be foreseen.
+        let is_blocked = |mark: usize| places[mark].is_crossed && (request.is_none() || self.uses(mark));
+        self.is_separable = self.config.may_stream() && shares_nothing && !(0..places.len()).any(is_blocked);
+        Ok(())
+    }
+}
+
+/// What the rule's record has already decided.
+#[derive(Clone, Copy)]
+struct Past<'a> {
+    cuts: Option<&'a [Cut]>,
+    /// Whether it has steps or readouts. Without cuts, those were for every mark.
+    has_begun: bool,
+    allows_towers: bool,
+}
+
+fn uses_all_marks(request: Option<CutRequest>, everything: &Probe, past: Past<'_>) -> bool {
+    let is_flat = everything.layouts.iter().all(|layout| layout.shape().len() <= 2);
+    let by_default = past.has_begun || is_flat || everything.has_series();
+    past.cuts.is_none() && request.map_or(by_default, |cuts| cuts == CutRequest::All)
+}
+
+/// The cuts of the record, or else new ones with their towers.
+fn choose_cuts(request: Option<CutRequest>, everything: &Probe, places: &[Place], past: Past<'_>) -> Result<Vec<Cut>> {
+    let layouts = &everything.layouts;
+    if let Some(cuts) = past.cuts {
+        segments::check_kept(request, cuts, places.len())?;
+        return Ok(cuts.to_vec());
+    }
+    let first_image = layouts.iter().find(|layout| layout.image().is_some()).filter(|_| past.allows_towers);
+    let tower = |mark: usize| TowerShape::new(&layouts[mark], first_image?, &everything.outputs);
+    let cut = |mark: usize| Cut { mark, tower: tower(mark) };
+    Ok(segments::choose(request, places)?.into_iter().map(cut).collect())
 }
 
 fn identities(parameters: &[ParameterInfo]) -> Vec<(ParamId, bool)> {
@@ -137,11 +223,11 @@ fn is_separable(probe: RunProbe<'_>, everything: &Probe, uncut: &[MarkName]) -> 
     Ok(true)
 }
 
-/// The projection from the first mark to an output, if it foresees the output's shape and every mark has one.
-fn projection(layouts: &[Layout], output: &[usize]) -> Option<Projection> {
+/// The projection from the first mark to an output, if it foresees the output's shape and each used mark has one.
+fn projection(layouts: &[Layout], used: &[usize], output: &[usize]) -> Option<Projection> {
     let first = Projection::new(&layouts[0], output)?;
     first.foresee(&layouts[0])?;
-    layouts.iter().all(|layout| Projection::new(layout, output).is_some()).then_some(first)
+    used.iter().all(|&mark| Projection::new(&layouts[mark], output).is_some()).then_some(first)
 }
 
 /// `ends` holds what each mark and then the outputs reach, and `alone` what the outputs reach if no mark has run backward.
@@ -218,6 +304,12 @@ struct Probe {
     layouts: Vec<Layout>,
     /// The shape of each output.
     outputs: Vec<Vec<usize>>,
+}
+
+impl Probe {
+    fn has_series(&self) -> bool {
+        self.names.iter().any(|name| matches!(name, MarkName::Series(_)))
+    }
 }
 
 fn probe<A: AutodiffBackend, M: AutodiffModule<A>>(

@@ -11,9 +11,17 @@ use super::{
 use crate::{Error, Result, compute::graph, support::error::check_positive};
 
 pub(super) type Forward<'a, A, M> = &'a dyn Fn(&M, &mut States<A>) -> Vec<Flat<A>>;
-pub(super) type Head<'a, A, M> = &'a dyn Fn(&M, Flat<A>) -> Result<Vec<Flat<A>>>;
+/// Takes the number of a readout and its state, and predicts the outputs.
+type Predict<'a, A, M> = &'a dyn Fn(&M, usize, Flat<A>) -> Result<Vec<Flat<A>>>;
 /// Takes a mark and its prediction, and gives the state that the model goes on with.
 type AtMark<'a, A> = &'a mut dyn FnMut(Mark, Flat<A>) -> Result<Tensor<A, 1>>;
+
+/// Modules of the model that serve as the readouts.
+pub(super) struct Head<'a, A: AutodiffBackend, M> {
+    pub predict: Predict<'a, A, M>,
+    /// Whether they learn from the loss of their predictions.
+    pub learns: bool,
+}
 
 /// One call of [`States::mark`].
 #[derive(Clone, Copy)]

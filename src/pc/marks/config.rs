@@ -2,10 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::segments::CutRequest;
 use crate::{
     Error, OptimizerConfig, Result,
     nn::config::DirectFeedback,
-    pc::config::{InferenceConfig, LearningConfig, Method, Order, WeightUpdates},
+    pc::{
+        Cuts,
+        config::{InferenceConfig, LearningConfig, Method, Order, WeightUpdates},
+    },
     support::error::check_rate,
 };
 
@@ -16,6 +20,9 @@ const RATE_BY_HEAD: f64 = 0.8;
 ///
 /// The method sets the direct feedback, the settling and the inference rate together. Each of those that you set
 /// yourself takes the place of the method's, in whichever order you set them.
+///
+/// With none of those set, a model whose states are sequences or images gets a few [cuts](Self::with_cuts), and
+/// any other a state at every mark.
 ///
 /// ```
 /// use backburn::pc::{MarkedRuleConfig, Method};
@@ -45,6 +52,7 @@ pub struct MarkedRuleConfig {
     /// default. Turn it off for a model whose graph depends on the batch in more than its sizes, or whose output has
     /// another length than its first state, as an encoder-decoder's has.
     pub frees_graphs: bool,
+    cuts: Option<CutRequest>,
 }
 
 impl Default for MarkedRuleConfig {
@@ -57,6 +65,7 @@ impl Default for MarkedRuleConfig {
             feedback: LearningConfig::recommended_feedback(),
             seed: 0,
             frees_graphs: true,
+            cuts: None,
         }
     }
 }
@@ -106,6 +115,28 @@ impl MarkedRuleConfig {
         Self { frees_graphs, ..self }
     }
 
+    /// Uses only so many of the marks, or those with these numbers from 0. The others pass their argument through.
+    ///
+    /// A count is spread so that the segments' states have like sizes, over the marks that no other state crosses.
+    /// Unless this is `Cuts::All`, the method must be `primed`, and it takes no inference steps by default.
+    pub fn with_cuts(self, cuts: impl Into<Cuts>) -> Self {
+        Self { cuts: Some(cuts.into().into()), ..self }
+    }
+
+    /// Which marks to use. It is `None` if the model's states decide that.
+    pub(super) fn chosen_cuts(&self) -> Option<CutRequest> {
+        self.cuts.or((self.method != Method::Primed || self.has_settings()).then_some(CutRequest::All))
+    }
+
+    /// The settings of a step that uses only some of the marks.
+    pub(super) fn for_segments(&self) -> Self {
+        self.with_inference(self.inference.unwrap_or(InferenceConfig::new().with_steps(0)))
+    }
+
+    fn has_settings(&self) -> bool {
+        self.direct.is_some() || self.inference.is_some() || self.inference_rate.is_some()
+    }
+
     pub(super) fn chosen_direct(&self) -> DirectFeedback {
         self.direct.unwrap_or(self.method.direct())
     }
@@ -149,8 +180,8 @@ impl MarkedRuleConfig {
                 names.join(", ")
             )));
         }
-        let has_settings = self.direct.is_some() || self.inference.is_some() || self.inference_rate.is_some();
-        if self.method == Method::Backprop && has_settings {
+        self.check_cuts()?;
+        if self.method == Method::Backprop && self.has_settings() {
             return Err(Error::other(
                 "the method `backprop` has no direct feedback, inference steps or inference rate. Leave those unset",
             ));
@@ -177,6 +208,22 @@ impl MarkedRuleConfig {
                 "marked models do not have {option}. Leave that setting out, or use native layers"
             ))),
             None => Ok(()),
+        }
+    }
+
+    fn check_cuts(&self) -> Result<()> {
+        match self.cuts {
+            None | Some(CutRequest::All) => Ok(()),
+            Some(CutRequest::Beyond(mark)) => {
+                Err(Error::invalid("the mark of a cut", mark, "below 64. Give a count of cuts, or set fewer marks"))
+            }
+            Some(_) if self.chosen_direct() == DirectFeedback::Primed && !self.is_backprop() => Ok(()),
+            Some(_) => Err(Error::other(format!(
+                "only `primed` can use some of the marks, but the method is `{}` with the direct feedback `{}`. \
+                 Leave the cuts unset",
+                self.method,
+                self.chosen_direct()
+            ))),
         }
     }
 }

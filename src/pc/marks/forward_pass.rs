@@ -3,8 +3,8 @@
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
+    analysis::GraphAnalysis,
     callbacks::{Callbacks, Mark},
-    cuts::MarkName,
     flat::{Flat, Inner, Values, leaf},
     states::MarkConfig,
 };
@@ -48,7 +48,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> ForwardPass<A, M> {
     pub fn run(
         callbacks: &Callbacks<'_, A, M>,
         template: &Template<A, M>,
-        uncut: &[MarkName],
+        analysis: &GraphAnalysis,
         tracking: Tracking,
         placement: Placement<'_, A>,
     ) -> Result<Self> {
@@ -65,7 +65,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> ForwardPass<A, M> {
             let given = given.map(|given| given.values.clone());
             let predicted = prediction.values.clone().inner();
             configs.push(config);
-            cuts.push(!uncut.contains(&name));
+            cuts.push(analysis.uses(index) && !analysis.uncut.contains(&name));
             if !cuts[index] {
                 // The model goes on with the prediction, and the mark is left with a constant that no error passes.
                 leaves.push(leaf(predicted, false));

@@ -50,6 +50,33 @@ impl Layout {
         self.shape.len() > 2 && self.axis + 1 == self.shape.len()
     }
 
+    /// The channels, height and width, if it is a batch of plain images.
+    pub fn image(&self) -> Option<[usize; 3]> {
+        self.shape[1..].try_into().ok().filter(|_| self.axis == 1)
+    }
+
+    /// Averages or repeats the places to these sides.
+    pub fn resize<B: Backend>(&self, values: Tensor<B, 1>, sides: &[usize]) -> Tensor<B, 1> {
+        if self.places() == sides {
+            return values;
+        }
+        let mut resized = Self::new(&[&self.shape[..1], sides].concat(), Some(self.axis));
+        resized.shape.insert(self.axis, self.features());
+        resized.to_values(resample(self.to_rows(values), self.shape[0], &self.places(), sides))
+    }
+
+    /// Averages an image's last side down to [`GRID`] in one product, so that little is left to transpose.
+    fn shrink_last_side<B: Backend>(&self, values: Tensor<B, 1>) -> (Self, Tensor<B, 1>) {
+        let (mut shrunk, last) = (self.clone(), self.shape.len() - 1);
+        if self.axis >= last || self.shape[last] <= GRID {
+            return (shrunk, values);
+        }
+        shrunk.shape[last] = GRID;
+        let lines = values.reshape([-1, self.shape[last] as i64]);
+        let shares = shares(self.shape[last], GRID, &lines);
+        (shrunk, lines.matmul(shares).reshape([-1]))
+    }
+
     /// The sizes of the axes that hold neither samples nor features.
     fn places(&self) -> Vec<usize> {
         (1..self.shape.len()).filter(|&axis| axis != self.axis).map(|axis| self.shape[axis]).collect()
@@ -150,15 +177,17 @@ impl Projection {
 
     /// The output that a state's activation predicts through Ψ.
     pub fn predict<B: Backend>(&self, activation: Tensor<B, 1>, feedback: Tensor<B, 2>) -> Tensor<B, 1> {
-        let mut features = self.state.to_rows(activation);
         let samples = self.output.shape[0];
-        if self.mode == Mode::Whole {
+        let mut features = if self.mode == Mode::Whole {
+            let (state, activation) = self.state.shrink_last_side(activation);
             // A flat state may have several rows for each sample.
-            let [mut from, mut to] = [self.state.places(), self.grid()];
-            from.insert(0, self.state.shape[0] / samples);
+            let [mut from, mut to] = [state.places(), self.grid()];
+            from.insert(0, state.shape[0] / samples);
             to.insert(0, 1);
-            features = resample(features, samples, &from, &to).reshape([samples, self.feedback_shape()[1]]);
-        }
+            resample(state.to_rows(activation), samples, &from, &to).reshape([samples, self.feedback_shape()[1]])
+        } else {
+            self.state.to_rows(activation)
+        };
         if self.state.is_sequence() {
             let centred = features.clone() - features.mean_dim(1);
             features = centred.clone() / (centred.square().mean_dim(1) + EPSILON).sqrt();
@@ -173,15 +202,19 @@ impl Projection {
     }
 }
 
+/// The matrix `[from, to]` that averages a side of one length to another.
+fn shares<B: Backend>(from: usize, to: usize, like: &Tensor<B, 2>) -> Tensor<B, 2> {
+    let shares = Shrinking { channels: 1, image: [from, 1], grid: [to, 1], sums: false }.shares(0);
+    Tensor::from_data(TensorData::new(shares, [from, to]), (&like.device(), like.dtype()))
+}
+
 /// Adaptive average pooling of each sample's rows, along one side after another. It repeats where a side grows.
 fn resample<B: Backend>(mut rows: Tensor<B, 2>, samples: usize, from: &[usize], to: &[usize]) -> Tensor<B, 2> {
     let features = rows.dims()[1];
     let mut before = samples;
     for (&from, &to) in from.iter().zip(to) {
         if from != to {
-            let shares = Shrinking { channels: 1, image: [from, 1], grid: [to, 1], sums: false }.shares(0);
-            let shares =
-                Tensor::<B, 3>::from_data(TensorData::new(shares, [1, from, to]), (&rows.device(), rows.dtype()));
+            let shares = shares(from, to, &rows).unsqueeze::<3>();
             let lines = rows.reshape([before as i64, from as i64, -1]);
             rows = shares.swap_dims(1, 2).matmul(lines).reshape([-1, features as i64]);
         }

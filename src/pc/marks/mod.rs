@@ -12,11 +12,15 @@ mod masks;
 mod readouts;
 mod record;
 mod rule;
+mod run;
+mod segments;
 mod states;
 mod step;
+mod tower;
 
 pub use config::MarkedRuleConfig;
 pub use flat::Outputs;
 pub use record::MarkedRuleRecord;
 pub use rule::{MarkedRule, MarkedStep};
+pub use run::MarkedRun;
 pub use states::{MarkConfig, States};

@@ -1,18 +1,25 @@
-//! Direct feedback: each state predicts the outputs by a readout, which is a matrix Ψ or the model's head.
+//! Direct feedback: each state predicts the outputs by a readout, which is a matrix Ψ, a tower, or modules of the model.
 
-use burn::{prelude::*, tensor::backend::AutodiffBackend};
+use std::rc::Rc;
+
+use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
+    analysis::GraphAnalysis,
     callbacks::{Callbacks, Head, Score},
     flat::{Flat, Inner, Values, leaf},
     forward_pass::backward,
     geometry::{Layout, Projection},
     states::MarkConfig,
+    tower::Tower,
 };
 use crate::{
     Activation, Error, Result,
     compute::{self, Activated, Nonlinearity, graph, host},
-    nn::model::first_feedback,
+    nn::{
+        model::first_feedback,
+        parameters::{Form, Gradients, Template},
+    },
     support::error::check_size,
 };
 
@@ -100,24 +107,65 @@ pub(super) enum Signal<'a, A: AutodiffBackend> {
     Output(&'a Score<A>),
 }
 
+/// The modules of the model that serve as readouts, during one step.
+struct OwnReadouts<'a, A: AutodiffBackend, M> {
+    head: &'a Head<'a, A, M>,
+    template: Rc<Template<A, M>>,
+    /// The copy of the model that they run in.
+    model: M,
+    gradients: Gradients<A>,
+}
+
+/// Adds gradients to those of the same parameters.
+pub(super) fn accumulate<A: AutodiffBackend>(sums: &mut Gradients<A>, added: Gradients<A>) {
+    for (sum, gradient) in sums.iter_mut().zip(added) {
+        *sum = sum.take().into_iter().chain(gradient).reduce(Tensor::add);
+    }
+}
+
 /// The readouts during one step. They are used in order.
 pub(super) struct Readouts<'a, A: AutodiffBackend, M> {
-    /// The user's head, and a model for it whose parameters are not tracked.
-    head: Option<(Head<'a, A, M>, M)>,
-    /// The matrices Ψ: for each state in turn, one for each output that it predicts.
+    analysis: &'a GraphAnalysis,
+    own: Option<OwnReadouts<'a, A, M>>,
+    /// For each state in turn, a matrix Ψ for each output that it predicts, or the tensors of its tower.
     pub feedback: Vec<Tensor<Inner<A>, 2>>,
+    /// The indices of those that belong to towers.
+    pub in_towers: Vec<usize>,
     /// The gradients of the matrices that have been used so far.
     pub gradients: Vec<Values<A>>,
     /// The loss of each readout's prediction so far.
     pub losses: Vec<Values<A>>,
     /// Whether the rule had no matrices before this step, which therefore makes them.
     is_new: bool,
-    seed: u64,
 }
 
-impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
-    pub fn new(head: Option<(Head<'a, A, M>, M)>, feedback: Vec<Tensor<Inner<A>, 2>>, seed: u64) -> Self {
-        Self { head, is_new: feedback.is_empty(), feedback, gradients: Vec::new(), losses: Vec::new(), seed }
+impl<'a, A: AutodiffBackend, M: AutodiffModule<A>> Readouts<'a, A, M> {
+    pub fn new(
+        head: Option<&'a Head<'a, A, M>>,
+        template: &Rc<Template<A, M>>,
+        analysis: &'a GraphAnalysis,
+        feedback: Vec<Tensor<Inner<A>, 2>>,
+    ) -> Self {
+        let own = head.map(|head| OwnReadouts {
+            head,
+            template: template.clone(),
+            model: template.copy(if head.learns { Form::Leaves } else { Form::Constants }),
+            gradients: vec![None; template.parameters().len()],
+        });
+        let is_new = feedback.is_empty();
+        Self { analysis, own, feedback, in_towers: Vec::new(), gradients: Vec::new(), losses: Vec::new(), is_new }
+    }
+
+    /// Adds what the model's own readouts have learned to the results of the model's pass.
+    pub fn add_own(&self, gradients: &mut Gradients<A>, statistics: &mut [Values<A>]) {
+        let Some(own) = self.own.as_ref().filter(|own| own.head.learns) else { return };
+        accumulate::<A>(gradients, own.gradients.clone());
+        let moved = own.template.values_of(&own.model);
+        for (statistic, &index) in statistics.iter_mut().zip(&self.analysis.statistics) {
+            // A norm that the model's pass has used too follows that pass alone.
+            let is_unmoved = statistic.clone().equal(own.template.values()[index].clone());
+            *statistic = statistic.clone().mask_where(is_unmoved, moved[index].clone());
+        }
     }
 
     /// [`read`](Self::read) for all inputs. It gives one result for each mark.
@@ -131,7 +179,11 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
         self.gradients.clear();
         let mut by_mark = std::collections::BTreeMap::new();
         for input in inputs {
-            let (carried, _) = self.read(callbacks, input, outputs, signal.clone())?;
+            let carried = if self.analysis.uses(input.marks[0]) {
+                self.read(callbacks, input, outputs, signal.clone())?.0
+            } else {
+                input.values.zeros_like()
+            };
             by_mark.extend(input.split(carried));
         }
         self.check_all_used()?;
@@ -148,12 +200,17 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
         outputs: &[Flat<A>],
         signal: Signal<'_, A>,
     ) -> Result<(Values<A>, Score<A>)> {
-        let (activation, slope) = if self.head.is_some() { (input.values.clone(), None) } else { input.activate() };
+        let tower = self.analysis.towers.iter().find(|tower| tower.mark == input.marks[0]);
+        if let Some(tower) = tower.filter(|_| self.own.is_none()) {
+            return self.read_by_tower(callbacks, tower, input, outputs);
+        }
+        let (activation, slope) = if self.own.is_some() { (input.values.clone(), None) } else { input.activate() };
         let activation = leaf::<A>(activation, true);
         let mut matrices = Vec::new();
-        let predictions = match &self.head {
-            Some((head, model)) => {
-                head(model, Flat { values: activation.clone(), shape: input.layout.shape().into() })?
+        let predictions = match &self.own {
+            Some(own) => {
+                let state = Flat { values: activation.clone(), shape: input.layout.shape().into() };
+                (own.head.predict)(&own.model, self.losses.len(), state)?
             }
             None => self.predict(input, &activation, outputs, &mut matrices)?,
         };
@@ -162,20 +219,49 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
             Signal::Output(score) => score.clone(),
         };
         self.losses.push(score.loss.clone());
-        let found = backward(predictions, score.errors.clone(), 1.0);
+        let mut found = backward(predictions, score.errors.clone(), 1.0);
+        if let Some(own) = self.own.as_mut().filter(|own| own.head.learns) {
+            let errors = own.template.gradients(&own.model, &mut found).into_iter();
+            let gradients = errors.map(|error| error.map(|error| error * score.factor()));
+            accumulate::<A>(&mut own.gradients, gradients.collect());
+        }
         for matrix in &matrices {
             self.gradients.push((graph::gradient(matrix, &found) * score.factor()).reshape([-1]));
         }
-        let carried = graph::gradient(&activation, &found);
-        let carried = match slope {
-            Some(slope) => carried * slope,
-            None => carried,
-        };
-        Ok((carried, score))
+        Ok((slope.into_iter().fold(graph::gradient(&activation, &found), Tensor::mul), score))
+    }
+
+    fn read_by_tower(
+        &mut self,
+        callbacks: &Callbacks<'_, A, M>,
+        tower: &Tower,
+        input: &ReadoutInput<Inner<A>>,
+        outputs: &[Flat<A>],
+    ) -> Result<(Values<A>, Score<A>)> {
+        let (activation, slope) = input.activate();
+        let activation = leaf::<A>(activation, input.layout.image() != Some(tower.state()));
+        let sizes: Vec<usize> = outputs.iter().map(|output| output.shape.iter().product()).collect();
+        let images = tower.fit(&input.layout, activation.clone(), &sizes)?;
+        let mut values = Vec::new();
+        for (index, first) in (self.gradients.len()..).zip(&tower.first_values) {
+            if self.is_new {
+                self.feedback.push(Tensor::from_data(first.clone(), (&input.values.device(), input.values.dtype())));
+            }
+            values.push(self.matrix(index, first.shape.dims(), input)?);
+            self.in_towers.push(index);
+        }
+        let score = |prediction: Values<A>| callbacks.score(&[outputs[0].with(leaf(prediction, false))]);
+        let (score, mut carried, gradients) = tower.read(values, images.clone().inner(), score);
+        if activation.is_require_grad() {
+            carried = graph::gradient(&activation, &graph::backward_from(images, carried));
+        }
+        self.losses.push(score.loss.clone());
+        self.gradients.extend(gradients);
+        Ok((slope.into_iter().fold(carried, Tensor::mul), score))
     }
 
     pub fn check_all_used(&self) -> Result<()> {
-        if self.head.is_some() || self.gradients.len() == self.feedback.len() {
+        if self.own.is_some() || self.gradients.len() == self.feedback.len() {
             Ok(())
         } else {
             Err(self.wrong_count("fewer"))
@@ -225,7 +311,8 @@ impl<'a, A: AutodiffBackend, M> Readouts<'a, A, M> {
             // Four bytes each for the value, its gradient and its two moments.
             let bytes = (shape[0] as u64).saturating_mul(shape[1] as u64).saturating_mul(16);
             check_size(format_args!("the readout of mark {mark}"), bytes, crate::memory_limit())?;
-            self.feedback.push(first_feedback(shape, self.seed, index, &device).cast(input.values.dtype()));
+            self.feedback
+                .push(first_feedback(shape, self.analysis.config.seed, index, &device).cast(input.values.dtype()));
         }
         match self.feedback.get(index) {
             Some(matrix) if matrix.dims() == shape => Ok(matrix.clone().to_device(&device)),

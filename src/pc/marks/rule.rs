@@ -32,10 +32,7 @@ use crate::{
         self, Matrices, RandomKey, graph,
         random::{self, Retries},
     },
-    nn::{
-        config::DirectFeedback,
-        parameters::{Form, Template},
-    },
+    nn::{config::DirectFeedback, parameters::Template},
     pc::train::Warning,
     support::error::check_rate,
 };
@@ -60,8 +57,8 @@ use crate::{
 /// ```
 ///
 /// It owns the readouts Ψ, which it sizes in its first step and trains by an optimiser of its own. It is a `Module`
-/// without parameters whose record holds them: save it beside the model, or make it a field of the model. Clones share
-/// them, as clones of a `BatchNorm` share its statistics.
+/// without parameters whose record holds them: [`save`](Self::save) it with the model, or make it a field of the model.
+/// Clones share them, as clones of a `BatchNorm` share its statistics.
 #[derive(Clone, Debug)]
 pub struct MarkedRule<B: Backend> {
     config: MarkedRuleConfig,
@@ -129,7 +126,13 @@ impl<B: Backend> MarkedRule<B> {
         self.lock().record.steps
     }
 
-    /// Each Ψ, `[output features, seen features]`: for each state in turn, one for each output.
+    /// The numbers of the marks that the first step has chosen to use. It is `None` before that, and if all are used.
+    pub fn cuts(&self) -> Option<Vec<usize>> {
+        self.lock().record.cuts.as_ref().map(|cuts| cuts.iter().map(|cut| cut.mark).collect())
+    }
+
+    /// Each Ψ, `[output features, seen features]`: for each state in turn, one for each output. A state that has a
+    /// tower has the tower's tensors here instead.
     pub fn feedback(&self) -> Vec<Tensor<B, 2>> {
         self.lock().record.matrices()
     }
@@ -139,6 +142,10 @@ impl<B: Backend> MarkedRule<B> {
         let record = &mut self.lock().record;
         record.feedback.clear();
         record.extend(feedback);
+    }
+
+    pub(super) fn rate_scale(&self) -> f64 {
+        self.lock().rate_scale
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared<B>> {
@@ -177,17 +184,44 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         head: impl Fn(&M, Tensor<A, D>) -> O,
         loss: impl Fn(O) -> Tensor<A, 1>,
     ) -> Result<MarkedStep<A, O>> {
-        let head = |model: &M, state: Flat<A>| {
+        self.learn_by_modules(model, &forward, &|model, _, state| head(model, state), false, &loss)
+    }
+
+    /// [`gradients`](Self::gradients) with modules of your own as the readouts. They are fields of the model that
+    /// `forward` need not use.
+    ///
+    /// `readout` takes the number of a cut, from 0, and its state. Whatever it uses learns from the loss of its
+    /// prediction, so call `no_grad` on a clone of a part that should not. The gradients come with the model's.
+    pub fn gradients_by_readouts<M: AutodiffModule<A>, O: Outputs<A>, const D: usize>(
+        &self,
+        model: &M,
+        forward: impl Fn(&M, &mut States<A>) -> O,
+        readout: impl Fn(&M, usize, Tensor<A, D>) -> O,
+        loss: impl Fn(O) -> Tensor<A, 1>,
+    ) -> Result<MarkedStep<A, O>> {
+        self.learn_by_modules(model, &forward, &readout, true, &loss)
+    }
+
+    fn learn_by_modules<M: AutodiffModule<A>, O: Outputs<A>, const D: usize>(
+        &self,
+        model: &M,
+        forward: &dyn Fn(&M, &mut States<A>) -> O,
+        readout: &dyn Fn(&M, usize, Tensor<A, D>) -> O,
+        learns: bool,
+        loss: &dyn Fn(O) -> Tensor<A, 1>,
+    ) -> Result<MarkedStep<A, O>> {
+        let predict = |model: &M, cut: usize, state: Flat<A>| {
             if state.shape.len() != D {
+                let name = if learns { "readout" } else { "head" };
                 return Err(Error::other(format!(
-                    "a state has the shape {:?}, but the head takes {D} axes. Mark only tensors that the head takes, \
-                     or use `gradients`",
+                    "a state has the shape {:?}, but the {name} takes {D} axes. Mark only tensors that the {name} \
+                     takes, or use `gradients`",
                     state.shape
                 )));
             }
-            Ok(head(model, state.into_tensor()).into_parts())
+            Ok(readout(model, cut, state.into_tensor()).into_parts())
         };
-        self.learn(model, &forward, Some(&head), &loss, None).map(|(step, _)| step)
+        self.learn(model, forward, Some(Head { predict: &predict, learns }), loss, None).map(|(step, _)| step)
     }
 
     /// [`gradients`](Self::gradients), and then a step of the optimiser, which uses them up. The gated rule needs this
@@ -251,14 +285,15 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         random::with_backend_seed::<A, _>(&callbacks.device, callbacks.seed, || {
             let analysis = match analysis {
                 Some(known) if known.describes(template.parameters()) => known,
-                _ => self.analyze(&callbacks, &template)?,
+                _ => self.analyze(&callbacks, &template, &record)?,
             };
             let (step, results) = self.attempt(&callbacks, &analysis, model, &template, &record, direct_step)?;
             let StepResults { first, gradients, energies } = results;
 
             record.steps = step.number;
+            record.cuts.clone_from(&analysis.cuts);
             record.extend(step.readouts.feedback);
-            record.descend(&self.config.feedback, rate_scale, step.readouts.gradients)?;
+            record.descend(&self.config.feedback, rate_scale, step.readouts.gradients, &step.readouts.in_towers)?;
             template.write_statistics(model, &analysis.statistics, first.statistics);
             let mut outputs = first.outputs.iter().map(|output| output.with(leaf(output.values.clone(), false)));
             let result = MarkedStep {
@@ -287,15 +322,14 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         let mut retries = Retries::new();
         let mut checks_masks = true;
         loop {
-            let head = callbacks.head.map(|head| (head, template.copy(Form::Constants)));
             let mut step = Step {
                 callbacks,
-                config: &self.config,
+                config: &analysis.config,
                 analysis,
                 cluster: &self.cluster,
                 model: model.clone(),
                 template: template.clone(),
-                readouts: Readouts::new(head, record.matrices(), self.config.seed),
+                readouts: Readouts::new(callbacks.head.as_ref(), template, analysis, record.matrices()),
                 number: record.steps + 1,
                 checks_masks,
             };
@@ -315,6 +349,7 @@ impl<A: AutodiffBackend> MarkedRule<A> {
         &self,
         callbacks: &Callbacks<'_, A, M>,
         template: &Template<A, M>,
+        record: &MarkedRuleRecord<Inner<A>>,
     ) -> Result<Arc<GraphAnalysis>> {
         // Ranks that hold different models would silently average their gradients.
         self.cluster.check_same(|| {
@@ -324,7 +359,13 @@ impl<A: AutodiffBackend> MarkedRule<A> {
             }
             bytes
         })?;
-        let analysis = self.cluster.agree(GraphAnalysis::new(callbacks, template, &self.config))?;
+        let analysis = self.cluster.agree(GraphAnalysis::new(callbacks, template, &self.config, record))?;
+        // Shards of different lengths could be balanced by different cuts, or need different towers.
+        self.cluster.check_same(|| {
+            let marks: Vec<usize> = analysis.cuts.iter().flatten().map(|cut| cut.mark).collect();
+            let tensors = analysis.towers.iter().flat_map(|tower| &tower.first_values);
+            format!("{marks:?} {}", tensors.map(TensorData::num_elements).sum::<usize>()).into_bytes()
+        })?;
         for warning in &analysis.warnings {
             log::warn!("{warning}");
         }
@@ -356,7 +397,7 @@ impl<B: Backend> Module<B> for MarkedRule<B> {
 
     fn load_record(self, record: Self::Record) -> Self {
         let loaded = self.convert(std::convert::identity);
-        loaded.lock().record = record;
+        *loaded.lock() = Shared { record, rate_scale: self.rate_scale(), analysis: None };
         loaded
     }
 

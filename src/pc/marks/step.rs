@@ -16,7 +16,7 @@ use super::{
     forward_pass::{ForwardPass, Placement, Tracking, backward},
     geometry::Projection,
     masks::{Failure, MaskCheck},
-    readouts::{ReadoutInput, Readouts, Signal},
+    readouts::{ReadoutInput, Readouts, Signal, accumulate},
 };
 use crate::{
     Error, Result,
@@ -77,7 +77,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
     /// Across ranks, the gradients and the running statistics are the means over all, and a failure is one on all.
     pub fn run(&mut self, direct_step: Option<&mut DirectStep<'_, M>>) -> Result<StepResults<A>, Failure> {
         let can_stream = self.callbacks.head.is_some() || self.analysis.projections.is_some();
-        let results = if self.config.is_backprop() {
+        let results = if self.config.is_backprop() || self.analysis.cuts.as_ref().is_some_and(Vec::is_empty) {
             self.backpropagate().map_err(Failure::from)
         } else if self.analysis.is_separable && can_stream {
             self.stream().map_err(Failure::from)
@@ -114,7 +114,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
         Ok(StepResults { energies: vec![0.0; marks], ..results })
     }
 
-    /// The primed rule at T = 0, where each block learns at its mark and its graph is freed.
+    /// The primed rule at T = 0, where each block or segment learns at its mark and its graph is freed.
     fn stream(&mut self) -> Result<StepResults<A>> {
         let (callbacks, analysis, template) = (self.callbacks, self.analysis, &*self.template);
         let readouts = &mut self.readouts;
@@ -122,10 +122,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
         let projections = analysis.projections.as_deref().filter(|_| callbacks.head.is_none());
         let mut gradients: Gradients<A> = vec![None; template.parameters().len()];
         let mut learn = |ends: Vec<Flat<A>>, errors: Vec<Values<A>>, factor: f64| {
-            let added = template.gradients(&model, &mut backward(ends, errors, factor));
-            for (sum, gradient) in gradients.iter_mut().zip(added) {
-                *sum = sum.take().into_iter().chain(gradient).reduce(Tensor::add);
-            }
+            accumulate::<A>(&mut gradients, template.gradients(&model, &mut backward(ends, errors, factor)));
         };
 
         let mut squares = Vec::new();
@@ -139,6 +136,10 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
                     let shape = projection.foresee(&input.layout).ok_or_else(unforeseen_shape)?;
                     foreseen.push(Flat { values: leaf(state.values.clone(), false), shape });
                 }
+            }
+            if !analysis.uses(mark.index) {
+                squares.push(Tensor::zeros([1], (&state.values.device(), state.values.dtype())));
+                return Ok(prediction.values);
             }
             if foreseen.iter().any(|output| Projection::new(&input.layout, &output.shape).is_none()) {
                 return Err(unforeseen_shape());
@@ -308,7 +309,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
 
     fn forward(&self, tracking: Tracking, variables: Option<&[Flat<Inner<A>>]>) -> Result<ForwardPass<A, M>> {
         let placement = if self.is_error_based() { Placement::Errors(variables) } else { Placement::States(variables) };
-        ForwardPass::run(self.callbacks, &self.template, &self.analysis.uncut, tracking, placement)
+        ForwardPass::run(self.callbacks, &self.template, self.analysis, tracking, placement)
     }
 
     /// What the readouts bring to each of these states.
@@ -337,10 +338,11 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Step<'_, A, M> {
     /// nothing is about to learn from NaN.
     fn finish(
         &self,
-        first: FirstResults<A>,
-        gradients: Gradients<A>,
+        mut first: FirstResults<A>,
+        mut gradients: Gradients<A>,
         squares: Vec<Values<A>>,
     ) -> Result<StepResults<A>> {
+        self.readouts.add_own(&mut gradients, &mut first.statistics);
         let marks = squares.len();
         let mut sums = squares;
         let learned = gradients.iter().flatten().chain(&self.readouts.gradients).chain(&first.statistics);
