@@ -12,8 +12,11 @@ use common::{Outcome, training::TrainingFlags};
 #[derive(clap::Parser)]
 struct Flags {
     /// The network; small has two convolutions and two dense layers
-    #[arg(long, default_value = "small", value_parser = ["small", "vgg5", "vgg9", "resnet18"])]
+    #[arg(long, default_value = "small", value_parser = ["small", "vgg5", "vgg9", "resnet18", "resnet34", "resnet50", "resnet56"])]
     model: String,
+    /// Fine-tune ImageNet's resnet18, resnet34 or resnet50 from this safetensors file of timm's or torchvision's
+    #[arg(long, value_name = "FILE", requires = "model", conflicts_with = "width")]
+    pretrained: Option<std::path::PathBuf>,
     /// The channels of its first convolution [default: 32 for a VGG, or else 16]
     #[arg(long, value_name = "N")]
     width: Option<usize>,
@@ -24,11 +27,14 @@ struct Flags {
     training: TrainingFlags,
 }
 
-fn run(Flags { model, width, augment, training }: &Flags) -> Outcome {
-    let architecture = match model.as_str() {
-        "vgg5" => Architecture::Vgg { depth: 5, width: width.unwrap_or(32) },
-        "vgg9" => Architecture::Vgg { depth: 9, width: width.unwrap_or(32) },
-        "resnet18" => Architecture::ResNet { depth: 18, width: width.unwrap_or(16) },
+fn run(Flags { model, pretrained, width, augment, training }: &Flags) -> Outcome {
+    let depth = model.trim_start_matches(char::is_alphabetic).parse().unwrap_or(0);
+    let architecture = match (model.trim_end_matches(char::is_numeric), pretrained.clone()) {
+        ("resnet", Some(path)) => Architecture::Pretrained { depth, path },
+        (_, Some(_)) => return Err("--pretrained needs --model resnet18, resnet34 or resnet50".into()),
+        ("resnet", None) if depth == 50 => return Err("--model resnet50 needs --pretrained FILE".into()),
+        ("resnet", None) => Architecture::ResNet { depth, width: width.unwrap_or(16) },
+        ("vgg", None) => Architecture::Vgg { depth, width: width.unwrap_or(32) },
         _ => Architecture::Convolutional { width: width.unwrap_or(16) },
     };
     let augmentation = augment.as_ref().map(|kind| {

@@ -1,4 +1,4 @@
-"""Opens a predictive-coding export or checkpoint as a PyTorch module, and prints it.
+"""Opens a predictive-coding export or checkpoint as a PyTorch module, and prints it or converts it to ONNX.
 
 With the data and what the example `predict` made of it, it fails unless PyTorch predicts the same.
 """
@@ -40,21 +40,30 @@ class Model(nn.Module):
         self.register_buffer("ramp_features", torch.tensor([ramp[0] for ramp in ramps], dtype=torch.long))
         starts, ends = [ramp[1] for ramp in ramps], [ramp[2] for ramp in ramps]
         buffers = {"mean": standardizer["mean"], "deviation": standardizer["deviation"], "ramp_starts": starts, "ramp_ends": ends}
+        # With `pixels`, there is one mean and one deviation for each channel.
+        self.pixels = standardizer.get("pixels", 1)
         for name, values in buffers.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
         self.d_input = network.layers[0].config["d_input"] - len(ramps)
+        self.sample_shape = data["sample_shape"] or [self.d_input]
         self.target_standardizer = data.get("target_standardizer")
 
     def forward(self, x: Tensor) -> Tensor:
         # In float64, as a feature's mean may be far larger than its deviation.
         raw = x.flatten(1).double()
-        standardised = (raw - self.mean) / self.deviation
+        if self.pixels > 1:
+            channels = raw.unflatten(1, (-1, self.pixels))
+            standardised = ((channels - self.mean[:, None]) / self.deviation[:, None]).flatten(1)
+        else:
+            standardised = (raw - self.mean) / self.deviation
         if self.clips:
             excess = (standardised.abs() - CLIP_START).clamp(min=0)
             bent = excess / (1 + (excess / CLIP_REACH) ** 2).sqrt()
             standardised = standardised.clamp(-CLIP_START, CLIP_START) + standardised.sign() * bent
-        ramps = ((raw[:, self.ramp_features] - self.ramp_starts) / (self.ramp_ends - self.ramp_starts)).clamp(0, 1) - 0.5
-        output = self.network(torch.cat([standardised, ramps], 1).to(self.network.layers[0].weight.dtype))
+        if len(self.ramp_features):
+            ramps = (raw[:, self.ramp_features] - self.ramp_starts) / (self.ramp_ends - self.ramp_starts)
+            standardised = torch.cat([standardised, ramps.clamp(0, 1) - 0.5], 1)
+        output = self.network(standardised.to(self.network.layers[0].weight.dtype))
         if self.target_standardizer is None:
             return output
         mean, deviation = (standardised.new_tensor(self.target_standardizer[name]) for name in ("mean", "deviation"))
@@ -77,6 +86,13 @@ def load(path: str | Path) -> Model:
     except (SafetensorError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from None
     return Model(network, state["data"]).eval()
+
+
+def export_onnx(model: Model, path: Path) -> None:
+    """The graph takes `samples`, a batch of raw samples of any size in float32, and gives `outputs`."""
+    example, batch = torch.zeros(2, *model.sample_shape), {0: torch.export.Dim("batch")}
+    names = {"input_names": ["samples"], "output_names": ["outputs"]}
+    torch.onnx.export(model, (example,), path, dynamic_shapes=(batch,), external_data=False, verbose=False, **names)
 
 
 @torch.inference_mode()
@@ -107,6 +123,7 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="an export or a checkpoint")
     parser.add_argument("--data", type=Path, help="a CIFAR-10 .bin file, an IDX file or a CSV of numbers")
     parser.add_argument("--predictions", type=Path, help="the CSV that `predict` wrote for that data")
+    parser.add_argument("--onnx", type=Path, help="the ONNX file to write, which needs `onnx` and `onnxscript`")
     arguments = parser.parse_args()
     if bool(arguments.data) != bool(arguments.predictions):
         parser.error("--data and --predictions go together")
@@ -114,7 +131,9 @@ def main() -> None:
         model = load(arguments.file)
         if arguments.data:
             compare(model, arguments.data, arguments.predictions)
-        else:
+        if arguments.onnx:
+            export_onnx(model, arguments.onnx)
+        elif not arguments.data:
             print(model)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")

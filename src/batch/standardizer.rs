@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Number;
 use crate::{
     Error, Result,
-    support::error::{check_index, check_shape},
+    support::error::{check_index, check_positive, check_shape, size_of_shape},
 };
 
 /// Clipping leaves a standardised value alone up to this size.
@@ -15,8 +15,10 @@ const CLIP_START: f64 = 3.0;
 const CLIP_REACH: f64 = 2.0;
 /// A standardised logarithm lies at most so far below zero.
 const LEAST_LOGARITHM: f64 = 10.0;
+/// The means and the deviations of ImageNet's red, green and blue, on a scale from 0 to 1.
+const IMAGENET: [[f64; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
 
-/// Means and deviations, measured on training samples and then applied to any.
+/// Means and deviations, [given](Self::given) or measured on training samples, and then applied to any.
 ///
 /// A feature that never varies keeps a deviation of 1, so it is only shifted. One that varies only by the rounding of
 /// f32 is divided by its size, if that is above 1.
@@ -27,6 +29,9 @@ const LEAST_LOGARITHM: f64 = 10.0;
 pub struct Standardizer {
     mean: Vec<f64>,
     deviation: Vec<f64>,
+    /// The pixels in a channel, if each channel has one mean and one deviation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pixels: Option<usize>,
     /// Whether standardised values are [clipped softly](clip).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     clips: bool,
@@ -53,9 +58,42 @@ impl Embedding {
     }
 }
 
+/// Means and deviations that are known beforehand.
+impl Standardizer {
+    /// One mean and one deviation for all values, or one of each for every feature.
+    pub fn given(mean: &[f64], deviation: &[f64]) -> Result<Self> {
+        let standardizer = Self::plain(mean.to_vec(), deviation.to_vec());
+        check_positive("the number of means", mean.len())?;
+        standardizer.check_fits(mean.len()).map(|()| standardizer)
+    }
+
+    /// One mean and one deviation for each channel of images with `[height, width]` pixels.
+    pub fn per_channel(mean: &[f64], deviation: &[f64], sides: [usize; 2]) -> Result<Self> {
+        let pixels = size_of_shape(&sides);
+        check_positive("the number of pixels", pixels)?;
+        Ok(Self { pixels: Some(pixels), ..Self::given(mean, deviation)? })
+    }
+
+    /// What networks that were trained on ImageNet expect, for images of `[channels, height, width]` whose values
+    /// range from 0 to `white`, such as 255. One grey channel gets the average of the three colours' numbers.
+    pub fn imagenet([channels, height, width]: [usize; 3], white: f64) -> Result<Self> {
+        let [mean, deviation] = match channels {
+            1 => IMAGENET.map(|colours| vec![white * colours.iter().sum::<f64>() / 3.0]),
+            3 => IMAGENET.map(|colours| colours.map(|colour| white * colour).to_vec()),
+            _ => return Err(Error::invalid("the number of channels for ImageNet's scaling", channels, "3 (RGB) or 1")),
+        };
+        Self::per_channel(&mean, &deviation, [height, width])
+    }
+
+    /// Whether it is [`per_channel`](Self::per_channel). No measured standardiser is.
+    pub(crate) fn is_per_channel(&self) -> bool {
+        self.pixels.is_some()
+    }
+}
+
 impl Standardizer {
     pub(super) fn plain(mean: Vec<f64>, deviation: Vec<f64>) -> Self {
-        Self { mean, deviation, clips: false, logarithmic: Vec::new(), embeddings: Vec::new() }
+        Self { mean, deviation, pixels: None, clips: false, logarithmic: Vec::new(), embeddings: Vec::new() }
     }
 
     /// From the measured mean and deviation of each feature.
@@ -86,7 +124,7 @@ impl Standardizer {
         self.embeddings.iter().map(Embedding::width).sum()
     }
 
-    /// The means: one, or one for each feature.
+    /// The means: one, one for each feature, or one for each channel.
     pub fn mean(&self) -> &[f64] {
         &self.mean
     }
@@ -99,8 +137,9 @@ impl Standardizer {
     /// Takes standardised samples, laid end to end, back to their own units. A value that was clipped stays so, and the
     /// samples must have no added features.
     pub fn unstandardize(&self, values: &mut [f64]) {
-        for (value, (mean, deviation)) in values.iter_mut().zip(self.mean.iter().zip(&self.deviation).cycle()) {
-            *value = *value * deviation + mean;
+        let runs = values.chunks_mut(self.pixels.unwrap_or(1).max(1));
+        for (run, (mean, deviation)) in runs.zip(self.mean.iter().zip(&self.deviation).cycle()) {
+            run.iter_mut().for_each(|value| *value = *value * deviation + mean);
         }
         for &feature in &self.logarithmic {
             for value in values.iter_mut().skip(feature).step_by(self.mean.len().max(1)) {
@@ -132,8 +171,15 @@ impl Standardizer {
         if let Some(deviation) = self.deviation.iter().find(|deviation| !(deviation.is_finite() && **deviation > 0.0)) {
             return Err(Error::invalid("a deviation of the standardiser", deviation, "finite and above 0"));
         }
-        if self.mean.len() != 1 || !self.is_plain() {
-            check_shape("a sample to standardise", &[self.mean.len()], &[width])?;
+        if let Some(mean) = self.mean.iter().find(|mean| !mean.is_finite()) {
+            return Err(Error::invalid("a mean of the standardiser", mean, "finite"));
+        }
+        if self.is_per_channel() && !self.is_plain() {
+            return Err(Error::other("a standardiser of channels cannot clip, take logarithms or embed"));
+        }
+        if self.mean.len() != 1 || !self.is_plain() || self.is_per_channel() {
+            let expected = self.mean.len().saturating_mul(self.pixels.unwrap_or(1));
+            check_shape("a sample to standardise", &[expected], &[width])?;
         }
         for &feature in self.logarithmic.iter().chain(self.embeddings.iter().map(|embedding| &embedding.feature)) {
             check_index("feature to standardise", feature, width)?;
@@ -150,15 +196,22 @@ impl Standardizer {
         if !self.is_plain() {
             return self.write_row(out, values);
         }
-        let pairs = out.iter_mut().zip(values);
-        if let ([mean], [deviation]) = (&self.mean[..], &self.deviation[..]) {
-            let factor = 1.0 / deviation;
-            pairs.for_each(|(out, &value)| *out = ((value.into() - mean) * factor).elem());
+        let moments = self.mean.iter().zip(&self.deviation);
+        if let Some(run) = self.run_length(values.len()) {
+            for ((out, values), (mean, deviation)) in out.chunks_mut(run).zip(values.chunks(run)).zip(moments) {
+                let factor = 1.0 / deviation;
+                out.iter_mut().zip(values).for_each(|(out, &value)| *out = ((value.into() - mean) * factor).elem());
+            }
         } else {
-            for ((out, &value), (mean, deviation)) in pairs.zip(self.mean.iter().zip(&self.deviation)) {
+            for ((out, &value), (mean, deviation)) in out.iter_mut().zip(values).zip(moments) {
                 *out = ((value.into() - mean) / deviation).elem();
             }
         }
+    }
+
+    /// How many neighbouring values of a sample share a mean. It is `None` if each feature has its own.
+    fn run_length(&self, width: usize) -> Option<usize> {
+        self.pixels.or((self.mean.len() == 1).then_some(width.max(1)))
     }
 
     /// The general case, which tables need.
@@ -186,15 +239,18 @@ impl Standardizer {
 
     /// Bytes lose nothing in f32 arithmetic, whose vectors hold twice as many values.
     pub(super) fn write_bytes<E: Element>(&self, out: &mut [E], values: &[u8]) {
-        if self.mean.len() > 1 || !self.is_plain() || E::dtype() == DType::F64 {
+        let Some(run) = self.run_length(values.len()).filter(|_| self.is_plain() && E::dtype() != DType::F64) else {
             return self.write(out, values);
-        }
-        let (mean, factor) = (self.mean[0] as f32, (1.0 / self.deviation[0]) as f32);
+        };
         crate::compute::widest(
             #[inline(always)]
             move || {
-                for (out, &value) in out.iter_mut().zip(values) {
-                    *out = ((f32::from(value) - mean) * factor).elem();
+                let runs = out.chunks_mut(run).zip(values.chunks(run));
+                for ((out, values), (&mean, deviation)) in runs.zip(self.mean.iter().zip(&self.deviation)) {
+                    let (mean, factor) = (mean as f32, (1.0 / deviation) as f32);
+                    for (out, &value) in out.iter_mut().zip(values) {
+                        *out = ((f32::from(value) - mean) * factor).elem();
+                    }
                 }
             },
         );

@@ -26,11 +26,17 @@ impl Standardizer {
 
     /// One shift and one scale that take all values to the range from −1 to 1, as a generator that ends in `tanh` needs.
     pub fn spanning(samples: &Samples) -> Self {
-        let values = (0..).map_while(|index| samples.get_raw(index)).flat_map(|sample| sample.to_vec());
-        let [least, most] =
-            values.fold([f64::MAX, f64::MIN], |[least, most], value| [least.min(value), most.max(value)]);
+        let [least, most] = samples.raw_range();
         let half = most / 2.0 - least / 2.0;
         Self::plain(vec![least + half], vec![if half > 0.0 { half } else { 1.0 }])
+    }
+}
+
+impl Samples {
+    /// The least and the largest value, before any standardising.
+    pub(crate) fn raw_range(&self) -> [f64; 2] {
+        let values = (0..).map_while(|index| self.get_raw(index)).flat_map(|sample| sample.to_vec());
+        values.fold([f64::MAX, f64::MIN], |[least, most], value| [least.min(value), most.max(value)])
     }
 }
 

@@ -106,6 +106,12 @@ impl Loader {
         Self { options: Options { size: Some(size), ..self.options } }
     }
 
+    /// Reads every image file as red, green and blue, as a pretrained network takes it: grey becomes three equal
+    /// channels, and what is transparent shows white.
+    pub fn with_rgb(self, is_rgb: bool) -> Self {
+        Self { options: Options { is_rgb, ..self.options } }
+    }
+
     /// Reads images and arrays as they were read for a saved model, whose samples have this shape, if it is known.
     pub(crate) fn with_saved_images(self, shape: &[usize], reduces_pixels: bool) -> Self {
         let shape = (!shape.is_empty()).then(|| shape.to_vec());

@@ -30,6 +30,8 @@ pub(super) struct Options {
     pub exact_values: usize,
     /// The height and width that image files are resized to.
     pub size: Option<[usize; 2]>,
+    /// Whether image files become red, green and blue, whatever channels they have.
+    pub is_rgb: bool,
     /// The shape of a sample, where a saved model or the training set has decided it already.
     pub shape: Option<Vec<usize>>,
     /// Whether image files are read as for a model of format 1 or 2: without alpha, and in 8 bits.
@@ -59,6 +61,7 @@ impl Default for Options {
             max_bytes: DEFAULT_MAX_BYTES,
             exact_values: usize::MAX,
             size: None,
+            is_rgb: false,
             shape: None,
             reduces_pixels: false,
             schema: None,

@@ -54,7 +54,11 @@ impl Split {
     /// skewed positive target is taken on a log scale. Other data is scaled by [`Standardizer::new`].
     pub fn standardize(&mut self) -> Result<Standardizer> {
         let samples = self.train.samples();
-        self.apply(if self.table().is_some() { scaling::of_features(samples) } else { Standardizer::new(samples) })
+        self.standardize_by(if self.table().is_some() {
+            scaling::of_features(samples)
+        } else {
+            Standardizer::new(samples)
+        })
     }
 
     /// [`standardize`](Self::standardize), which also gives a table with enough rows more features: for each column of
@@ -62,7 +66,7 @@ impl Split {
     pub fn standardize_and_embed(&mut self) -> Result<Standardizer> {
         let Some(schema) = self.table() else { return self.standardize() };
         let samples = self.train.samples();
-        self.apply(scaling::of_features(samples).with_embeddings(scaling::embeddings(samples, schema)))
+        self.standardize_by(scaling::of_features(samples).with_embeddings(scaling::embeddings(samples, schema)))
     }
 
     /// The schema, if the samples are the rows of a table and are to be scaled as such.
@@ -70,7 +74,8 @@ impl Split {
         self.schema.as_ref().filter(|_| !self.scales_plainly && !self.train.samples().is_image_like())
     }
 
-    fn apply(&mut self, standardizer: Standardizer) -> Result<Standardizer> {
+    /// Standardises the samples by this standardiser, and any targets as [`standardize`](Self::standardize) does.
+    pub fn standardize_by(&mut self, standardizer: Standardizer) -> Result<Standardizer> {
         let measure: fn(&Samples) -> Standardizer =
             if self.table().is_some() { scaling::of_targets } else { Standardizer::new };
         let of_targets = self.train.targets().filter(|_| !self.target_names.is_empty()).map(measure);

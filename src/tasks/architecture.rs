@@ -1,8 +1,11 @@
 //! The kinds of network that a task can build around its data.
 
+use std::path::PathBuf;
+
 use crate::{
     Activation, Error, Result,
     batch::Examples,
+    nn::model::ResNetFile,
     pc::{Convolution, KppcLayerConfig, KppcNetworkConfig},
 };
 
@@ -48,6 +51,14 @@ pub enum Architecture {
         /// The channels of the first convolution.
         width: usize,
     },
+    /// For images: [`pretrained_resnet`](crate::pc::KppcNetwork::pretrained_resnet) with a new head. The task then
+    /// scales the pixels as ImageNet's were, and takes rates that suit fine-tuning.
+    Pretrained {
+        /// 18, 34 or 50.
+        depth: usize,
+        /// A safetensors file with timm's or torchvision's names.
+        path: PathBuf,
+    },
     /// A network of your own, whose two ends must fit the data. It keeps its direct feedback, its loss and its seed
     /// unless the task sets them.
     Custom(KppcNetworkConfig),
@@ -77,7 +88,23 @@ impl Architecture {
             Self::Convolutional { width } => Ok(convolutional(image()?, width, d_target)),
             Self::Vgg { depth, width } => KppcNetworkConfig::vgg(depth, image()?, width, d_target),
             Self::ResNet { depth, width } => KppcNetworkConfig::resnet(depth, image()?, width, d_target),
+            Self::Pretrained { depth, ref path } => ResNetFile::open(path, depth)?.config(image()?, Some(d_target)),
             Self::Custom(ref network) => Ok(network.clone()),
+        }
+    }
+
+    /// The [`network`](Self::network) to compare with that of a saved run, which lends what the architecture leaves open.
+    pub(super) fn network_to_resume(&self, train: &Examples, saved: &KppcNetworkConfig) -> Result<KppcNetworkConfig> {
+        let (first, last) = (&saved.layers[0].unit, &saved.layers[saved.layers.len() - 1].unit);
+        match *self {
+            // The default activation of dense layers depends on the data.
+            Self::Dense(_) => Ok(self.network(train)?.with_activation(last.activation)),
+            // The run holds all weights, so the file may be gone.
+            Self::Pretrained { depth, .. } => {
+                let image = image_shape(train.samples().shape())?;
+                KppcNetworkConfig::imagenet_resnet(depth, image, first.channels(), train.d_target())
+            }
+            _ => self.network(train),
         }
     }
 }

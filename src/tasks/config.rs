@@ -163,13 +163,15 @@ impl<T: Task> TaskConfig<T> {
         device: &B::Device,
         mut on_progress: impl FnMut(&mut Progress<'_>) -> Result<()>,
     ) -> Result<Scores> {
-        let loader = loader.clone().with_regression(!T::CLASSIFIES);
+        let loader = self.loader(loader.clone())?;
         fit::cross_validate::<B>(&self.settings, &loader, path.as_ref(), folds, device, &mut on_progress)
     }
 
-    /// A loader that reads data for this fit: with numeric targets for a regressor, and as the saved run read it for a resume.
+    /// A loader that reads data for this fit: with numeric targets for a regressor, as RGB for a pretrained network, and as
+    /// the saved run read it for a resume.
     pub fn loader(&self, loader: Loader) -> Result<Loader> {
         let loader = loader.with_regression(!T::CLASSIFIES);
+        let loader = if self.settings.is_pretrained() { loader.with_rgb(true) } else { loader };
         match self.settings.resumed() {
             Some(path) => Ok(DataInfo::read(path)?.loader(loader)),
             None => Ok(loader),

@@ -2,7 +2,7 @@
 
 use burn::prelude::Backend;
 
-use super::{Architecture, table_defaults};
+use super::{Architecture, fine_tuning, table_defaults};
 use crate::{
     Activation, OptimizerConfig, OptimizerKind, Result,
     batch::Augmentation,
@@ -49,6 +49,9 @@ pub(super) fn suit<B: Backend>(
         return table_defaults::fit(trainer, data.train.samples().count());
     }
     let samples = data.train.samples().count();
+    if let Architecture::Pretrained { .. } = architecture {
+        return Ok(fine_tuning::suit(trainer, samples)?.with_augmentation(augmentation(data)));
+    }
     let mut fit = trainer.suit(samples)?;
     if convolves(trainer.network_config()) {
         fit.augmentation = augmentation(data);

@@ -25,6 +25,7 @@ mod config;
 mod defaults;
 #[cfg(feature = "plot")]
 mod diagnostics;
+mod fine_tuning;
 mod fit;
 mod history;
 mod local;

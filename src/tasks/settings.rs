@@ -79,6 +79,10 @@ impl Settings {
         Ok(())
     }
 
+    pub fn is_pretrained(&self) -> bool {
+        matches!(self.architecture, Some(Architecture::Pretrained { .. }))
+    }
+
     pub fn uses_backprop(&self) -> bool {
         self.method == Some(Method::Backprop)
     }

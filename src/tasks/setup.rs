@@ -5,7 +5,7 @@ use std::path::Path;
 use burn::prelude::Backend;
 
 use super::{
-    Architecture, Rates, defaults,
+    Architecture, Rates, defaults, fine_tuning,
     rates::{describe_optimizer, method_of},
     settings::{Settings, class_counts},
 };
@@ -49,8 +49,14 @@ impl<B: Backend> Setup<B> {
     }
 
     fn start(settings: &Settings, mut data: Split, device: &B::Device) -> Result<Self> {
-        // The user has chosen the input width of a custom network.
-        standardize(&mut data, !matches!(settings.architecture, Some(Architecture::Custom(_))))?;
+        match settings.architecture {
+            Some(Architecture::Pretrained { .. }) => {
+                data.standardize_by(fine_tuning::standardizer(data.train.samples())?)
+            }
+            // The user has chosen the input width of a custom network.
+            Some(Architecture::Custom(_)) => data.standardize(),
+            _ => data.standardize_and_embed(),
+        }?;
         let architecture = settings.architecture.clone().unwrap_or_else(|| defaults::architecture(&data));
         let network = settings.override_network(defaults::network(&architecture, &data)?, &data.train);
         let mut trainer = match settings.method {
@@ -58,6 +64,9 @@ impl<B: Backend> Setup<B> {
             Some(Method::Backprop) => Method::Sweep.trainer(network, device)?,
             Some(method) => method.trainer(network, device)?,
         };
+        if let Architecture::Pretrained { depth, path } = &architecture {
+            fine_tuning::load(&mut trainer, *depth, path)?;
+        }
         if let Some(steps) = settings.steps.filter(|_| !settings.uses_backprop()) {
             trainer.set_inference(trainer.inference().with_steps(steps))?;
         }
@@ -91,7 +100,14 @@ impl<B: Backend> Setup<B> {
             return Err(Error::file(path, "it was saved outside a fit, so there is none to resume"));
         };
         let was_embedded = trainer.network_config().d_input() != size_of_shape(&saved.sample_shape);
-        standardize(&mut data, was_embedded)?;
+        match &saved.standardizer {
+            // It was given, and not measured. Images of another shape are left for the next check to name.
+            Some(given) if given.is_per_channel() && data.train.samples().shape() == saved.sample_shape => {
+                data.standardize_by(given.clone())
+            }
+            _ if was_embedded => data.standardize_and_embed(),
+            _ => data.standardize(),
+        }?;
         saved.check_resumes_with(&DataInfo::of(&data))?;
         data.train = standardized(&data.train, &saved)?;
         data.test = standardized(&data.test, &saved)?;
@@ -164,21 +180,11 @@ fn prepare(settings: &Settings, data: &Split) -> Result<Split> {
     Ok(data)
 }
 
-/// Embedding a table's numbers widens its samples.
-fn standardize(data: &mut Split, embeds: bool) -> Result<()> {
-    if embeds { data.standardize_and_embed() } else { data.standardize() }.map(drop)
-}
-
 /// An error if the settings would change a saved trainer's network, settling or rates.
 fn check_same_training<B: Backend>(settings: &Settings, saved: &Trainer<B>, train: &Examples) -> Result<()> {
     let mut network = saved.network_config().clone();
     if let Some(architecture) = &settings.architecture {
-        let mut given = architecture.network(train)?;
-        // The default activation of dense layers depends on the data, so the saved one holds.
-        if let (Architecture::Dense(_), Some(last)) = (architecture, network.layers.last()) {
-            given = given.with_activation(last.unit.activation);
-        }
-        network.layers = given.layers;
+        network.layers = architecture.network_to_resume(train, &network)?.layers;
     }
     network = settings.override_network(network, train);
     if settings.direct.is_none() {

@@ -7,6 +7,7 @@ mod common;
 mod files;
 mod images;
 mod methods;
+mod pretrained;
 mod rates;
 mod regressor;
 mod resume;

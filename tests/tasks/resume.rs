@@ -11,7 +11,7 @@ use crate::{common::*, *};
 
 /// Stops the fit at its first call from this step on.
 #[track_caller]
-fn fit_until(config: &ClassifierConfig, data: &Split, step: usize) -> Classifier<B> {
+pub fn fit_until(config: &ClassifierConfig, data: &Split, step: usize) -> Classifier<B> {
     let model = config.fit_with(data, &Default::default(), |progress| {
         if progress.steps >= step {
             progress.stop();

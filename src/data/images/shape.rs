@@ -40,8 +40,8 @@ impl Shape {
     pub fn suited_to(headers: &[Header], options: &Options) -> Self {
         Self {
             sides: if options.reduces_pixels { commonest_sides(headers).0 } else { default_sides(headers) },
-            has_colour: headers.iter().any(|header| header.has_colour),
-            has_alpha: !options.reduces_pixels && headers.iter().any(|header| header.has_alpha),
+            has_colour: options.is_rgb || headers.iter().any(|header| header.has_colour),
+            has_alpha: !options.is_rgb && !options.reduces_pixels && headers.iter().any(|header| header.has_alpha),
         }
     }
 

@@ -1,7 +1,11 @@
 //! A builder that describes a network with one line for each layer.
 
 use super::{KppcLayerConfig, KppcNetworkConfig, LayerKind, NormConfig, NormKind, Resize, Shortcut, UnitConfig};
-use crate::{Activation, Error, Result, compute::Convolution, support::error::size_of_shape};
+use crate::{
+    Activation, Error, Result,
+    compute::{Convolution, Pooling},
+    support::error::size_of_shape,
+};
 
 /// Builds a [`KppcNetworkConfig`], and works out each layer's input shape.
 ///
@@ -151,6 +155,11 @@ impl NetworkBuilder {
         self.change_convolution("pooling", |convolution| convolution.with_average_pool(size))
     }
 
+    /// Adds pooling over any window to the last convolution. The windows may overlap, and may have a padding.
+    pub fn pool(self, pooling: Pooling) -> Self {
+        self.change_convolution("pooling", |convolution| Convolution { pooling: Some(pooling), ..convolution })
+    }
+
     /// Joins the last two layers into one [block](KppcLayerConfig::then), with no state between them.
     pub fn join(mut self) -> Self {
         let (Some(second), Some(first)) = (self.layers.pop(), self.layers.pop()) else {
@@ -169,9 +178,7 @@ impl NetworkBuilder {
         let source = self.layers.len().checked_sub(skip).map_or(target.clone(), |state| self.shapes[state].clone());
         self.change("a skip", |layer| {
             let projection = match (as_image(&source), as_image(&target)) {
-                (Some(image), Some([channels, height, _])) => UnitConfig::convolution(
-                    Convolution::new(image, channels, 1).with_stride(image[1].div_ceil(height.max(1))),
-                ),
+                (Some(source), Some(target)) => UnitConfig::convolution(projection(source, target)),
                 _ => UnitConfig::new(size_of_shape(&source), layer.d_output()),
             };
             let projection = Shortcut::Projection(projection.with_norm(layer.last_unit().norm).into());
@@ -180,6 +187,16 @@ impl NetworkBuilder {
             true
         })
     }
+}
+
+/// The 1 × 1 convolution from one image to another. It has one stride for both sides wherever that fits.
+fn projection(source: [usize; 3], target: [usize; 3]) -> Convolution {
+    let strides = [1, 2].map(|axis| source[axis].div_ceil(target[axis].max(1)));
+    let mut convolution = Convolution::new(source, target[0], 1).with_stride(strides[0]);
+    if convolution.output() != target {
+        convolution.window.stride = strides;
+    }
+    convolution
 }
 
 fn as_image(shape: &[usize]) -> Option<[usize; 3]> {
