@@ -15,15 +15,27 @@ struct Flags {
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
     /// The rows, in any format that `classify` reads, with or without labels; or a flat folder of images, or one
-    #[arg(long, value_name = "PATH")]
-    data: PathBuf,
+    #[arg(long, value_name = "PATH", required_unless_present = "export")]
+    data: Option<PathBuf>,
+    /// Stop at this cut of a checkpoint, counted from 0, and answer by its readout
+    #[arg(long, value_name = "N")]
+    exit: Option<usize>,
+    /// Save what predicting needs to this file; with --exit, only that part
+    #[arg(long, value_name = "FILE")]
+    export: Option<PathBuf>,
     #[command(flatten)]
     file: FileFlags,
 }
 
 fn run(flags: &Flags) -> Outcome {
     let (network, info) = KppcNetwork::<backburn::DefaultBackend>::load(&flags.model, &common::device()?)?;
-    let predictions = Predictions::read(&network, &info, &flags.data, &flags.file.loader())?;
+    let network = flags.exit.map(|cut| network.exit(cut)).unwrap_or(Ok(network))?;
+    if let Some(path) = &flags.export {
+        backburn::checkpoint::check_output(path, &[&flags.model])?;
+        network.export(path, &info)?;
+    }
+    let Some(data) = &flags.data else { return Ok(()) };
+    let predictions = Predictions::read(&network, &info, data, &flags.file.loader())?;
     predictions.notes.iter().for_each(common::note);
     Ok(predictions.write_csv(std::io::stdout().lock())?)
 }

@@ -143,7 +143,7 @@ fn regress_compares_itself_with_backprop_on_the_digits() {
 #[test]
 fn classify_takes_its_documented_flags() {
     let folder = Folder::new();
-    assert!(folder.run("classify --show-plan").starts_with("stage 1"));
+    assert!(folder.run("classify --show-plan").lines().nth(1).unwrap().starts_with("stage 1"));
     assert!(folder.accuracy("classify --data trees.csv --folds 3 --balance") > 0.95);
     let (_, notes) = folder.streams("classify --data trees.csv --backprop --epochs 2 --plot run.svg");
     assert!(notes.contains("backprop by adamw") && folder.path("run.svg").is_file(), "{notes}");
@@ -233,6 +233,28 @@ fn convolve_trains_resumes_and_predicts() {
     let predictions = folder.run("predict --model vgg --data cifar/test_batch.bin");
     let labels = predictions.lines().take(3).map(|line| line.split(',').next().unwrap());
     assert_eq!(Vec::from_iter(labels), ["label", "airplane", "automobile"]);
+}
+
+#[test]
+fn convolve_fine_tunes_and_predict_exits_early() {
+    let folder = Folder::new();
+    let tiny = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/pretrained/resnet18.safetensors");
+    fs::copy(tiny, folder.path("tiny")).unwrap();
+    fs::write(folder.path("data_batch_1.bin"), files::cifar_batch()).unwrap();
+    let convolve = "convolve --data data_batch_1.bin --epochs 1 --model";
+    let results = folder.json(&format!("{convolve} resnet18 --pretrained tiny --cuts-at 3,5 --checkpoint run"));
+    assert_eq!(results["exits"][1]["state"], 5);
+
+    let predict = |flags: &str| folder.run(&format!("predict --data data_batch_1.bin {flags}"));
+    assert_eq!(folder.run("predict --model run --exit 0 --export part"), "");
+    assert_eq!(predict("--model part"), predict("--model run --exit 0"));
+    assert_ne!(predict("--model part"), predict("--model run"));
+    folder.assert_refused("predict --model part --exit 0 --export other", "An export has none");
+    folder.assert_refused("predict --model run --export run", "run");
+    folder.assert_refused(&format!("{convolve} vgg5 --pretrained tiny"), "--pretrained needs");
+    folder.assert_refused(&format!("{convolve} resnet50"), "needs --pretrained");
+    folder.assert_refused(&format!("{convolve} resnet56 --cuts 2 --method sweep"), "Only `primed` has cuts");
+    assert!(folder.run(&format!("{convolve} resnet56 --width 2 --show-plan")).starts_with("schedule: "));
 }
 
 #[test]

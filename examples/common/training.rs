@@ -6,7 +6,7 @@ use backburn::{
     Activation, DefaultBackend as B, Result,
     cluster::Cluster,
     data::{Label, Split},
-    pc::{DirectFeedback, Method, Trainer},
+    pc::{Cuts, DirectFeedback, Method, Trainer},
     tasks::{Model, Progress, Scores, Task, TaskConfig, plot},
 };
 
@@ -25,6 +25,15 @@ pub struct TrainingFlags {
     /// The direct feedback alone, in place of a method
     #[arg(long, value_name = "primed|gated|plain|none")]
     direct: Option<DirectFeedback>,
+    /// Keep a state only at N cuts, with the chain rule between them [default: as suits the network]
+    #[arg(long, value_name = "N|all")]
+    cuts: Option<Cuts>,
+    /// Place the cuts at these hidden states; state 1 is the first layer's output
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', conflicts_with = "cuts")]
+    cuts_at: Option<Vec<usize>>,
+    /// The share of the steps in which only the last layer and the readouts learn [default: 0, or 0.1 if pretrained]
+    #[arg(long, value_name = "SHARE")]
+    readouts_first: Option<f64>,
     /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh [default: as suits the data]
     #[arg(long, value_name = "NAME")]
     activation: Option<Activation>,
@@ -58,7 +67,7 @@ pub struct TrainingFlags {
     /// Draw the run, as an SVG or a PNG
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
-    /// Print the stages of a training step, and stop
+    /// Print the schedule and the stages of a training step, and stop
     #[arg(long)]
     show_plan: bool,
     /// End the output with a JSON object of the results
@@ -76,6 +85,8 @@ impl TrainingFlags {
         TaskConfig::new()
             .with_method(self.method)
             .with_direct(self.direct)
+            .with_cuts(self.cuts_at.clone().map(Cuts::At).or(self.cuts.clone()))
+            .with_readouts_first(self.readouts_first)
             .with_activation(self.activation)
             .with_steps(self.steps)
             .with_batch_size(self.batch)
@@ -110,7 +121,7 @@ impl TrainingFlags {
         }
         let data = self.data.load_by(&loader)?.unwrap_or(embedded);
         if self.show_plan {
-            super::print(config.trainer::<B>(&data, &device)?.plan().trim_end())?;
+            super::print(config.plan::<B>(&data, &device)?.trim_end())?;
             return Ok(None);
         }
         if self.checkpoint.is_some() {

@@ -46,7 +46,7 @@ pub enum Architecture {
     },
     /// For images: [`KppcNetworkConfig::resnet`].
     ResNet {
-        /// 18 or 34.
+        /// 18, 34 or 56.
         depth: usize,
         /// The channels of the first convolution.
         width: usize,
@@ -96,16 +96,17 @@ impl Architecture {
     /// The [`network`](Self::network) to compare with that of a saved run, which lends what the architecture leaves open.
     pub(super) fn network_to_resume(&self, train: &Examples, saved: &KppcNetworkConfig) -> Result<KppcNetworkConfig> {
         let (first, last) = (&saved.layers[0].unit, &saved.layers[saved.layers.len() - 1].unit);
-        match *self {
+        let network = match *self {
             // The default activation of dense layers depends on the data.
-            Self::Dense(_) => Ok(self.network(train)?.with_activation(last.activation)),
+            Self::Dense(_) => self.network(train)?.with_activation(last.activation),
             // The run holds all weights, so the file may be gone.
             Self::Pretrained { depth, .. } => {
                 let image = image_shape(train.samples().shape())?;
-                KppcNetworkConfig::imagenet_resnet(depth, image, first.channels(), train.d_target())
+                KppcNetworkConfig::imagenet_resnet(depth, image, first.channels(), train.d_target())?
             }
-            _ => self.network(train),
-        }
+            _ => self.network(train)?,
+        };
+        Ok(network.with_cuts_of(saved))
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     checkpoint::DataInfo,
     cluster::Cluster,
     data::{Loader, Split},
-    pc::{DirectFeedback, Method, Output, Trainer},
+    pc::{Cuts, DirectFeedback, Method, Output, Trainer},
 };
 
 /// The [`TaskConfig`] of a [`Classifier`](super::Classifier).
@@ -68,6 +68,10 @@ impl<T: Task> TaskConfig<T> {
         with_method(method: Method);
         /// The direct feedback alone, in place of a method. The states then settle for one step.
         with_direct(direct: DirectFeedback);
+        /// The hidden states that the primed rule keeps as states, in place of the architecture's own choice.
+        with_cuts(cuts: Cuts);
+        /// The share of the steps in which only the last layer and the readouts learn. With 1, no other layer ever does.
+        with_readouts_first(readouts_first: f64);
         /// The inference steps for each batch.
         with_steps(steps: usize);
         /// The passes over the training set.
@@ -178,11 +182,21 @@ impl<T: Task> TaskConfig<T> {
         }
     }
 
-    /// The trainer that a fit on this data would start with, for a look at its network, its rates or its plan.
+    /// The trainer that a fit on this data would start with, for a look at its network or its rates.
     pub fn trainer<B: Backend>(&self, data: &Split, device: &B::Device) -> Result<Trainer<B>> {
+        Ok(self.local_setup(data, device)?.trainer)
+    }
+
+    /// The [schedule and the stages](Trainer::fit_plan) of a step of a fit on this data, as text for people to read.
+    pub fn plan<B: Backend>(&self, data: &Split, device: &B::Device) -> Result<String> {
+        let setup = self.local_setup::<B>(data, device)?;
+        Ok(setup.trainer.fit_plan(setup.fit.batch_size))
+    }
+
+    fn local_setup<B: Backend>(&self, data: &Split, device: &B::Device) -> Result<Setup<B>> {
         if self.settings.uses_backprop() {
             return Err(Error::other("`backprop` is Burn's autodiff, and has no trainer. Choose a local method."));
         }
-        Setup::new(&self.settings, data, device).map(|setup| setup.trainer)
+        Setup::new(&self.settings, data, device)
     }
 }

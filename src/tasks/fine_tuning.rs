@@ -25,6 +25,8 @@ const LEAST_BATCH: usize = 8;
 const LEAST_EPOCHS: usize = 3;
 /// A small set gets more epochs, so that a fit has this many steps.
 const LEAST_STEPS: usize = 100;
+/// The share of the steps in which only the head and the readouts learn.
+const READOUTS_FIRST: f64 = 0.1;
 
 /// ImageNet's scaling, for pixels from 0 to 255, or from 0 to 1 if no value is larger.
 pub(super) fn standardizer(samples: &Samples) -> Result<Standardizer> {
@@ -53,5 +55,5 @@ pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, samples: usize) -> Resu
 
     let batch = (samples / LEAST_BATCHES).clamp(LEAST_BATCH, BATCH);
     let epochs = LEAST_STEPS.div_ceil(samples.div_ceil(batch)).max(LEAST_EPOCHS);
-    Ok(FitConfig::new().with_batch_size(batch).with_epochs(epochs))
+    Ok(FitConfig::new().with_batch_size(batch).with_epochs(epochs).with_readouts_first(READOUTS_FIRST))
 }

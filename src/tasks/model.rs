@@ -7,7 +7,7 @@ use burn::prelude::*;
 use super::{
     History,
     fit::Fitted,
-    score::{Outcomes, Scores, largest},
+    score::{Exit, Outcomes, Scores, largest},
     setup::standardized,
 };
 use crate::{
@@ -99,6 +99,12 @@ impl<B: Backend, T: Task> Model<B, T> {
         last_hidden_state(&self.fitted.network, &self.standardized(samples)?)
     }
 
+    /// The part below cut number `cut`, from 0, which answers by that cut's readout. It predicts, scores and saves like any
+    /// model. A fit's model and a checkpoint have readouts, but what [`save`](Self::save) wrote has none.
+    pub fn exit(&self, cut: usize) -> Result<Self> {
+        exit(&self.fitted, cut).map(Self::new)
+    }
+
     /// How the fit went.
     pub fn history(&self) -> &History {
         &self.fitted.history
@@ -163,8 +169,16 @@ fn save<B: Backend>(fitted: &Fitted<B>, path: &Path) -> Result<()> {
 
 #[inline(never)]
 fn score<B: Backend>(fitted: &Fitted<B>, set: &'static str, examples: &Examples) -> Result<Scores> {
-    let outcomes = Outcomes::new(&fitted.network, &fitted.info, &standardized(examples, &fitted.info)?)?;
-    Scores::new(set, vec![(outcomes, fitted.history.clone())])
+    let examples = standardized(examples, &fitted.info)?;
+    let outcomes = Outcomes::new(&fitted.network, &fitted.info, &examples)?;
+    Ok(Scores::new(set, vec![(outcomes, fitted.history.clone())])?.with_exits(Exit::all(&fitted.network, &examples)?))
+}
+
+#[inline(never)]
+fn exit<B: Backend>(fitted: &Fitted<B>, cut: usize) -> Result<Fitted<B>> {
+    let (info, held_out) = (fitted.info.clone(), fitted.held_out.clone());
+    // The history's results are those of the whole network.
+    Ok(Fitted { network: fitted.network.exit(cut)?, info, history: History::default(), held_out, trainer: None })
 }
 
 #[inline(never)]

@@ -19,9 +19,11 @@ static TASK_CALLS: fn(&ClassifierConfig, &Loader, &Path) -> Result<()> = |config
     let (device, data) = (crate::default_device()?, loader.load(path)?);
     config.cross_validate::<B>(loader, path, 2, &device, |_| Ok(()))?;
     config.trainer::<B>(&data, &device)?;
+    config.plan::<B>(&data, &device)?;
     config.fit::<B>(&data, &device)?.save(path)?;
     let model = Classifier::<B>::load(path, &device)?;
     model.score(&data.test)?;
+    model.exit(0)?;
     model.classes(data.test.samples())?;
     model.features(data.test.samples())?;
     #[cfg(feature = "plot")]

@@ -84,7 +84,7 @@ pub(super) fn describe_optimizer(optimizer: &OptimizerConfig) -> String {
 /// The name of a trainer's method, with the inference steps where they are not that method's.
 fn describe_rule<B: Backend>(trainer: &Trainer<B>) -> String {
     let (method, steps) = (method_of(trainer), trainer.inference().steps);
-    let has_usual_steps = steps == method.inference(trainer.learning().len() - 1).steps;
+    let has_usual_steps = steps == method.inference_for(trainer.network_config()).steps;
     let has_usual_rate = trainer.learning()[0].inference_rate == method.inference_rate();
     match method {
         // Without its steps and its rate, all that is left of `pc` is the direct feedback `none`.

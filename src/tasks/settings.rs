@@ -7,7 +7,7 @@ use crate::{
     Activation, Error, Result,
     batch::{Augmentation, Examples},
     cluster::Cluster,
-    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, Method, Output},
+    pc::{Cuts, DirectFeedback, FitConfig, KppcNetworkConfig, Method, Output},
     support::error::check_positive,
 };
 
@@ -21,6 +21,8 @@ pub(super) struct Settings {
     pub balances: bool,
     pub method: Option<Method>,
     pub direct: Option<DirectFeedback>,
+    pub cuts: Option<Cuts>,
+    pub readouts_first: Option<f64>,
     pub steps: Option<usize>,
     pub rates: Rates,
     pub epochs: Option<usize>,
@@ -44,6 +46,8 @@ impl Settings {
             balances: false,
             method: None,
             direct: None,
+            cuts: None,
+            readouts_first: None,
             steps: None,
             rates: Rates::new(),
             epochs: None,
@@ -67,6 +71,18 @@ impl Settings {
         {
             let requirement = format!("`{}` under the method `{method}`. Set only one of the two", method.direct());
             return Err(Error::invalid("the direct feedback", format!("`{direct}`"), requirement));
+        }
+        let other_method = self.method.filter(|&method| method != Method::Primed).map(|method| method.to_string());
+        let other_direct = self.direct.filter(|&direct| direct != DirectFeedback::Primed);
+        if let Some(rule) = other_method.or(other_direct.map(|direct| direct.to_string()))
+            && self.cuts.is_some()
+        {
+            return Err(Error::other(format!("Only `primed` has cuts, and not `{rule}`. Leave out one of the two.")));
+        }
+        if self.uses_backprop() && self.readouts_first.is_some_and(|share| share != 0.0) {
+            return Err(Error::other(
+                "`backprop` trains all layers from the first step. The method `sweep` has the same gradient, and can let the head learn first.",
+            ));
         }
         if self.resumes && self.checkpoint.is_none() {
             return Err(Error::other("There is no checkpoint to resume from. Name its file with `with_checkpoint`."));
@@ -113,11 +129,18 @@ impl Settings {
         network
     }
 
+    /// The network with the cuts that are set, in place of its own.
+    pub fn override_cuts(&self, network: KppcNetworkConfig) -> Result<KppcNetworkConfig> {
+        let Some(cuts) = &self.cuts else { return Ok(network) };
+        self.method.into_iter().fold(network, |network, method| method.network(network)).with_cuts(cuts.clone())
+    }
+
     /// A fit with all that is set in place of what it has.
     pub fn override_fit(&self, fit: FitConfig) -> FitConfig {
         fit.with_epochs(self.epochs.unwrap_or(fit.epochs))
             .with_batch_size(self.batch_size.unwrap_or(fit.batch_size))
             .with_augmentation(self.augmentation.unwrap_or(fit.augmentation))
+            .with_readouts_first(self.readouts_first.unwrap_or(fit.readouts_first))
             .with_seed(self.seed.unwrap_or(fit.seed))
     }
 }

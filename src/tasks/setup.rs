@@ -14,7 +14,7 @@ use crate::{
     batch::{Augmentation, Examples},
     checkpoint::{DataInfo, check_same},
     data::Split,
-    pc::{FitConfig, KppcNetworkConfig, LearningConfig, Method, Trainer},
+    pc::{DirectFeedback, FitConfig, KppcNetworkConfig, LearningConfig, Method, Trainer},
     support::error::size_of_shape,
 };
 
@@ -59,6 +59,7 @@ impl<B: Backend> Setup<B> {
         }?;
         let architecture = settings.architecture.clone().unwrap_or_else(|| defaults::architecture(&data));
         let network = settings.override_network(defaults::network(&architecture, &data)?, &data.train);
+        let network = settings.override_cuts(network)?;
         let mut trainer = match settings.method {
             None => Trainer::new(network.init(device)?)?,
             Some(Method::Backprop) => Method::Sweep.trainer(network, device)?,
@@ -137,6 +138,10 @@ impl<B: Backend> Setup<B> {
         let mut lines = describe_data(&self.data, scored_set);
         lines.extend(describe_network(self.trainer.network_config(), self.fit.augmentation));
         lines.push(format!("{} epochs in batches of {}", self.fit.epochs, self.fit.batch_size));
+        if self.fit.readouts_first > 0.0 {
+            let percent = 100.0 * self.fit.readouts_first;
+            lines.push(format!("only the last layer and any readouts learn in the first {percent:.0}% of the steps"));
+        }
         lines.push(match &self.backprop {
             Some(optimizer) => format!("backprop by {}", describe_optimizer(optimizer)),
             None => Rates::describe(&self.trainer),
@@ -190,9 +195,14 @@ fn check_same_training<B: Backend>(settings: &Settings, saved: &Trainer<B>, trai
     if settings.direct.is_none() {
         network = settings.method.unwrap_or_else(|| method_of(saved)).network(network);
     }
+    let network = settings.override_cuts(network)?;
+    if settings.cuts.is_some() && network.cuts() != saved.network_config().cuts() {
+        let requirement = format!("{:?}, as in the saved run", saved.network_config().cuts());
+        return Err(Error::invalid("the list of cuts", format!("{:?}", network.cuts()), requirement));
+    }
     check_same("network", saved.network_config(), &network)?;
 
-    let inference = settings.method.map_or(saved.inference(), |method| method.inference(network.layers.len() - 1));
+    let inference = settings.method.map_or(saved.inference(), |method| method.inference_for(&network));
     let steps = settings.steps.unwrap_or(inference.steps);
     check_same("inference", &saved.inference(), &inference.with_steps(steps))?;
 
@@ -218,6 +228,13 @@ fn describe_data(data: &Split, scored_set: &str) -> Vec<String> {
 fn describe_network(network: &KppcNetworkConfig, augmentation: Augmentation) -> Vec<String> {
     let convolves = defaults::convolves(network);
     let mut lines = vec![if convolves { network.table() } else { describe_sizes(&network.sizes()) }];
+    if network.direct == DirectFeedback::Primed {
+        lines.push(match network.cuts() {
+            _ if !network.has_segments() => "cuts: at every hidden state".into(),
+            cuts if cuts.is_empty() => "cuts: none".into(),
+            cuts => format!("cuts: at the states {cuts:?}"),
+        });
+    }
     if convolves || augmentation != Augmentation::new() {
         lines.push(match (augmentation.flip, augmentation.padding) {
             (false, 0) => "augmentation: none".into(),

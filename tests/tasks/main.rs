@@ -4,6 +4,7 @@ mod advice;
 mod classifier;
 #[path = "../common/mod.rs"]
 mod common;
+mod cuts;
 mod files;
 mod images;
 mod methods;

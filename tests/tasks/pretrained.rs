@@ -227,3 +227,18 @@ fn grey_and_transparent_files_are_read_as_rgb() {
         assert_eq!(sample.to_vec(), [if data.train.class_names()[label] == "dark" { 30.0 } else { 255.0 }; 768]);
     }
 }
+
+#[test]
+fn the_head_can_learn_alone() {
+    let (data, pretrained) = (photos(255.0), open(18, IMAGE, Some(2), &tiny()).unwrap().state_dict());
+    for method in [Method::Primed, Method::Sweep] {
+        let config = fine_tuning(tiny()).with_method(method).with_epochs(2).with_readouts_first(1.0);
+        let tuned = parameters(&fit(&config, &data));
+        for name in ["layers.0.weight", "layers.5.rest.0.gain", "layers.8.bias"] {
+            assert_eq!(tuned[name], pretrained[name], "{method}: {name}");
+        }
+        assert_ne!(tuned["layers.9.weight"], pretrained["layers.9.weight"]);
+    }
+    let by_autodiff = quick().with_method(Method::Backprop).with_readouts_first(0.5);
+    assert_refused(by_autodiff.fit::<B>(&halves(), &Default::default()), &["`backprop`", "`sweep`"]);
+}

@@ -1,6 +1,6 @@
 //! The ResNets that are trained on ImageNet, in the form that timm and torchvision give them.
 
-use super::{KppcNetworkConfig, NetworkBuilder};
+use super::{Cuts, KppcNetworkConfig, NetworkBuilder};
 use crate::{
     Activation, Error, Result,
     compute::{Pooling, Window},
@@ -21,6 +21,8 @@ impl KppcNetworkConfig {
     /// A 7 × 7 convolution and max pooling, each of stride 2, are followed by four stages, global average pooling and a
     /// dense layer. Each block is one layer. The published networks have a `width` of 64, and
     /// [`pretrained_resnet`](crate::pc::KppcNetwork::pretrained_resnet) loads their weights.
+    ///
+    /// It has one [cut](Self::with_cuts), before the third stage.
     pub fn imagenet_resnet(depth: usize, image: [usize; 3], width: usize, classes: usize) -> Result<Self> {
         let stages = imagenet_stages(depth)?;
         let block = if depth == 50 { bottleneck_block } else { basic_block };
@@ -32,11 +34,12 @@ impl KppcNetworkConfig {
                 network = block(network, width.saturating_mul(1 << stage), stride);
             }
         }
-        Ok(network.global_average_pool().dense(classes).build()?.with_activation(Activation::Relu))
+        let network = network.global_average_pool().dense(classes).build()?.with_activation(Activation::Relu);
+        network.with_cuts(Cuts::At(vec![1 + stages[0] + stages[1]]))
     }
 }
 
-pub(super) fn basic_block(network: NetworkBuilder, channels: usize, stride: usize) -> NetworkBuilder {
+fn basic_block(network: NetworkBuilder, channels: usize, stride: usize) -> NetworkBuilder {
     network.conv(channels, 3).stride(stride).batch_norm().conv(channels, 3).batch_norm().join().residual(1)
 }
 

@@ -89,9 +89,8 @@ impl ResNetFile {
         }
         let mut state = Vec::new();
         for (index, layer) in network.layers.iter().enumerate().take(prefixes.len() + usize::from(with_head)) {
-            let units: Vec<&UnitConfig> = layer.units().collect();
-            for entry in layer_entries(layer, None).into_iter().filter(|entry| layer.role(entry.unit) != Role::Reverse)
-            {
+            let units: Vec<&UnitConfig> = layer.forward_units().collect();
+            for entry in layer_entries(layer, None).into_iter().filter(|entry| entry.unit < units.len()) {
                 let name = match prefixes.get(index) {
                     Some(prefix) => format!("{prefix}{}", name_in_block(&entry, layer.role(entry.unit))),
                     None => HEAD[usize::from(entry.part == Part::Bias)].into(),

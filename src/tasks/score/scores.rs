@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::{Confusion, Outcomes, Residuals};
+use super::{Confusion, Exit, Outcomes, Residuals};
 use crate::{Result, pc::Epoch, tasks::history::History};
 
 /// With more targets, only the JSON has the results of each.
@@ -19,6 +19,7 @@ pub struct Scores {
     detail: Detail,
     loss: f64,
     folds: Vec<Option<f64>>,
+    exits: Vec<Exit>,
     /// The epochs of a single fit.
     epochs: Vec<Epoch>,
     steps: usize,
@@ -76,7 +77,11 @@ impl Scores {
             all.append(outcomes);
         }
         let loss = all.loss_sum / all.samples as f64;
-        Ok(Self { set, detail: Detail::new(&all)?, loss, folds, epochs, steps, train_seconds })
+        Ok(Self { set, detail: Detail::new(&all)?, loss, folds, exits: Vec::new(), epochs, steps, train_seconds })
+    }
+
+    pub(in crate::tasks) fn with_exits(self, exits: Vec<Exit>) -> Self {
+        Self { exits, ..self }
     }
 
     /// The share of samples that were classified correctly. A regression has none.
@@ -109,6 +114,11 @@ impl Scores {
         &self.folds
     }
 
+    /// For a network with segments, the results at each cut, from the input up. Cross-validation has none.
+    pub fn exits(&self) -> &[Exit] {
+        &self.exits
+    }
+
     /// All results as one object. `docs/tasks.md` lists its keys.
     pub fn to_json(&self) -> Value {
         let set = self.set;
@@ -119,6 +129,9 @@ impl Scores {
         results[format!("{set}_loss")] = json!(self.loss);
         if !self.folds.is_empty() {
             results["folds"] = json!(self.folds);
+        }
+        if !self.exits.is_empty() {
+            results["exits"] = json!(self.exits);
         }
         if !self.epochs.is_empty() {
             results["epochs"] = self.epochs.iter().map(epoch_json).collect();
@@ -150,6 +163,9 @@ impl fmt::Display for Scores {
             let show = |fold: &Option<f64>| fold.map_or("-".into(), |score| format!("{score:.4}"));
             let each: Vec<String> = self.folds.iter().map(show).collect();
             writeln!(formatter, "the {} folds, whose samples are scored together: {}", each.len(), each.join(" "))?;
+        }
+        for (cut, exit) in self.exits.iter().enumerate() {
+            writeln!(formatter, "exit {cut}: {exit}")?;
         }
         match (self.accuracy(), self.r2()) {
             (Some(accuracy), _) => write!(formatter, "{} accuracy {:.2}%", self.set, 100.0 * accuracy)?,
