@@ -394,3 +394,20 @@ fn impossible_cuts_and_readouts_are_refused() {
     trainer.reset(5).unwrap();
     assert_refused(trainer.update_weights(2), &["the error of layer 4"]);
 }
+
+#[test]
+fn the_wavefront_goes_segment_by_segment_with_the_same_result() {
+    for (config, steps) in [(dense(), 0), (dense(), 1), (residual(), 0), (residual(), 1)] {
+        let [waved, side_by_side] = [true, false].map(|wavefront| {
+            let mut trainer = trainer::<B>(&config);
+            trainer.set_inference(trainer.inference().with_steps(steps)).unwrap();
+            trainer.set_wavefront(Some(wavefront));
+            for seed in 0..3 {
+                let (input, target) = batch(&config, ROWS, seed);
+                trainer.step(input, target).unwrap();
+            }
+            trainer.network().state_dict()
+        });
+        assert_same_parameters(&waved, &side_by_side, 1e-6);
+    }
+}
