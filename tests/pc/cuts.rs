@@ -257,7 +257,7 @@ fn updating_layer_by_layer_equals_a_step() {
     by_hand.compute_errors(..).unwrap();
     // Reading the gradients makes the update run the readouts again.
     by_hand.layer_gradient(1).unwrap();
-    for layer in 0..by_hand.depth() {
+    for layer in 0..residual().layers.len() {
         by_hand.update_weights(layer).unwrap();
     }
     assert_same_parameters(&by_hand.network().state_dict(), &whole.network().state_dict(), 1e-5);

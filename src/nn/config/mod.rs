@@ -33,7 +33,6 @@ pub(crate) use objective::Objective;
 pub use objective::OwnLoss;
 pub(crate) use parts::{Entry, Part, entries, layer_entries};
 pub use precision::PrecisionConfig;
-#[allow(unused_imports)]
 pub(crate) use readout::tower;
 pub use resize::Resize;
 pub use span::Span;
