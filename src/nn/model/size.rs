@@ -29,10 +29,10 @@ impl KppcNetworkConfig {
         let states = self.sizes().into_iter().map(|width| width as u128);
         let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
         let needed = bytes::<B>(needed);
-        // The plans do not count towards the config's own limit, but a machine must hold them too.
-        check_size(&what, needed.saturating_add(LAYER_BYTES * self.layers.len() as u64), crate::memory_limit())?;
         let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
-        self.check_limits::<B>(&what, needed, largest, device)
+        self.check_limits::<B>(&what, needed, largest, device)?;
+        // The plans do not count towards the config's own limit, but a machine must hold them too.
+        check_size(&what, needed.saturating_add(LAYER_BYTES * self.layers.len() as u64), crate::memory_limit())
     }
 
     /// Refuses `what` if its `needed` bytes exceed the memory limit, or if a buffer of `largest` values exceeds the
