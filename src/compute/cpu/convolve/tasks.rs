@@ -15,6 +15,7 @@ use crate::{
         cpu::{
             blocks::{Memory, Workspace},
             pointer::MatrixPtr,
+            simd::out_of_line,
             team::Team,
             transform::add_bias,
         },
@@ -143,7 +144,12 @@ impl WithSimd for Piece<'_> {
         unsafe {
             let next = |slot: Slot, now: &Range<usize>| memory.rows(slot, now.end..batch.min(now.end + layout.samples));
             match task {
-                Task::PackWeights => weights::pack(simd, layout, from, items, shared, (memory.whole(second), scale)),
+                // Without optimisation, each inlined transform of the weights takes a large share of a thread's stack.
+                Task::PackWeights => out_of_line(
+                    simd,
+                    #[inline(always)]
+                    || weights::pack(simd, layout, from, items.clone(), shared, (memory.whole(second), scale)),
+                ),
                 Task::Convolve => {
                     let mut workspace = ImageWorkspace::new(simd, layout, &mut workspace.scratch, &[from]);
                     let width = memory.frame.dims(out)[1];
@@ -168,7 +174,11 @@ impl WithSimd for Piece<'_> {
                 }
                 Task::CollectGradient => {
                     let parts = shared.row(0, parts(layout, batch) * shared.stride);
-                    weights::collect(simd, layout, items, memory.pointer(out), (parts, scale))
+                    out_of_line(
+                        simd,
+                        #[inline(always)]
+                        || weights::collect(simd, layout, items.clone(), memory.pointer(out), (parts, scale)),
+                    )
                 }
             }
         }
