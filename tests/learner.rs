@@ -71,12 +71,14 @@ impl Batcher<Autodiff<B>, Example, Batch> for Replay {
 }
 
 fn learn(direct: DirectFeedback, folder: &Path, epochs: std::ops::Range<usize>, best: Direction) -> StateDict {
-    let train = DataLoaderBuilder::new(Replay((epochs.start * PER_EPOCH).into())).batch_size(32).build(digits());
+    // `into_learner` passes over its loader, which would move a shared `Replay` on by an epoch.
+    let [train, checked] = [(); 2]
+        .map(|()| DataLoaderBuilder::new(Replay((epochs.start * PER_EPOCH).into())).batch_size(32).build(digits()));
     // Burn's early stopping does not wait for the last batch's metrics. With two equal batches the mean is the same.
     let twice = digits().select(&Vec::from_iter((0..SAMPLES).chain(0..SAMPLES))).unwrap();
     let validation = DataLoaderBuilder::new(DenseBreeder::new(SAMPLES).unwrap()).batch_size(SAMPLES).build(twice);
     let patience = StoppingCondition::NoImprovementSince { n_epochs: 1 };
-    let mut training = SupervisedTraining::new(folder, train.clone(), validation.clone())
+    let mut training = SupervisedTraining::new(folder, train, validation.clone())
         .metrics((AccuracyMetric::new(), LossMetric::new()))
         .early_stopping(MetricEarlyStoppingStrategy::new(
             &LossMetric::<B>::new(),
@@ -92,7 +94,7 @@ fn learn(direct: DirectFeedback, folder: &Path, epochs: std::ops::Range<usize>, 
         training = training.checkpoint(epochs.start);
     }
     let scheduler = Schedule::new().scheduler(4 * PER_EPOCH).unwrap();
-    let learner = trainer(direct).into_learner::<Autodiff<B>, _>(scheduler, &train, &validation).unwrap();
+    let learner = trainer(direct).into_learner::<Autodiff<B>, _>(scheduler, &checked, &validation).unwrap();
     training.launch(learner).model.network().state_dict()
 }
 
