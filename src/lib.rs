@@ -3,6 +3,7 @@
 //! - [`tasks`]: from a file to a saved classifier, regressor or synthesizer. Start here.
 //! - [`pc`]: predictive coding by local rules, for native layers and for your own Burn model.
 //! - [`gan`]: generator populations, their coevolution, and the Evolutionary GAN.
+//! - [`nn`] and [`optim`]: Burn's modules and optimisers, with faster batch norm and Adam.
 //! - [`data`] and [`batch`]: files, batches and sequences.
 //! - [`autograd`]: a shared-handle `Variable`.
 //! - [`score`]: confusion matrices and R².
@@ -31,8 +32,8 @@ pub mod cluster;
 mod compute;
 pub mod data;
 pub mod gan;
-mod nn;
-mod optim;
+pub mod nn;
+pub mod optim;
 pub mod pc;
 mod support;
 pub mod tasks;
@@ -41,6 +42,8 @@ pub mod tasks;
 pub use backend::{DefaultBackend, default_device, device, device_of};
 /// The Burn that this crate is built on, so that you need not name its version again.
 pub use burn;
+#[cfg(feature = "flex")]
+pub use compute::Tuned;
 pub use compute::{Activation, with_portable_kernels};
 #[cfg(feature = "train")]
 pub use optim::scheduler::Scheduler;
@@ -69,3 +72,7 @@ struct Tasks;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/evolution.md")]
 struct Evolution;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/marks.md")]
+struct Marks;

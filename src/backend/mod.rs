@@ -29,11 +29,11 @@ choose! {
     "metal" => burn::backend::Metal,
     "wgpu" => burn::backend::Wgpu,
     "ndarray" => burn::backend::NdArray,
-    "flex" => burn::backend::Flex,
+    "flex" => crate::Tuned,
 }
 
 /// The backend of the first enabled feature among `cuda`, `rocm`, `vulkan`, `metal`, `wgpu`, `ndarray`
-/// and `flex`.
+/// and `flex`. That of `flex` is `Tuned`, which is Flex with this crate's kernels.
 pub type DefaultBackend = chosen::Backend;
 
 /// The [`DefaultBackend`]'s default device, once it has run a kernel.

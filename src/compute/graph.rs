@@ -7,6 +7,8 @@ use std::{
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
+use super::Inputs;
+
 static GRAPHS: Mutex<()> = Mutex::new(());
 
 thread_local! {
@@ -60,6 +62,17 @@ pub(crate) fn backward_from_all<B: AutodiffBackend, const D: usize>(
 ) -> B::Gradients {
     // Without this leaf, outputs that depend on nothing tracked would have no graph at all.
     let anchor = Tensor::<B, 1>::zeros([1], (&ends[0].1.device(), ends[0].1.dtype())).require_grad();
+    if let Some(mut inputs) = Inputs::<B>::new(ends[0].1.dtype()) {
+        // Handing the gradients over as they are saves four passes over each.
+        let mut gradients = Vec::new();
+        for (end, gradient) in ends {
+            inputs.push(end);
+            if inputs.is_tracked.last() == Some(&true) {
+                gradients.push(Tensor::<B, D>::from_inner(gradient).into_primitive().tensor());
+            }
+        }
+        return exclusive(|| (inputs.attach(super::untracked(anchor.clone()), |_| gradients) + anchor).backward());
+    }
     let sums = ends.into_iter().map(|(end, gradient)| (end * Tensor::from_inner(gradient)).sum());
     exclusive(|| sums.fold(anchor, Tensor::add).backward())
 }

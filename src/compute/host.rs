@@ -10,7 +10,11 @@ use burn::{
     tensor::{DType, TensorPrimitive, ops::FloatTensor},
 };
 
-use super::tensors::{Matrices, unbox, untracked};
+use super::{
+    Floats,
+    custom::GraphAccess,
+    tensors::{Matrices, unbox, untracked},
+};
 
 /// A CPU backend's primitive float tensor. All methods but `reshaped` need its elements to be f32.
 trait Storage: Any + Send + Sync {
@@ -22,6 +26,19 @@ trait Storage: Any + Send + Sync {
 
     /// Whether the tensor's memory can be taken over as a `Vec`.
     fn owns_vec(&self) -> bool;
+
+    /// Whether [`into_floats`](Self::into_floats) makes no copy.
+    fn owns_floats(&self) -> bool {
+        self.owns_vec()
+    }
+
+    /// Like [`into_values`](Self::into_values), for memory that need not be that of a `Vec`.
+    fn into_floats(self: Box<Self>) -> Floats {
+        self.into_values().into()
+    }
+
+    /// Some of the values as a vector, in the same memory if the backend has views.
+    fn part(self: Box<Self>, range: std::ops::Range<usize>) -> Box<dyn Any>;
 
     /// The same f32 or f64 values under another shape, in the same memory if they lie in row-major order.
     fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any>;
@@ -62,6 +79,13 @@ mod ndarray {
             matches!(self, Self::F32(storage) if storage.is_unique())
         }
 
+        fn part(self: Box<Self>, range: std::ops::Range<usize>) -> Box<dyn Any> {
+            let values = self
+                .values()
+                .map_or_else(|| self.clone().into_values()[range.clone()].to_vec(), |all| all[range.clone()].to_vec());
+            Box::new(Self::from(SharedArray::from_shape_vec(&[range.len()][..], values).expect("the shape fits")))
+        }
+
         fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any> {
             fn reshape<E: Clone>(array: SharedArray<E>, shape: &[usize]) -> SharedArray<E> {
                 row_major(array).into_shape_with_order(shape).expect("a reshape keeps the number of values")
@@ -79,19 +103,8 @@ mod ndarray {
 mod flex {
     use burn_flex::{FlexTensor, Layout};
 
-    use super::{Any, Storage};
-
-    /// Unlike Flex's `is_contiguous`, this ignores the strides of axes of length 1, as a transposed row has one.
-    fn is_row_major(layout: &Layout) -> bool {
-        let mut expected = 1;
-        for (&length, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
-            if length != 1 && stride != expected {
-                return false;
-            }
-            expected *= length as isize;
-        }
-        true
-    }
+    use super::{Any, Floats, Storage};
+    use crate::compute::tuned::{is_row_major, reshape};
 
     impl Storage for FlexTensor {
         fn values(&self) -> Option<&[f32]> {
@@ -114,20 +127,30 @@ mod flex {
 
         /// Flex allocates some tensors as bytes. A `Vec<f32>` cannot free those, since their alignment differs.
         fn owns_vec(&self) -> bool {
-            let fills_buffer = self.values().is_some_and(|values| size_of_val(values) == self.bytes().len());
-            fills_buffer && self.is_unique() && self.data_arc().align() == align_of::<f32>()
+            self.owns_floats() && self.data_arc().align() == align_of::<f32>()
         }
 
-        /// Flex's `reshape` copies a view that starts inside its buffer, such as a batch of a larger tensor's rows.
+        fn owns_floats(&self) -> bool {
+            self.values().is_some_and(|values| size_of_val(values) == self.bytes().len()) && self.is_unique()
+        }
+
+        fn into_floats(self: Box<Self>) -> Floats {
+            match self.values() {
+                Some(values) if !self.owns_floats() => Floats::copy_of(values),
+                _ => {
+                    let length = self.layout().num_elements();
+                    Floats(reshape(*self, &[length]).into_data().bytes)
+                }
+            }
+        }
+
+        fn part(self: Box<Self>, range: std::ops::Range<usize>) -> Box<dyn Any> {
+            let length = self.layout().num_elements();
+            Box::new(reshape(*self, &[length]).narrow(0, range.start, range.len()))
+        }
+
         fn reshaped(self: Box<Self>, shape: &[usize]) -> Box<dyn Any> {
-            let tensor = if is_row_major(self.layout()) { *self } else { self.to_contiguous() };
-            let dense = Layout::contiguous(shape.to_vec().into());
-            assert_eq!(dense.num_elements(), tensor.layout().num_elements(), "a reshape keeps the number of values");
-            let layout = match tensor.layout().start_offset() {
-                0 => dense,
-                start => Layout::new(dense.shape().clone(), dense.strides().to_vec(), start),
-            };
-            Box::new(tensor.with_layout(layout))
+            Box::new(reshape(*self, shape))
         }
     }
 }
@@ -137,32 +160,47 @@ struct Adapter {
     primitive: TypeId,
     open: fn(Box<dyn Any>) -> Box<dyn Storage>,
     close: fn(Box<dyn Any>) -> Box<dyn Any>,
+    /// Memory of any content for a tensor of so many values.
+    allocate: fn(usize) -> Floats,
+    /// It is `None` without autodiff.
+    graph: Option<GraphAccess>,
 }
 
 /// The adapters for `C` and for `Autodiff<C>`, whose tensors come back outside any graph.
 #[cfg(any(feature = "ndarray", feature = "flex"))]
-const fn adapters<C: Backend<FloatTensorPrimitive: Storage>>() -> [Adapter; 2] {
+const fn adapters<C: Backend<FloatTensorPrimitive: Storage>>(allocate: fn(usize) -> Floats) -> [Adapter; 2] {
     use burn::{backend::Autodiff, tensor::backend::AutodiffBackend};
     [
         Adapter {
             primitive: TypeId::of::<FloatTensor<C>>(),
             open: |tensor| Box::new(unbox::<FloatTensor<C>>(tensor)),
             close: |tensor| tensor,
+            allocate,
+            graph: None,
         },
         Adapter {
             primitive: TypeId::of::<FloatTensor<Autodiff<C>>>(),
             open: |tensor| Box::new(Autodiff::<C>::inner(unbox(tensor))),
             close: |tensor| Box::new(Autodiff::<C>::from_inner(unbox(tensor))),
+            allocate,
+            graph: Some(GraphAccess::of::<C>()),
         },
     ]
 }
 
 static ADAPTERS: &[[Adapter; 2]] = &[
     #[cfg(feature = "ndarray")]
-    adapters::<burn_ndarray::NdArray>(),
+    adapters::<burn_ndarray::NdArray>(|length| vec![0.0; length].into()),
     #[cfg(feature = "flex")]
-    adapters::<burn_flex::Flex>(),
+    adapters::<super::Tuned>(Floats::new),
+    #[cfg(feature = "flex")]
+    adapters::<burn_flex::Flex>(Floats::new),
 ];
+
+/// The way into the graphs of `B`, if it is `Autodiff` of a CPU backend.
+pub(super) fn graph_access<B: Backend>() -> Option<&'static GraphAccess> {
+    adapter::<B>()?.graph.as_ref()
+}
 
 fn adapter<B: Backend>() -> Option<&'static Adapter> {
     ADAPTERS.iter().flatten().find(|adapter| adapter.primitive == TypeId::of::<FloatTensor<B>>())
@@ -220,6 +258,31 @@ pub(crate) fn reuse<B: Backend, const D: usize>(spare: Option<Tensor<B, D>>, len
     }
 }
 
+/// Like [`into_vec`], for [`from_floats`] to take back.
+pub(crate) fn into_floats<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Floats {
+    open(tensor).into_floats()
+}
+
+/// Like [`reuse`], for [`from_floats`] to take back. The backend must be one for which [`holds`] is true.
+pub(crate) fn reuse_floats<B: Backend, const D: usize>(spare: Option<Tensor<B, D>>, length: usize) -> Floats {
+    match spare.filter(|spare| holds::<B>(spare.dtype())).map(open) {
+        Some(storage) if storage.owns_floats() && storage.values().map(<[f32]>::len) == Some(length) => {
+            storage.into_floats()
+        }
+        Some(storage) if storage.owns_vec() => {
+            let mut values = storage.into_values();
+            values.resize(length, 0.0);
+            values.into()
+        }
+        _ => (adapter::<B>().expect("callers ask `holds` first").allocate)(length),
+    }
+}
+
+/// A tensor of a CPU backend, which takes over the memory of `values`.
+pub(crate) fn from_floats<B: Backend, const D: usize>(values: Floats, shape: [usize; D]) -> Tensor<B, D> {
+    Tensor::from_data(TensorData::from_bytes(values.0, shape, DType::F32), (&Default::default(), DType::F32))
+}
+
 /// An f32 tensor, which on a CPU backend takes over the memory of `values`.
 pub(crate) fn from_vec<B: Backend, const D: usize>(
     values: Vec<f32>,
@@ -259,12 +322,13 @@ pub(crate) fn reshape<B: Backend, const D: usize, const E: usize>(
     }
 }
 
-/// Some of a tensor's values in row-major order, outside any graph.
+/// Some of a tensor's values in row-major order, outside any graph. The result may share the tensor's memory.
 pub(crate) fn cut<B: Backend, const D: usize>(tensor: &Tensor<B, D>, range: Range<usize>) -> Tensor<B, 1> {
-    if holds::<B>(tensor.dtype()) {
-        from_vec(read(tensor)[range.clone()].to_vec(), [range.len()], &tensor.device())
-    } else {
-        reshape(tensor.clone(), [tensor.shape().num_elements()]).slice(range)
+    match adapter::<B>().filter(|_| tensor.dtype() == DType::F32) {
+        Some(adapter) => {
+            Tensor::from_primitive(TensorPrimitive::Float(unbox((adapter.close)(open(tensor.clone()).part(range)))))
+        }
+        None => reshape(tensor.clone(), [tensor.shape().num_elements()]).slice(range),
     }
 }
 
@@ -276,11 +340,12 @@ pub(crate) fn join<B: Backend, const D: usize, const E: usize>(
     if parts.len() == 1 || !holds::<B>(parts[0].dtype()) {
         return reshape(if let [only] = &parts[..] { only.clone() } else { Tensor::cat(parts, 0) }, shape);
     }
-    let mut values = Vec::with_capacity(shape.iter().product());
-    for part in &parts {
-        values.extend_from_slice(&read(part));
+    let mut values = reuse_floats::<B, 1>(None, shape.iter().product());
+    let mut rest = &mut values[..];
+    for part in parts.iter().map(read) {
+        rest.split_off_mut(..part.len()).expect("the shape fits the parts").copy_from_slice(&part);
     }
-    from_vec(values, shape, &parts[0].device())
+    from_floats(values, shape)
 }
 
 /// A matrix as a stack of one, outside any graph.

@@ -9,8 +9,10 @@
 mod arena;
 mod choice;
 mod cpu;
+mod custom;
 mod eager;
 mod executor;
+mod floats;
 #[cfg(feature = "_gpu")]
 mod gpu;
 pub(crate) mod graph;
@@ -24,17 +26,21 @@ mod tensors;
 #[cfg(test)]
 mod tests;
 mod threads;
+#[cfg(feature = "flex")]
+mod tuned;
 mod verify;
 
 use arena::Arena;
 pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
 pub(crate) use cpu::{
-    overlay_length,
+    BatchStatistics, overlay_length,
     simd::{prefetch, widest},
     softmax, working_space,
 };
+pub(crate) use custom::Inputs;
 pub(crate) use executor::{CallContext, Function, Peers, average};
+pub(crate) use floats::Floats;
 pub(crate) use host::{to_data, to_f64s};
 pub(crate) use kernels::{Activated, Buffer, Kernels, Moments, Operand, Portable, Product};
 pub(crate) use operations::{
@@ -46,4 +52,6 @@ pub use operations::{Activation, Convolution, Pooling, Window};
 pub(crate) use runner::{Run, Runner};
 pub(crate) use tensors::{Matrices, home, untracked};
 pub(crate) use threads::Threads;
+#[cfg(feature = "flex")]
+pub use tuned::Tuned;
 pub(crate) use verify::Program;

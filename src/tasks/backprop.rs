@@ -5,7 +5,7 @@ use std::time::Instant;
 use burn::{
     backend::Autodiff,
     module::{AutodiffModule, ModuleMapper, Param, ParamId},
-    optim::{AdamConfig, AdamWConfig, GradientsParams, Optimizer, SgdConfig, decay::WeightDecayConfig},
+    optim::{GradientsParams, Optimizer, SgdConfig, decay::WeightDecayConfig},
     prelude::*,
     tensor::activation::{log_sigmoid, log_softmax},
 };
@@ -15,6 +15,7 @@ use crate::{
     Error, OptimizerConfig, OptimizerKind, Result,
     batch::{DenseBreeder, Examples, Minibatch},
     nn::config::{Part, entries},
+    optim::{AdamConfig, AdamWConfig},
     pc::{Epoch, FitConfig, KppcNetwork, KppcNetworkConfig, Metrics, NormKind, Output},
 };
 

@@ -32,6 +32,10 @@ pub fn activate<const D: usize>(activation: Activation, z: Tensor<Exact, D>) -> 
         Activation::ElliottSigmoid => z.clone() * (z.abs() + 1.0).powf_scalar(-1.0) / 2.0 + 0.5,
         Activation::Tanh => z.tanh(),
         Activation::HardTanh => z.clamp(-1.0, 1.0),
+        Activation::Silu => z.clone() * activate(Activation::Sigmoid, z),
+        Activation::Mish => z.clone() * activate(Activation::Softplus, z).tanh(),
+        Activation::Elu => (z.clone().exp() - 1.0).mask_where(z.clone().greater_elem(0.0), z),
+        Activation::Softplus => (z.exp() + 1.0).log(),
         _ => unreachable!(),
     }
 }

@@ -241,12 +241,12 @@ impl CpuExecutor {
 
 impl<B: Backend> Store<B> for CpuExecutor {
     fn read(&self, slot: Slot, [rows, columns]: [usize; 2], out: &mut Buffer<B>) {
-        let mut values = host::reuse(out.take(), rows * columns);
+        let mut values = host::reuse_floats(out.take(), rows * columns);
         match self.slots[slot.index()].values() {
             [] => values.fill(0.0),
             stored => values.copy_from_slice(&stored[..rows * columns]),
         }
-        out.set(host::from_vec(values, [1, rows, columns], &Default::default()));
+        out.set(host::from_floats(values, [1, rows, columns]));
     }
 
     fn write(&mut self, slot: Slot, value: Matrices<B>) {

@@ -1,58 +1,44 @@
-//! [`Kernels`] for f32 on the CPU backends: each takes its tensors' memory, and splits one loop among rayon's threads.
-
-use std::{cell::RefCell, ops::Range};
+//! [`Kernels`] for f32 on the CPU backends: each takes its tensors' memory, and splits one loop among threads.
 
 use burn::prelude::*;
-use rayon::prelude::*;
 
 use super::{
+    crew::{self, CHEAP, COSTLY},
     elementwise::{self, Addend},
-    matmul::{Job, Packing, TILE_ROWS},
     pack::View,
     pointer::MatrixPtr,
-    prefetcher::Prefetcher,
+    product::{self, Factors},
     reduce,
 };
 use crate::compute::{
-    Activated, Activation, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
+    Activated, Activation, Buffer, Descent, Floats, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
     host::{self, read},
 };
 
-/// A product uses one thread for each this many multiply-adds, since less work does not pay for waking one.
-const PRODUCT: usize = 300_000;
-/// A pass of additions and multiplications uses one thread for each this many values.
-const CHEAP: usize = 32_768;
-/// A pass with a division or an exponential uses one thread for each this many values.
-const COSTLY: usize = 6_144;
-
-thread_local! {
-    static PACKING: RefCell<Packing> = RefCell::default();
-}
-
 pub(in crate::compute) struct CpuKernels;
 
-/// A buffer's values as a `Vec`, which goes back into the buffer when the guard is dropped.
+/// A buffer's values, which go back into the buffer when the guard is dropped.
 struct WriteGuard<'a, B: Backend> {
     buffer: &'a mut Buffer<B>,
-    values: Vec<f32>,
+    values: Floats,
     dims: [usize; 3],
 }
 
 impl<B: Backend> Drop for WriteGuard<'_, B> {
     fn drop(&mut self) {
-        self.buffer.set(host::from_vec(std::mem::take(&mut self.values), self.dims, &Default::default()));
+        self.buffer.set(host::from_floats(std::mem::replace(&mut self.values, Vec::new().into()), self.dims));
     }
 }
 
 /// Memory of this shape with any contents, which is that of the buffer if possible.
 fn overwrite<B: Backend>(buffer: &mut Buffer<B>, dims: [usize; 3]) -> WriteGuard<'_, B> {
-    WriteGuard { values: host::reuse(buffer.take(), dims.iter().product()), buffer, dims }
+    WriteGuard { values: host::reuse_floats(buffer.take(), dims.iter().product()), buffer, dims }
 }
 
 /// The buffer's present values.
 fn modify<B: Backend>(buffer: &mut Buffer<B>) -> WriteGuard<'_, B> {
     let tensor = buffer.take().expect("a buffer is written before it is updated");
-    WriteGuard { dims: tensor.dims(), values: host::into_vec(tensor), buffer }
+    WriteGuard { dims: tensor.dims(), values: host::into_floats(tensor), buffer }
 }
 
 /// One matrix of a stack. A stack of one matrix is broadcast to every index.
@@ -63,19 +49,6 @@ fn part(values: &[f32], size: usize, index: usize) -> &[f32] {
 fn scalars<B: Backend>(values: Vec<f32>) -> Matrices<B> {
     let count = values.len();
     host::from_vec(values, [count, 1, 1], &Default::default())
-}
-
-/// Runs `work` on at most this many parts of a range, which is split at multiples of `unit`.
-fn split(range: Range<usize>, parts: usize, unit: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
-    let parts = parts.clamp(1, rayon::current_num_threads());
-    let cut = range.start + (range.len() * (parts / 2) / parts + unit / 2) / unit * unit;
-    if cut == range.start || cut >= range.end {
-        return work(range);
-    }
-    rayon::join(
-        || split(range.start..cut, parts / 2, unit, work),
-        || split(cut..range.end, parts - parts / 2, unit, work),
-    );
 }
 
 /// Runs `work` on matching parts of equally long slices, each as a rectangle of one row. The rectangles are in bounds,
@@ -90,7 +63,7 @@ fn pass<const N: usize, const M: usize>(
     assert!(outputs.iter().all(|output| output.len() == length) && inputs.iter().all(|input| input.len() == length));
     let (outputs, inputs) =
         (outputs.map(|output| MatrixPtr::new_mut(output, 0)), inputs.map(|input| MatrixPtr::new(input, 0)));
-    split(0..length, length / values_per_thread, 16, &|range| {
+    crew::split(length, length / values_per_thread, 16, &|range, _| {
         let start = |pointer: MatrixPtr| pointer.at(0, range.start);
         work([1, range.len()], outputs.map(start), inputs.map(start))
     });
@@ -98,29 +71,6 @@ fn pass<const N: usize, const M: usize>(
 
 fn plain(scale: f64, values: MatrixPtr) -> Addend {
     Addend { scale: scale as f32, values, gate: None }
-}
-
-/// One product on several threads. It is split between rows where possible, because threads that write to the same rows
-/// contend for cache lines. But each part then packs the whole right factor, which a few rows do not pay for.
-fn multiply(out: &mut [f32], columns: usize, depth: usize, onto: Onto<&[f32]>, scale: f32, factors: [View<'_>; 2]) {
-    let job = Job::new(out, columns, depth, onto, scale, factors);
-    // Narrow outputs are padded to a whole tile, and cost as much as one.
-    let parts = (job.rows * columns.max(16) * depth / PRODUCT).min(rayon::current_num_threads());
-    let by_rows = job.rows >= columns.min(32 * parts);
-    let (length, unit) = if by_rows { (job.rows, TILE_ROWS) } else { (columns, 16) };
-    split(0..length, parts, unit, &|range| {
-        let job = if by_rows {
-            job.part([range.start, 0], [range.len(), columns])
-        } else {
-            job.part([0, range.start], [job.rows, range.len()])
-        };
-        PACKING.with_borrow_mut(|packing| {
-            packing.values.grow(Packing::needed(depth, columns));
-            packing.invalidate();
-            // SAFETY: the parts lie in `out`, and do not overlap.
-            unsafe { job.run(packing, &mut Prefetcher::default()) }
-        });
-    });
 }
 
 impl<B: Backend> Kernels<B> for CpuKernels {
@@ -141,24 +91,19 @@ impl<B: Backend> Kernels<B> for CpuKernels {
         let scale = product.scale as f32;
         let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[2], operand.transposed);
         let (left, right) = (open(&product.left), open(&product.right));
-        let multiply_one = |(index, out): (usize, &mut [f32])| {
+        product::multiply(&mut out.values, dims, depth, scale, &|index| {
             let onto = match &row {
                 Some(row) => Onto::Row(part(row, columns, index)),
                 None if accumulate => Onto::Itself,
                 None => Onto::Zero,
             };
-            let factors = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| View {
+            let views = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| View {
                 values: part(values, side * depth, index),
                 stride: *stride,
                 transposed: *transposed,
             });
-            multiply(out, columns, depth, onto, scale, factors);
-        };
-        if dims[0] == 1 {
-            multiply_one((0, &mut out.values));
-        } else {
-            out.values.par_chunks_mut(rows * columns).enumerate().for_each(multiply_one);
-        }
+            Factors { onto, views }
+        });
     }
 
     fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrices<B>) {
@@ -239,7 +184,7 @@ impl<B: Backend> Kernels<B> for CpuKernels {
             });
         }
         let (mut first, mut second) = (modify(&mut moments.first), modify(&mut moments.second));
-        let outputs = [&mut parameter.values[..], &mut first.values, &mut second.values];
+        let outputs = [&mut parameter.values[..], &mut first.values[..], &mut second.values[..]];
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(COSTLY, outputs, [&gradient], |dims, [parameter, first, second], [gradient]| unsafe {
             elementwise::descend(dims, descent, [parameter, gradient], Some([first, second]))

@@ -17,22 +17,48 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     value
 }
 
-/// `2ⁿ` and `exp(r) − 1`, where `x = n ln 2 + r` and `x ≤ 0`.
+/// `n`, in the low bits, and `exp(r) − 1`, where `x = n ln 2 + r`.
 #[inline(always)]
-fn exp_parts(x: f32) -> (f32, f32) {
+fn reduce(x: f32) -> (u32, f32) {
     // Adding 1.5 · 2²³ rounds to an integer, which is left in the low bits.
     const ROUND: f32 = 12_582_912.0;
     // ln 2 in two parts, the first short enough that its product with n is exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
 
-    let bounded = if x < EXP_FLOOR { EXP_FLOOR } else { x };
-    let shifted = bounded.mul_add(LOG2_E, ROUND);
+    let shifted = x.mul_add(LOG2_E, ROUND);
     let n = shifted - ROUND;
-    let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, bounded));
-    let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    let series = r * polynomial(r, [1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]);
-    (if x < EXP_FLOOR { 0.0 } else { power }, series)
+    let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+    (shifted.to_bits(), r * polynomial(r, [1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]))
+}
+
+/// `2ⁿ`, from the low bits of `n`.
+#[inline(always)]
+fn power_of_two(n: u32) -> f32 {
+    f32::from_bits(n.wrapping_add(127) << 23)
+}
+
+/// `2ⁿ` and `exp(r) − 1`, where `x = n ln 2 + r` and `x ≤ 0`.
+#[inline(always)]
+fn exp_parts(x: f32) -> (f32, f32) {
+    let (n, series) = reduce(if x < EXP_FLOOR { EXP_FLOOR } else { x });
+    (if x < EXP_FLOOR { 0.0 } else { power_of_two(n) }, series)
+}
+
+/// `exp(x)` for any `x`. The power of two comes in halves, each of which f32 can hold.
+#[cfg(feature = "flex")]
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    let vanishes = x < -104.0;
+    let (n, series) = reduce(if vanishes {
+        0.0
+    } else if x > 89.0 {
+        89.0
+    } else {
+        x
+    });
+    let (half, rest) = (power_of_two(n >> 1), power_of_two(n.wrapping_sub(n >> 1)));
+    if vanishes { 0.0 } else { half.mul_add(series, half) * rest }
 }
 
 /// `exp(x)` for `x ≤ 0`.
@@ -99,11 +125,44 @@ pub fn hard_tanh(z: f32) -> (f32, f32) {
     if z.abs() >= 1.0 { (1.0f32.copysign(z), 0.0) } else { (z, 1.0) }
 }
 
+#[inline(always)]
+pub fn silu(z: f32) -> (f32, f32) {
+    let (share, slope) = sigmoid(z);
+    (z * share, slope.mul_add(z, share))
+}
+
+/// With `u = exp(z)`, `tanh(softplus(z))` is `(u² + 2u) / (u² + 2u + 2)`. Above zero, both parts are divided by `u²`.
+#[inline(always)]
+pub fn mish(z: f32) -> (f32, f32) {
+    let small = exp_negative(-z.abs());
+    let (above, rest) =
+        if z < 0.0 { (small * (small + 2.0), 2.0) } else { (small.mul_add(2.0, 1.0), 2.0 * small * small) };
+    let inverse = 1.0 / (above + rest);
+    let (gate, sigmoid) = (above * inverse, if z < 0.0 { small } else { 1.0 } / (1.0 + small));
+    (z * gate, (z * sigmoid * rest * inverse).mul_add(1.0 + gate, gate))
+}
+
+#[inline(always)]
+pub fn elu(z: f32) -> (f32, f32) {
+    let (power, series) = exp_parts(-z.abs());
+    if z > 0.0 { (z, 1.0) } else { (power.mul_add(series, power - 1.0), power.mul_add(series, power)) }
+}
+
+/// `ln(1 + u)` is `2 artanh(u / (2 + u))`, whose series is short for `u ≤ 1`.
+#[inline(always)]
+pub fn softplus(z: f32) -> (f32, f32) {
+    let small = exp_negative(-z.abs());
+    let t = small / (2.0 + small);
+    let logarithm = t * polynomial(t * t, [2.0, 2.0 / 3.0, 0.4, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0]);
+    (if z < 0.0 { logarithm } else { z + logarithm }, if z < 0.0 { small } else { 1.0 } / (1.0 + small))
+}
+
 /// Evaluates `$body` with `$f` bound to the activation's `z → (value, slope)`, compiled once for each.
 macro_rules! specialize {
     ($activation:expr, |$f:ident| $body:expr) => {
         specialize!(@arms $activation, $f, $body, Linear linear, Relu relu, LeakyRelu leaky_relu, Gelu gelu,
-            Sigmoid sigmoid, ElliottSigmoid elliott_sigmoid, Tanh tanh, HardTanh hard_tanh)
+            Sigmoid sigmoid, ElliottSigmoid elliott_sigmoid, Tanh tanh, HardTanh hard_tanh,
+            Silu silu, Mish mish, Elu elu, Softplus softplus)
     };
     (@arms $activation:expr, $f:ident, $body:expr, $($variant:ident $function:ident),*) => {
         match $activation {

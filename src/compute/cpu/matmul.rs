@@ -70,6 +70,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// The job for the whole of a row-major `out` that is `columns` wide.
+    #[cfg(test)]
     pub fn new(
         out: &mut [f32],
         columns: usize,

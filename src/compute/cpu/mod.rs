@@ -1,8 +1,12 @@
 //! Fused, in-place, threaded kernels for f32 on the CPU backends.
 
 mod aligned;
+#[cfg(feature = "flex")]
+pub(super) mod arrays;
+mod batch_norm;
 mod blocks;
 mod convolve;
+mod crew;
 mod elementwise;
 mod executor;
 mod kernels;
@@ -15,6 +19,7 @@ mod partition;
 mod pointer;
 mod pool;
 mod prefetcher;
+mod product;
 mod reduce;
 mod shrink;
 pub(super) mod simd;
@@ -22,6 +27,8 @@ mod team;
 mod transform;
 mod transpose;
 
+pub(super) use aligned::Aligned;
+pub(crate) use batch_norm::BatchStatistics;
 pub(super) use executor::CpuExecutor;
 pub(crate) use executor::working_space;
 pub(super) use kernels::CpuKernels;

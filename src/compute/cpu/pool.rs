@@ -1,5 +1,8 @@
 //! Pooling one sample, by a window, and the transpose of that.
 
+use std::cell::RefCell;
+
+use super::simd::widest;
 use crate::compute::{PoolShape, Pooling, Window};
 
 /// Whether this is the usual max pooling, whose windows of 2 × 2 tile the image exactly.
@@ -7,10 +10,10 @@ fn is_two_by_two(shape: &PoolShape) -> bool {
     shape.pooling == Pooling::Max(Window::new([2; 2], [2; 2], [0; 2])) && shape.image.iter().all(|side| side % 2 == 0)
 }
 
-/// Calls `visit(output, cell, pixel)` for each cell of each window that lies in the image: the index of the window's
-/// output, the cell's number within the window, and its index in the image.
+/// Calls `visit(output, pixel)` for each cell of each window that lies in the image: the index of the window's
+/// output, and the cell's index in the image.
 #[inline(always)]
-fn walk(shape: &PoolShape, mut visit: impl FnMut(usize, usize, usize)) {
+fn walk(shape: &PoolShape, mut visit: impl FnMut(usize, usize)) {
     let Window { size, stride, padding } = *shape.pooling.window();
     let [height, width] = shape.image;
     let inside = |axis: usize, place: usize| {
@@ -24,7 +27,7 @@ fn walk(shape: &PoolShape, mut visit: impl FnMut(usize, usize, usize)) {
             for x in 0..across {
                 for row in inside(0, y) {
                     let line = (plane * height + y * stride[0] + row - padding[0]) * width + x * stride[1];
-                    inside(1, x).for_each(|column| visit(out, row * size[1] + column, line + column - padding[1]));
+                    inside(1, x).for_each(|column| visit(out, line + column - padding[1]));
                 }
                 out += 1;
             }
@@ -39,6 +42,96 @@ fn larger(first: (f32, f32), second: (f32, f32)) -> (f32, f32) {
     (if wins { second.0 } else { first.0 }, if wins { second.1 } else { first.1 })
 }
 
+/// Max pooling by any window: down whole lines first, which vectorises, and then across.
+fn max_pool(shape: &PoolShape, window: &Window, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
+    thread_local! {
+        static LINES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    }
+    let Window { size, stride, padding } = *window;
+    let ([height, width], [down, across]) = (shape.image, shape.places());
+    let padded = width + 2 * padding[1];
+    let mut lines = LINES.take();
+    lines.clear();
+    // The padding has the last cell, so that it loses every tie.
+    lines.extend(
+        [f32::NEG_INFINITY, f32::INFINITY].into_iter().flat_map(|value| std::iter::repeat_n(value, 2 * padded)),
+    );
+    let (values, cells) = lines.split_at_mut(2 * padded);
+    let ((values, best), (cells, best_cells)) = (values.split_at_mut(padded), cells.split_at_mut(padded));
+    widest(
+        #[inline(always)]
+        || {
+            for (line, (out, switches)) in
+                out.chunks_exact_mut(across).zip(switches.chunks_exact_mut(across)).enumerate()
+            {
+                let (plane, top) = (line / down, line % down * stride[0]);
+                let rows = padding[0].saturating_sub(top)..size[0].min(height + padding[0] - top);
+                let (inner, inner_cells) = (&mut values[padding[1]..][..width], &mut cells[padding[1]..][..width]);
+                for row in rows.clone() {
+                    let source = &images[(plane * height + top + row - padding[0]) * width..][..width];
+                    let (cell, is_first) = ((row * size[1]) as f32, row == rows.start);
+                    for x in 0..width {
+                        let kept = if is_first { (source[x], cell) } else { (inner[x], inner_cells[x]) };
+                        (inner[x], inner_cells[x]) = larger(kept, (source[x], cell));
+                    }
+                }
+                let places = padded - size[1] + 1;
+                let (best, best_cells) = (&mut best[..places], &mut best_cells[..places]);
+                for column in 0..size[1] {
+                    let (values, cells) = (&values[column..][..places], &cells[column..][..places]);
+                    for x in 0..places {
+                        let (value, cell) = (values[x], cells[x] + column as f32);
+                        let is_earlier = (value == best[x]) & (cell < best_cells[x]);
+                        let wins = (column == 0) | (value > best[x]) | value.is_nan() | is_earlier;
+                        (best[x], best_cells[x]) =
+                            (if wins { value } else { best[x] }, if wins { cell } else { best_cells[x] });
+                    }
+                }
+                for x in 0..across {
+                    (out[x], switches[x]) = (best[x * stride[1]], best_cells[x * stride[1]]);
+                }
+            }
+        },
+    );
+    LINES.set(lines);
+}
+
+/// The index in its plane of the pixel that a switch has chosen, at this place of the output.
+#[inline(always)]
+fn chosen_pixel(shape: &PoolShape, [y, x]: [usize; 2], switch: f32) -> i32 {
+    /// The whole number nearest to a small value. Unlike a cast, this vectorises.
+    #[inline(always)]
+    fn nearest(value: f32) -> i32 {
+        const ROUND: f32 = 12_582_912.0;
+        (value + ROUND).to_bits().wrapping_sub(ROUND.to_bits()) as i32
+    }
+    let Window { size, stride, padding } = *shape.pooling.window();
+    let row = nearest((switch + 0.5) * (size[1] as f32).recip() - 0.5);
+    let line = (y * stride[0]) as i32 - padding[0] as i32 + row;
+    line * shape.image[1] as i32 + x as i32 * stride[1] as i32 - padding[1] as i32 + nearest(switch)
+        - row * size[1] as i32
+}
+
+/// Replaces each switch by the bits of [`chosen_pixel`].
+#[cfg(feature = "flex")]
+pub fn switches_to_indices(shape: &PoolShape, switches: &mut [f32]) {
+    let [down, across] = shape.places();
+    // Within a plane, an index is the sum of a part that the place decides and one that the switch does.
+    let corners: Vec<i32> = (0..down * across).map(|at| chosen_pixel(shape, [at / across, at % across], 0.0)).collect();
+    let shape = *shape;
+    widest(
+        #[inline(always)]
+        || {
+            let first = corners[0];
+            for plane in switches.chunks_exact_mut(down * across) {
+                for (switch, corner) in plane.iter_mut().zip(&corners) {
+                    *switch = f32::from_bits((chosen_pixel(&shape, [0; 2], *switch) - first + corner) as u32);
+                }
+            }
+        },
+    );
+}
+
 pub fn pool(shape: &PoolShape, out: &mut [f32], switches: &mut [f32], images: &[f32]) {
     match shape.pooling {
         _ if is_two_by_two(shape) => {
@@ -51,17 +144,11 @@ pub fn pool(shape: &PoolShape, out: &mut [f32], switches: &mut [f32], images: &[
                 }
             }
         }
-        Pooling::Max(_) => {
-            out.fill(f32::NEG_INFINITY);
-            switches.fill(0.0);
-            walk(shape, |at, cell, pixel| {
-                (out[at], switches[at]) = larger((out[at], switches[at]), (images[pixel], cell as f32))
-            });
-        }
+        Pooling::Max(window) => max_pool(shape, &window, out, switches, images),
         Pooling::Average(window) => {
             let share = 1.0 / window.area() as f32;
             out.fill(0.0);
-            walk(shape, |at, _, pixel| out[at] += share * images[pixel]);
+            walk(shape, |at, pixel| out[at] += share * images[pixel]);
         }
     }
 }
@@ -84,8 +171,16 @@ pub fn unpool(shape: &PoolShape, images: &mut [f32], error: &[f32], switches: &[
     images.fill(0.0);
     let share = 1.0 / shape.pooling.window().area() as f32;
     match shape.pooling {
-        Pooling::Max(_) => walk(shape, |at, cell, pixel| images[pixel] += won(switches[at], cell as f32, error[at])),
-        Pooling::Average(_) => walk(shape, |at, _, pixel| images[pixel] += share * error[at]),
+        Pooling::Max(_) => {
+            let ([height, width], [down, across]) = (shape.image, shape.places());
+            for (line, (error, switches)) in error.chunks_exact(across).zip(switches.chunks_exact(across)).enumerate() {
+                let (plane, y) = (&mut images[line / down * height * width..], line % down);
+                for (x, (error, &switch)) in error.iter().zip(switches).enumerate() {
+                    plane[chosen_pixel(shape, [y, x], switch) as usize] += error;
+                }
+            }
+        }
+        Pooling::Average(_) => walk(shape, |at, pixel| images[pixel] += share * error[at]),
     }
 }
 

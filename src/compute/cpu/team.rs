@@ -23,7 +23,7 @@ struct CachePadded<T>(T);
 
 /// The state that the threads of a team share.
 #[derive(Default)]
-struct Shared {
+pub(super) struct Shared {
     /// For each thread, its first unclaimed piece in the low half, and the end of its pieces in the high half.
     queues: Vec<CachePadded<AtomicU64>>,
     /// Points to the [`Work`] that the pieces belong to.
@@ -54,11 +54,12 @@ pub fn with_team<W: Send>(workspaces: &mut [W], body: impl FnOnce(&mut Team<'_, 
             wait_until(|| self.0.helpers.load(Acquire) == 0);
         }
     }
-    let shared = &Shared { queues: workspaces.iter().map(|_| CachePadded::default()).collect(), ..Shared::default() };
+    let shared = &Shared::new(workspaces.len());
     let (workspace, others) = workspaces.split_first_mut().expect("a team has at least the calling thread");
     if others.is_empty() {
         return body(&mut Team { shared, workspace });
     }
+    super::crew::dismiss();
     rayon::in_place_scope(|scope| {
         for (thread, workspace) in (1..).zip(others) {
             scope.spawn(move |_| {
@@ -76,7 +77,7 @@ pub fn with_team<W: Send>(workspaces: &mut [W], body: impl FnOnce(&mut Team<'_, 
 }
 
 /// Polls in a spin loop, and now and then lets other threads have the processor.
-fn wait_until(mut is_done: impl FnMut() -> bool) {
+pub(super) fn wait_until(mut is_done: impl FnMut() -> bool) {
     for poll in 0u64.. {
         if is_done() {
             return;
@@ -85,7 +86,12 @@ fn wait_until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
-impl<W> Team<'_, W> {
+impl<'a, W> Team<'a, W> {
+    /// All helpers that poll `shared` must have workspaces of the same type, and it must serve no other team meanwhile.
+    pub(super) fn new(shared: &'a Shared, workspace: &'a mut W) -> Self {
+        Self { shared, workspace }
+    }
+
     /// The number of threads, the calling one included.
     pub fn size(&self) -> usize {
         self.shared.queues.len()
@@ -106,13 +112,25 @@ impl<W> Team<'_, W> {
         }
         shared.drain_queues(0, self.workspace);
         wait_until(|| shared.unfinished.0.load(Acquire) == 0);
-        assert!(!shared.has_panicked.load(Relaxed), "a kernel panicked");
+        assert!(!shared.has_panicked.swap(false, Relaxed), "a kernel panicked");
+    }
+
+    /// [`run`](Self::run) for pieces that are numbered through. Each of the first `threads` owns a run of them.
+    pub fn run_numbered(&mut self, threads: usize, pieces: usize, work: &(dyn Fn(usize, &mut W) + Sync)) {
+        let first = |thread: usize| (thread.min(threads) * pieces).div_ceil(threads);
+        self.run(|owner| first(owner + 1) - first(owner), &|owner, index, workspace| {
+            work(first(owner) + index, workspace)
+        });
     }
 }
 
 impl Shared {
+    pub fn new(threads: usize) -> Self {
+        Self { queues: (0..threads).map(|_| CachePadded::default()).collect(), ..Self::default() }
+    }
+
     /// Runs pieces on this thread until none is left to claim.
-    fn drain_queues<W>(&self, thread: usize, workspace: &mut W) {
+    pub fn drain_queues<W>(&self, thread: usize, workspace: &mut W) {
         for owner in (thread..self.queues.len()).chain(0..thread) {
             while let Some(index) = self.claim(owner, owner == thread) {
                 // SAFETY: `Team::run` stored a pointer to a `Work<W>` before it released this piece's queue, and it does

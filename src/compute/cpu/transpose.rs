@@ -1,6 +1,26 @@
 //! Transposing a matrix into other memory.
 
-use pulp::Simd;
+use pulp::{Arch, Simd, WithSimd};
+
+use super::pointer::MatrixPtr;
+
+/// [`transpose`] with the widest vectors, on rectangles that may interleave with those of other threads.
+///
+/// # Safety
+/// Both rectangles are in bounds. No other thread writes the source, and nothing else uses the output.
+pub unsafe fn transposed(out: MatrixPtr, source: MatrixPtr, dims: [usize; 2]) {
+    struct Transpose(MatrixPtr, MatrixPtr, [usize; 2]);
+    impl WithSimd for Transpose {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, _: S) {
+            // SAFETY: the caller of `transposed` vouches for the rectangles.
+            unsafe { rectangle::<S>(self.0, self.1, self.2) }
+        }
+    }
+    Arch::new().dispatch(Transpose(out, source, dims));
+}
 
 /// `out ← sourceᵀ`, where `source` is `rows × columns`. The rows of each matrix are its stride apart.
 #[inline(always)]
@@ -12,16 +32,24 @@ pub fn transpose<S: Simd>(
     [rows, columns]: [usize; 2],
 ) {
     assert!((rows - 1) * stride + columns <= source.len() && (columns - 1) * out_stride + rows <= out.len());
-    let (out, source) = (out.as_mut_ptr(), source.as_ptr());
-    #[cfg(target_arch = "x86_64")]
     // SAFETY: the assertion keeps both matrices in bounds.
+    unsafe { rectangle::<S>(MatrixPtr::new_mut(out, out_stride), MatrixPtr::new(source, stride), [rows, columns]) }
+}
+
+/// # Safety
+/// As for [`transposed`].
+#[inline(always)]
+unsafe fn rectangle<S: Simd>(out: MatrixPtr, source: MatrixPtr, [rows, columns]: [usize; 2]) {
+    let (out, out_stride, source, stride) = (out.corner, out.stride, source.corner.cast_const(), source.stride);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the caller keeps both matrices in bounds.
     let done = unsafe { x86::transpose::<S>(out, out_stride, source, stride, [rows, columns]) };
     #[cfg(not(target_arch = "x86_64"))]
     let done = 0;
     // The values that the vector code has left: its last columns, and all of the rows after `done`.
     for row in if columns % 4 == 0 { done } else { 0 }..rows {
         for column in if row < done { columns / 4 * 4 } else { 0 }..columns {
-            // SAFETY: the row and the column are within the shape that the assertion covers.
+            // SAFETY: the row and the column are within the shape that the caller vouches for.
             unsafe { *out.add(column * out_stride + row) = *source.add(row * stride + column) };
         }
     }

@@ -41,6 +41,25 @@ pub fn evaluate(z: f32, #[comptime] function: Activation) -> (f32, f32) {
         Activation::HardTanh => {
             (select(z >= 1.0, 1.0, select(z <= -1.0, -1.0, z)), select(f32::abs(z) >= 1.0, 0.0, 1.0))
         }
+        Activation::Silu => {
+            let small = f32::exp(-f32::abs(z));
+            let share = select(z < 0.0, small, 1.0) / (1.0 + small);
+            (z * share, share + z * (share - share * share))
+        }
+        Activation::Mish => {
+            let small = f32::exp(-f32::abs(z));
+            let above = select(z < 0.0, small * (small + 2.0), 2.0 * small + 1.0);
+            let gate = above / (above + select(z < 0.0, 2.0, 2.0 * small * small));
+            (z * gate, gate + z * (1.0 - gate * gate) * select(z < 0.0, small, 1.0) / (1.0 + small))
+        }
+        Activation::Elu => {
+            let small = f32::exp(-f32::abs(z));
+            (select(z > 0.0, z, small - 1.0), select(z > 0.0, 1.0, small))
+        }
+        Activation::Softplus => {
+            let small = f32::exp(-f32::abs(z));
+            (select(z < 0.0, 0.0, z) + f32::ln(1.0 + small), select(z < 0.0, small, 1.0) / (1.0 + small))
+        }
     }
 }
 

@@ -134,6 +134,11 @@ fn magnitude<B: Backend>(z: Matrices<B>) -> Matrices<B> {
     z.clone().mask_where(z.clone().lower_elem(0.0), -z)
 }
 
+/// `min(z, 0)`
+fn below_zero<B: Backend>(z: Matrices<B>) -> Matrices<B> {
+    z.clone().mask_fill(z.greater_elem(0.0), 0.0)
+}
+
 fn normal_cdf<B: Backend>(z: Matrices<B>) -> Matrices<B> {
     ((z * FRAC_1_SQRT_2).erf() + 1.0) * 0.5
 }
@@ -151,6 +156,11 @@ fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
         Activation::HardTanh => {
             z.clone().mask_fill(z.clone().lower_equal_elem(-1.0), -1.0).mask_fill(z.greater_equal_elem(1.0), 1.0)
         }
+        Activation::Silu => z.clone() * sigmoid(z),
+        Activation::Mish => z.clone() * value(Activation::Softplus, z).tanh(),
+        Activation::Elu => (below_zero(z.clone()).exp() - 1.0).mask_where(z.clone().greater_elem(0.0), z),
+        // The mask gives zero to the same side as `magnitude` does, so that autodiff finds the slope ½ there.
+        Activation::Softplus => z.clone().mask_fill(z.clone().lower_elem(0.0), 0.0) + (-magnitude(z)).exp().log1p(),
     }
 }
 
@@ -168,5 +178,12 @@ fn slope<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
         Activation::ElliottSigmoid => z.full_like(0.5) / (magnitude(z) + 1.0).square(),
         Activation::Tanh => -z.tanh().square() + 1.0,
         Activation::HardTanh => z.ones_like().mask_fill(magnitude(z).greater_equal_elem(1.0), 0.0),
+        Activation::Silu => sigmoid(z.clone()) + slope(Activation::Sigmoid, z.clone()) * z,
+        Activation::Mish => {
+            let gate = value(Activation::Softplus, z.clone()).tanh();
+            (-gate.clone().square() + 1.0) * sigmoid(z.clone()) * z + gate
+        }
+        Activation::Elu => below_zero(z).exp(),
+        Activation::Softplus => sigmoid(z),
     }
 }

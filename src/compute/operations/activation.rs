@@ -27,6 +27,14 @@ pub enum Activation {
     Tanh,
     /// `z` clamped to `[−1, 1]`.
     HardTanh,
+    /// `z / (1 + exp(−z))`, also called swish.
+    Silu,
+    /// `z tanh(softplus(z))`
+    Mish,
+    /// `z` above zero, `exp(z) − 1` elsewhere.
+    Elu,
+    /// `ln(1 + exp(z))`
+    Softplus,
 }
 
 impl Activation {

@@ -4,7 +4,7 @@ use super::{DirectFeedback, KppcLayerConfig, Objective, Output, OwnLoss, Precisi
 use crate::{Activation, support::config::config};
 
 /// An estimate of the bytes that a layer's configuration and plans take in training, however narrow the layer is.
-pub(crate) const LAYER_BYTES: u64 = 14_000;
+pub(crate) const LAYER_BYTES: u64 = 64_000;
 
 config! {
     /// Configuration of a [`KppcNetwork`](crate::pc::KppcNetwork).

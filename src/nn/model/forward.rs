@@ -4,15 +4,22 @@ use std::sync::{Arc, OnceLock};
 
 use burn::{prelude::*, tensor::DType};
 
+use super::differentiable::Differentiable;
 use crate::{
-    compute::{self, Matrices, RandomKey, Runner, Threads, host},
+    compute::{self, Inputs, Matrices, RandomKey, Runner, host},
     nn::{config::KppcLayerConfig, wiring::Forward},
     support::error::check_shape,
 };
 
 /// The plan of a module's forward pass. It is made by the first call, and shared with every copy of the module.
 #[derive(Clone, Default)]
-pub(crate) struct ForwardPlan(Arc<OnceLock<Forward>>);
+pub(crate) struct ForwardPlan(Arc<Plans>);
+
+#[derive(Default)]
+struct Plans {
+    plain: OnceLock<Forward>,
+    differentiable: OnceLock<Arc<Differentiable>>,
+}
 
 impl std::fmt::Debug for ForwardPlan {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -24,7 +31,6 @@ impl std::fmt::Debug for ForwardPlan {
 pub(super) struct Predictor<'a, B: Backend> {
     forward: &'a Forward,
     runner: Runner<B>,
-    threads: Threads,
 }
 
 impl ForwardPlan {
@@ -37,7 +43,7 @@ impl ForwardPlan {
         (device, dtype): (&B::Device, DType),
         tracks: bool,
     ) -> Predictor<'_, B> {
-        let forward = self.0.get_or_init(|| Forward::new(layers.to_vec()));
+        let forward = self.0.plain.get_or_init(|| Forward::new(layers.to_vec()));
         // Only the CPU's own executor has tuned convolutions.
         let convolves = layers.iter().flat_map(KppcLayerConfig::units).any(|unit| unit.convolves().is_some());
         let runner = if tracks {
@@ -47,8 +53,7 @@ impl ForwardPlan {
         } else {
             Runner::borrowing(device, dtype)
         };
-        let threads = Threads::new::<B>(dtype, tracks || layers.iter().any(KppcLayerConfig::wraps_module));
-        let mut predictor = Predictor { forward, runner, threads };
+        let mut predictor = Predictor { forward, runner };
         for (&slot, value) in forward.parameters.iter().zip(values) {
             predictor.runner.write(slot, predictor.lift(value));
         }
@@ -73,6 +78,12 @@ impl ForwardPlan {
         if rows == 0 {
             return Tensor::zeros([0, d_output], (&device, input.dtype()));
         }
+        // A wrapped module's backward pass would call Burn's `backward` from inside another.
+        let is_native = !layers.iter().any(KppcLayerConfig::wraps_module);
+        if let Some(inputs) = Inputs::new(input.dtype()).filter(|_| is_native && values[0].dtype() == input.dtype()) {
+            let plans = self.0.differentiable.get_or_init(|| Arc::new(Differentiable::new(layers.to_vec())));
+            return plans.clone().run(inputs, values, input);
+        }
         let tracks = B::ad_enabled(&device);
         let output = self.predictor(layers, values, (&device, input.dtype()), tracks).predict(input);
         let output = output.unwrap_or_else(|error| panic!("{error}"));
@@ -85,7 +96,7 @@ impl<B: Backend> Predictor<'_, B> {
     pub fn predict(&mut self, input: Tensor<B, 2>) -> crate::Result<Matrices<B>> {
         let (Forward { plan, slots, .. }, rows) = (self.forward, input.dims()[0]);
         self.runner.write(self.forward.input, self.lift(input));
-        self.threads.run(|| self.runner.pass(plan, slots.shapes(), rows, RandomKey::default()))?;
+        self.runner.pass(plan, slots.shapes(), rows, RandomKey::default())?;
         Ok(self.runner.get(self.forward.output))
     }
 

@@ -1,6 +1,7 @@
 //! Layers and networks as Burn modules, and all that needs no trainer: initialising, predicting, scoring and saving.
 
 mod backprop;
+mod differentiable;
 mod exit;
 mod forward;
 mod init;

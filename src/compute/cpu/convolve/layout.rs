@@ -48,7 +48,7 @@ pub struct Layout {
 }
 
 /// Whether to use Winograd's method. With few channels or a tiny image, the transforms cost more than they save.
-fn winograd_pays(shape: &Convolution) -> bool {
+pub fn winograd_pays(shape: &Convolution) -> bool {
     (shape.window.size, shape.window.stride, shape.dilation, shape.groups) == ([3; 2], [1; 2], [1; 2], 1)
         && shape.input[0].min(shape.channels) >= LINE / 2
         && shape.unpooled().iter().all(|&side| side > TILE / 2)

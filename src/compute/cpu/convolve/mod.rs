@@ -1,12 +1,16 @@
 //! A convolution and its two gradients, as matrix products on a few samples at a time.
 
+mod call;
 mod direct;
 mod layout;
 mod padded;
 mod product;
+mod taps;
 mod tasks;
 mod weights;
 mod winograd;
 mod workspace;
 
-pub use tasks::{memory_needed, run};
+#[cfg(feature = "flex")]
+pub use call::{Call, Workers};
+pub use call::{memory_needed, run};

@@ -1,24 +1,19 @@
-//! Splitting a convolution into tasks, and their pieces among a team's threads.
+//! Splitting a convolution into tasks, and their pieces among threads.
 
 use std::ops::Range;
 
 use pulp::{Arch, Simd, WithSimd};
 
 use super::{
+    call::{Call, Workers},
     layout::{LINE, Layout, Side},
     weights,
     workspace::ImageWorkspace,
 };
 use crate::{
     compute::{
-        ConvolutionPass, ScaledConvolution, Slot,
-        cpu::{
-            blocks::{Memory, Workspace},
-            pointer::MatrixPtr,
-            simd::out_of_line,
-            team::Team,
-            transform::add_bias,
-        },
+        Convolution, ConvolutionPass,
+        cpu::{blocks::Workspace, pointer::MatrixPtr, simd::out_of_line, transform::add_bias},
     },
     support::error::size_of_shape,
 };
@@ -41,13 +36,13 @@ fn source(pass: ConvolutionPass) -> Side {
 }
 
 /// The number of values that each thread needs as scratch, and the number that all threads share.
-pub fn memory_needed(convolution: &ScaledConvolution, batch: usize) -> [usize; 2] {
-    let layout = Layout::new(convolution.shape, batch);
-    let copies = if convolution.pass == ConvolutionPass::WeightGradient { parts(&layout, batch) } else { 1 };
+pub fn memory_needed(shape: Convolution, pass: ConvolutionPass, batch: usize) -> [usize; 2] {
+    let layout = Layout::new(shape, batch);
+    let copies = if pass == ConvolutionPass::WeightGradient { parts(&layout, batch) } else { 1 };
     let scratch = [Side::Input, Side::Output].map(|side| layout.scratch_sizes(side));
     [
         scratch.as_flattened().iter().copied().fold(0, usize::saturating_add),
-        layout.weight_plane_size(source(convolution.pass)).saturating_mul(layout.planes * copies),
+        layout.weight_plane_size(source(pass)).saturating_mul(layout.planes * copies),
     ]
 }
 
@@ -68,37 +63,27 @@ enum Task {
 #[derive(Clone, Copy)]
 struct Context<'a> {
     layout: &'a Layout,
-    convolution: &'a ScaledConvolution,
-    memory: Memory<'a>,
-    out: Slot,
+    call: &'a Call<'a>,
+    out: MatrixPtr,
     /// One row for the packed weights, or a row for each part of their gradient.
     shared: MatrixPtr,
 }
 
-/// Runs one pass of a convolution on all threads of the team.
-///
-/// # Safety
-/// The operation belongs to the verified program that `memory` is bound for, and nothing else touches its slots until
-/// this returns.
-pub unsafe fn run(
-    team: &mut Team<'_, Workspace>,
-    memory: Memory<'_>,
-    out: Slot,
-    convolution: &ScaledConvolution,
-    shared: &mut [f32],
-) {
-    let batch = memory.frame.batch;
-    let threads = team.size();
-    assert!(memory_needed(convolution, batch)[1] <= shared.len());
-    let layout = &Layout::new(convolution.shape, batch);
-    let from = source(convolution.pass);
+/// Runs one pass of a convolution, whose operands and output have been checked, on all the workers' threads.
+pub fn run(workers: &mut dyn Workers, call: &Call<'_>, out: &mut [f32], shared: &mut [f32]) {
+    let (batch, threads) = (call.batch, workers.count());
+    let [scratch, shared_size] = memory_needed(call.shape, call.pass, batch);
+    assert!(shared_size <= shared.len());
+    let layout = &Layout::new(call.shape, batch);
+    let from = source(call.pass);
     let size = layout.planes * layout.weight_plane_size(from);
-    let is_weight_gradient = convolution.pass == ConvolutionPass::WeightGradient;
+    let is_weight_gradient = call.pass == ConvolutionPass::WeightGradient;
     // The direct method's products read whole vectors, and packing does not write the end of a row's last one.
     if !layout.is_winograd && !is_weight_gradient && !layout.widths[from.other() as usize].is_multiple_of(LINE) {
         shared[..size].fill(0.0);
     }
-    let context = Context { layout, convolution, memory, out, shared: MatrixPtr::new_mut(shared, size) };
+    let out = MatrixPtr::new_mut(out, call.shape.widths()[from.other() as usize]);
+    let context = Context { layout, call, out, shared: MatrixPtr::new_mut(shared, size) };
     let groups = batch.div_ceil(layout.samples);
     let channels = weights::channels(layout, from);
     // Each task, the number of its items, and the number of its pieces.
@@ -108,16 +93,15 @@ pub unsafe fn run(
         [(Task::PackWeights, channels, threads), (Task::Convolve, groups, groups.min(4 * threads))]
     };
     for (task, items, pieces) in tasks {
-        let first_piece = |thread: usize| (thread * pieces).div_ceil(threads);
-        team.run(|owner| first_piece(owner + 1) - first_piece(owner), &|owner, index, workspace| {
-            let number = first_piece(owner) + index;
+        workers.run(pieces, &|number, workspace| {
+            workspace.scratch.grow(scratch);
             let items = items * number / pieces..items * (number + 1) / pieces;
             Arch::new().dispatch(Piece { context, task, number, items, workspace });
         });
     }
 }
 
-/// Some items of a task, which no other piece has. Only [`run`] makes pieces, so its safety conditions hold.
+/// Some items of a task, which no other piece has. Only [`run`] makes pieces, so the operands have been checked.
 struct Piece<'a> {
     context: Context<'a>,
     task: Task,
@@ -131,32 +115,29 @@ impl WithSimd for Piece<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { context: Context { layout, convolution, memory, out, shared }, task, number, items, workspace } =
-            self;
-        let batch = memory.frame.batch;
-        let from = source(convolution.pass);
-        let [first, second] = convolution.operands;
-        let scale = memory.frame.value(convolution.scale) as f32;
+        let Self { context: Context { layout, call, out, shared }, task, number, items, workspace } = self;
+        let Call { batch, scale, bias, operands: [first, second], .. } = *call;
+        let from = source(call.pass);
+        let widths = layout.shape.widths();
+        let rows = |operand: usize, samples: Range<usize>| {
+            let width = widths[if operand == 0 { from } else { Side::Output } as usize];
+            &[first, second][operand][samples.start * width..samples.end * width]
+        };
         let groups = items.clone().map(|group| group * layout.samples..batch.min((group + 1) * layout.samples));
-        // SAFETY: the verifier has shown that the slots have the convolution's shapes and that `out` is no operand, and
-        // `run` has asserted the size of `shared`. Each channel, sample and part of the gradient is written by one
+        // SAFETY: `out` has been checked to have the size of the pass's result, and `run` has asserted the size of
+        // `shared`. Each channel, sample and part of the gradient is written by one
         // piece only, and the second task starts when the first has ended.
         unsafe {
-            let next = |slot: Slot, now: &Range<usize>| memory.rows(slot, now.end..batch.min(now.end + layout.samples));
+            let next = |operand: usize, now: &Range<usize>| rows(operand, now.end..batch.min(now.end + layout.samples));
             match task {
                 // Without optimisation, each inlined transform of the weights takes a large share of a thread's stack.
-                Task::PackWeights => out_of_line(
-                    simd,
-                    #[inline(always)]
-                    || weights::pack(simd, layout, from, items.clone(), shared, (memory.whole(second), scale)),
-                ),
+                Task::PackWeights => out_of_line(simd, #[inline(always)] || weights::pack(simd, layout, from, items.clone(), shared, (second, scale))),
                 Task::Convolve => {
                     let mut workspace = ImageWorkspace::new(simd, layout, &mut workspace.scratch, &[from]);
-                    let width = memory.frame.dims(out)[1];
-                    let bias = convolution.bias.map_or(&[][..], |bias| memory.whole(bias));
+                    let width = out.stride;
                     for samples in groups {
-                        let results = memory.pointer(out).row_mut(samples.start, samples.len() * width);
-                        let images = [memory.rows(first, samples.clone()), next(first, &samples)];
+                        let results = out.row_mut(samples.start, samples.len() * width);
+                        let images = [rows(0, samples.clone()), next(0, &samples)];
                         workspace.convolve(from, results, images, shared.row(0, shared.stride));
                         for image in results.chunks_mut(width) {
                             add_bias(image, bias);
@@ -167,18 +148,14 @@ impl WithSimd for Piece<'_> {
                     let sides = [Side::Input, Side::Output];
                     let mut workspace = ImageWorkspace::new(simd, layout, &mut workspace.scratch, &sides);
                     for (index, samples) in groups.enumerate() {
-                        let images = convolution.operands.map(|slot| memory.rows(slot, samples.clone()));
-                        let following = convolution.operands.map(|slot| next(slot, &samples));
+                        let images = [0, 1].map(|operand| rows(operand, samples.clone()));
+                        let following = [0, 1].map(|operand| next(operand, &samples));
                         workspace.correlate(shared.row_mut(number, shared.stride), index > 0, images, following);
                     }
                 }
                 Task::CollectGradient => {
                     let parts = shared.row(0, parts(layout, batch) * shared.stride);
-                    out_of_line(
-                        simd,
-                        #[inline(always)]
-                        || weights::collect(simd, layout, items.clone(), memory.pointer(out), (parts, scale)),
-                    )
+                    out_of_line(simd, #[inline(always)] || weights::collect(simd, layout, items.clone(), out, (parts, scale)))
                 }
             }
         }
