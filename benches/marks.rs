@@ -6,14 +6,10 @@ mod model;
 
 use backburn::{
     DefaultBackend,
+    optim::{AdamWConfig, GradientsParams, Optimizer},
     pc::{Cuts, MarkedRule, MarkedRuleConfig, States},
 };
-use burn::{
-    module::AutodiffModule,
-    optim::{AdamWConfig, GradientsParams, Optimizer},
-    prelude::*,
-    tensor::Distribution,
-};
+use burn::{module::AutodiffModule, prelude::*, tensor::Distribution};
 use common::{Contender, Pace, race_at};
 use model::{Transformer, cross_entropy};
 use peak_alloc::PeakAlloc;

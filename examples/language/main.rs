@@ -7,9 +7,9 @@ mod model;
 use std::{num::NonZeroUsize, path::PathBuf, time::Instant};
 
 use backburn::data::{Loader, Text};
+use backburn::optim::{AdamWConfig, Optimizer};
 use backburn::pc::{Cuts, MarkedRuleConfig, MarkedRun, Method, States};
 use backburn::{DefaultBackend as B, Schedule, checkpoint};
-use burn::optim::{AdamWConfig, Optimizer};
 use burn::{backend::Autodiff, module::AutodiffModule, prelude::*, tensor::activation::softmax};
 use common::{Outcome, progress::Bar};
 use model::{HEADS, Transformer, cross_entropy};

@@ -131,7 +131,11 @@ impl WithSimd for Piece<'_> {
             let next = |operand: usize, now: &Range<usize>| rows(operand, now.end..batch.min(now.end + layout.samples));
             match task {
                 // Without optimisation, each inlined transform of the weights takes a large share of a thread's stack.
-                Task::PackWeights => out_of_line(simd, #[inline(always)] || weights::pack(simd, layout, from, items.clone(), shared, (second, scale))),
+                Task::PackWeights => out_of_line(
+                    simd,
+                    #[inline(always)]
+                    || weights::pack(simd, layout, from, items.clone(), shared, (second, scale)),
+                ),
                 Task::Convolve => {
                     let mut workspace = ImageWorkspace::new(simd, layout, &mut workspace.scratch, &[from]);
                     let width = out.stride;
@@ -155,7 +159,11 @@ impl WithSimd for Piece<'_> {
                 }
                 Task::CollectGradient => {
                     let parts = shared.row(0, parts(layout, batch) * shared.stride);
-                    out_of_line(simd, #[inline(always)] || weights::collect(simd, layout, items.clone(), out, (parts, scale)))
+                    out_of_line(
+                        simd,
+                        #[inline(always)]
+                        || weights::collect(simd, layout, items.clone(), out, (parts, scale)),
+                    )
                 }
             }
         }
