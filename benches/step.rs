@@ -83,7 +83,8 @@ fn images() {
             let standard = Job { direct: DirectFeedback::None, steps: PCX_STEPS, ..job.clone() };
             contenders.extend(pcx_variants(&format!("PCX, no batch norm, T = {PCX_STEPS}"), &standard.json()));
         }
-        race_at(Pace::BRIEF, &format!("primed, {name} of width {width}, 3 x 32 x 32, batch 128, T = 1"), contenders);
+        let title = format!("primed, {name} of width {width}, 3 x 32 x 32, batch 128, T = {}", job.steps);
+        race_at(Pace::BRIEF, &title, contenders);
         memory::compare(&job);
     }
 }

@@ -16,16 +16,29 @@ pub fn compare(job: &Job) {
     if !cfg!(target_os = "linux") {
         return println!("  peak memory is measured on Linux alone");
     }
-    let program = std::env::current_exe().expect("the benchmark has a path");
-    let ours = bytes_printed_by(Command::new(program).env(JOB, job.json().to_string()));
-    let torch_job = peer::job_text(&job.json(), json!({"peer": "torch_backprop"}));
-    let theirs = bytes_printed_by(peer::python("memory.py").arg(torch_job).arg(STEPS.to_string()));
-    for (name, bytes) in [("peak memory, backburn", ours), ("peak memory, PyTorch backprop", theirs)] {
-        println!("  {name:<52}{:>10.1} MB {:>7.2}x", bytes / 1e6, bytes / ours);
+    print(&[("backburn".into(), ours(job)), ("PyTorch backprop".into(), torch(job, 0))]);
+}
+
+/// Prints each name with its bytes, and their ratio to the first.
+pub fn print(peaks: &[(String, f64)]) {
+    for (name, bytes) in peaks {
+        println!("  peak memory, {name:<39}{:>10.1} MB {:>7.2}x", bytes / 1e6, bytes / peaks[0].1);
     }
 }
 
-/// In a process that [`compare`] started, prints the growth and exits.
+/// Our growth in bytes, from a process of its own.
+pub fn ours(job: &Job) -> f64 {
+    let program = std::env::current_exe().expect("the benchmark has a path");
+    bytes_printed_by(Command::new(program).env(JOB, job.json().to_string()))
+}
+
+/// The growth of eager PyTorch's backprop, under `checkpoint_sequential` unless there are no `segments`.
+pub fn torch(job: &Job, segments: usize) -> f64 {
+    let torch_job = peer::job_text(&job.json(), json!({"peer": "torch_backprop", "segments": segments}));
+    bytes_printed_by(peer::python("memory.py").arg(torch_job).arg(STEPS.to_string()))
+}
+
+/// In a process that [`ours`] started, prints the growth and exits.
 pub fn serve() {
     let Ok(job) = std::env::var(JOB) else { return };
     let job: Job = serde_json::from_str(&job).expect("the variable holds a job");

@@ -2,7 +2,9 @@
 
 use backburn::{
     Activation, DefaultBackend as B, OptimizerConfig, OptimizerKind,
-    pc::{Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Method, Output, Trainer},
+    pc::{
+        Convolution, Cuts, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Method, Output, Trainer,
+    },
 };
 use burn::{prelude::*, tensor::Distribution};
 
@@ -14,6 +16,7 @@ use super::Contender;
 pub enum Model {
     Vgg5,
     Resnet18,
+    Resnet56,
 }
 
 /// A network and its training step. The peers are given the same, as JSON.
@@ -33,6 +36,8 @@ pub struct Job {
     /// Takes the place of the layers above, on `image`, with `width` channels in its first convolution.
     pub model: Option<Model>,
     pub width: usize,
+    /// Takes the place of the model's own cuts.
+    pub cuts: Option<Cuts>,
 }
 
 impl Job {
@@ -51,6 +56,7 @@ impl Job {
             residual: false,
             model: None,
             width: 0,
+            cuts: None,
         }
     }
 
@@ -58,9 +64,19 @@ impl Job {
         Self { direct: DirectFeedback::Primed, ..Self::gated(hidden) }
     }
 
-    /// `primed` on images like CIFAR-10's.
+    /// `primed` on images like CIFAR-10's, with the model's own cuts and settling steps.
     pub fn images(model: Model, width: usize) -> Self {
         Self { sizes: vec![3 * 32 * 32, 10], image: [3, 32, 32], model: Some(model), width, ..Self::primed(&[]) }
+            .with_default_steps()
+    }
+
+    /// The same model with these cuts, and the settling steps that go with them.
+    pub fn with_cuts(&self, cuts: Cuts) -> Self {
+        Self { cuts: Some(cuts), ..self.clone() }.with_default_steps()
+    }
+
+    fn with_default_steps(self) -> Self {
+        Self { steps: Method::Primed.inference_for(&self.network()).steps, ..self }
     }
 
     /// Deepity's own network.
@@ -85,7 +101,12 @@ impl Job {
         let config = match self.model {
             Some(Model::Vgg5) => KppcNetworkConfig::vgg(5, self.image, self.width, classes).unwrap(),
             Some(Model::Resnet18) => KppcNetworkConfig::resnet(18, self.image, self.width, classes).unwrap(),
+            Some(Model::Resnet56) => KppcNetworkConfig::resnet(56, self.image, self.width, classes).unwrap(),
             None => self.layers(),
+        };
+        let config = match &self.cuts {
+            Some(cuts) => config.with_cuts(cuts.clone()).unwrap(),
+            None => config,
         };
         config.with_direct(self.direct).with_output(self.output)
     }
@@ -106,7 +127,8 @@ impl Job {
         config.with_activation(self.activation)
     }
 
-    /// A trainer with the peers' rates, which are small so that random data cannot be memorised.
+    /// A trainer with the peers' rates, which are small so that random data cannot be memorised. On an image model, its
+    /// steps have the schedule that `fit` picks.
     pub fn trainer(&self) -> Trainer<B> {
         let mut trainer = Trainer::new(self.network().init::<B>(&Default::default()).unwrap()).unwrap();
         let optimizer = OptimizerConfig::recommended(self.optimizer)
@@ -118,6 +140,9 @@ impl Job {
             })
             .unwrap();
         trainer.set_inference(InferenceConfig::new().with_steps(self.steps)).unwrap();
+        if self.model.is_some() {
+            trainer.set_wavefront(Some(trainer.fit_plan(self.batch).starts_with("schedule: a wavefront")));
+        }
         trainer
     }
 

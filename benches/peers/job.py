@@ -48,6 +48,12 @@ class Job:
     width: int = 0
     """The channels of that model's first convolution."""
 
+    cuts: object = None
+    """Where backburn cuts that model. No peer reads it."""
+
+    segments: int = 0
+    """Unless it is 0, that model runs under `checkpoint_sequential` with this many segments."""
+
     def __post_init__(self) -> None:
         self.require("direct", "gated", "plain", "none", "primed")
         if self.direct == "primed":
@@ -73,6 +79,10 @@ class Job:
             self.require("peer", "torch_backprop", "pcx")
             if self.width < 1 or len(self.image) != 3 or list(self.sizes[:-1]) != [math.prod(self.image)]:
                 raise ValueError("a model needs a width, an image, and as sizes the flattened image and the classes")
+        if self.segments:
+            self.require("peer", "torch_backprop")
+            if self.segments < 0 or not self.model:
+                raise ValueError("checkpointing needs a model, and a positive number of segments")
         if self.residual:
             self.require("peer", "torch_backprop")
             if self.convolutions or len(set(self.sizes[1:-1])) != 1:

@@ -1,4 +1,4 @@
-"""VGG, ResNet-18 and the small network, as a PyTorch user writes them. They match backburn's layer for layer."""
+"""VGG, the ResNets and the small network, as a PyTorch user writes them. They match backburn's layer for layer."""
 
 from torch import Tensor, nn
 
@@ -39,14 +39,23 @@ class Block(nn.Module):
         return self.body(x).add_(self.shortcut(x)).relu_()
 
 
-def resnet18(image: Image, width: int, classes: int) -> nn.Module:
-    widths = [width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8)]
+def resnet(image: Image, widths: list[int], classes: int) -> nn.Module:
+    """`widths` are those of the stem and of each block. The stem, each block and the head are one module each."""
+    stem = nn.Sequential(*convolution(image[0], widths[0]), nn.ReLU(inplace=True))
     blocks = [Block(inputs, outputs) for inputs, outputs in zip(widths, widths[1:])]
-    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], classes)]
-    return nn.Sequential(*convolution(image[0], width), nn.ReLU(inplace=True), *blocks, *head)
+    head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], classes))
+    return nn.Sequential(stem, *blocks, head)
 
 
-MODELS = {"small": small, "vgg5": vgg5, "resnet18": resnet18}
+def resnet18(image: Image, width: int, classes: int) -> nn.Module:
+    return resnet(image, [width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8)], classes)
+
+
+def resnet56(image: Image, width: int, classes: int) -> nn.Module:
+    return resnet(image, [width] * 10 + [2 * width] * 9 + [4 * width] * 9, classes)
+
+
+MODELS = {"small": small, "vgg5": vgg5, "resnet18": resnet18, "resnet56": resnet56}
 
 
 def build(name: str, image: Image, width: int, classes: int) -> nn.Module:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint_sequential
 
 import torch_images
 from job import Job
@@ -56,8 +57,15 @@ def image_model(job: Job) -> Model:
     model = torch_images.build(job.model, job.image, job.width, job.sizes[-1])
     model.to(job.device, memory_format=torch.channels_last)
     channels, height, width = job.image
+
+    def forward(x: Tensor) -> Tensor:
+        images = x.view(-1, height, width, channels).permute(0, 3, 1, 2)
+        if job.segments:
+            return checkpoint_sequential(model, job.segments, images, use_reentrant=False)
+        return model(images)
+
     return Model(
-        lambda x: model(x.view(-1, height, width, channels).permute(0, 3, 1, 2)),
+        forward,
         [own for own in model.parameters() if own.dim() > 1],
         [own for own in model.parameters() if own.dim() == 1],
     )
