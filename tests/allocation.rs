@@ -51,18 +51,27 @@ fn check<B: Backend>() {
         block.global_average_pool().dropout(0.1).dense(20).build().unwrap(),
     ];
     let rules = [DirectFeedback::Gated, DirectFeedback::Plain, DirectFeedback::None, DirectFeedback::Primed];
-    for (network, direct) in networks.iter().flat_map(|network| rules.map(|direct| (network, direct))) {
-        let config = network.clone().with_direct(direct);
+    let side_by_side = networks.iter().flat_map(|network| rules.map(|direct| network.clone().with_direct(direct)));
+    // A fit takes these as a wavefront, so that is what they promise.
+    let segmented = [networks[0].clone(), networks[2].clone()].map(|network| network.with_cuts(1).unwrap());
+    for config in side_by_side.chain(segmented) {
+        let direct = config.direct;
         let before = HELD.load(Relaxed);
         let batch = |rows: usize| (uniform::<B, 2>([rows, 300], 0), one_hot::<B>([rows, 20]));
         let full = batch(128);
         let mut trainer = Trainer::<B>::new(config.init(&Default::default()).unwrap()).unwrap();
-        trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
+        if config.has_segments() {
+            trainer.set_wavefront(Some(true));
+        } else {
+            trainer.set_inference(InferenceConfig::new().with_steps(2)).unwrap();
+        }
         trainer.reserve(128).unwrap();
 
         let memory = config.memory::<B>(128);
         let (held, promised) = ((HELD.load(Relaxed) - before) as f64, (memory.total() - memory.fallback) as f64);
-        assert!((held / promised - 1.0).abs() < 0.01, "{direct}: {held} bytes are held, not {promised}");
+        // The size of the plans themselves is an estimate, made for those that run side by side.
+        let tolerance = if config.has_segments() { 0.04 } else { 0.01 };
+        assert!((held / promised - 1.0).abs() < tolerance, "{direct}: {held} bytes are held, not {promised}");
 
         // Rows of a larger tensor, as a user's own loop takes them, are read in place too.
         let (inputs, targets) = batch(300);

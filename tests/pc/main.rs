@@ -36,6 +36,7 @@ mod settings;
 mod spoiled;
 mod stored;
 mod tables;
+mod wavefront;
 mod wrapped;
 
 use backburn::{

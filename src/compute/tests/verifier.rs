@@ -88,7 +88,7 @@ impl Candidate {
 fn for_random_programs(mutate: impl Fn(&Candidate) -> usize) {
     let mut mutants = 0;
     for seed in 0..32 {
-        let Planned { slots, plans, .. } = Planned::new(&Example::new(seed), seed.is_multiple_of(3));
+        let Planned { slots, plans, .. } = Planned::new(&Example::new(seed), seed.is_multiple_of(3), false);
         for plan in plans {
             let candidate = Candidate {
                 stages: plan.program.stages.clone(),

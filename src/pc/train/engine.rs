@@ -164,6 +164,13 @@ impl<B: Backend> Engine<B> {
         self.settings.rate_scale = scale;
     }
 
+    /// Says whether only the readouts and the last layer learn.
+    pub fn hold_hidden(&mut self, holds_hidden: bool) {
+        if holds_hidden != self.planner.options().holds_hidden {
+            self.planner.set_options(PlanOptions { holds_hidden, ..self.planner.options().clone() });
+        }
+    }
+
     pub fn set_cluster(&mut self, cluster: Cluster) {
         self.cluster = cluster;
         self.refresh_options(self.planner.options().keeps_gradients);
@@ -182,7 +189,7 @@ impl<B: Backend> Engine<B> {
             has_spike: self.settings.inference.spike.is_some(),
             is_spread: self.cluster.size() > 1,
             keeps_gradients,
-            holds_hidden: false,
+            holds_hidden: self.planner.options().holds_hidden,
         });
     }
 

@@ -193,6 +193,7 @@ impl<B: Backend> Run<B> {
                 let batches_done = steps_in_epoch - batches.len();
                 let running = threads.run(|| self.until_check(trainer, &mut batches));
                 trainer.engine.set_rate_scale(scale);
+                trainer.engine.hold_hidden(false);
                 let running = running.map_err(|error| {
                     let again = || (data.batches)(epoch, batches_done).into_iter().flatten().map_while(Result::ok);
                     divergence::trace_to_batch(&trainer.engine, error, steps_taken, again)
@@ -222,6 +223,7 @@ impl<B: Backend> Run<B> {
         let steps = batches.len().min(self.position.config.check_interval);
         for (step, batch) in (1..).zip(batches.take(steps)) {
             let batch = batch?;
+            trainer.engine.hold_hidden(self.position.holds_hidden());
             let Position { config, report, .. } = &mut self.position;
             let is_empty = batch.size() == 0;
             trainer.engine.set_rate_scale(config.schedule.factor(report.steps, report.total_steps));

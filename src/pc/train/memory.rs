@@ -99,7 +99,7 @@ fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool, choose: Cho
         }
     }
     let mut chains = plans.iter().flat_map(|plan| &plan.program.stages).flat_map(|stage| &stage.chains);
-    let units = config.layers.iter().flat_map(KppcLayerConfig::units);
+    let units = config.layers.iter().flat_map(KppcLayerConfig::all_units);
     let maps: u128 = units.map(|unit| if unit.norm.is_some() { 3 } else { 1 }).sum();
     // A step returns its prediction in a tensor of its own.
     let returned = batch as u128 * config.d_target() as u128;

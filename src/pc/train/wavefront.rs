@@ -21,7 +21,7 @@ const MATRICES_PER_UNIT: u128 = 4;
 pub(super) fn pays<B: Backend>(config: &KppcNetworkConfig, rows: usize, on_host: bool) -> bool {
     let width: u128 = config.layers.iter().flat_map(KppcLayerConfig::units).map(|unit| unit.d_output as u128).sum();
     let states = bytes::<B>(width.saturating_mul(MATRICES_PER_UNIT * rows as u128));
-    on_host && states > SMALL_STATES
+    config.has_segments() || on_host && states > SMALL_STATES
 }
 
 /// The schedule of a step.
