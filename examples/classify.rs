@@ -2,10 +2,7 @@
 
 mod common;
 
-use backburn::{
-    pc::Output,
-    tasks::{Architecture, ClassifierConfig},
-};
+use backburn::{pc::Output, tasks::*};
 use common::{Outcome, training::TrainingFlags};
 
 /// Trains a dense classifier by local rules, and prints its test accuracy.

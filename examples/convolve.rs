@@ -2,10 +2,7 @@
 
 mod common;
 
-use backburn::{
-    batch::Augmentation,
-    tasks::{Architecture, ClassifierConfig},
-};
+use backburn::{batch::Augmentation, tasks::*};
 use common::{Outcome, training::TrainingFlags};
 
 /// Trains a convolutional classifier by local rules, and prints its test accuracy.

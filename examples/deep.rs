@@ -2,10 +2,7 @@
 
 mod common;
 
-use backburn::{
-    pc::Method,
-    tasks::{Architecture, ClassifierConfig, plot},
-};
+use backburn::{pc::Method, tasks::*};
 use common::{Outcome, training::TrainingFlags};
 
 /// Trains a classifier of any depth, by default for 1 epoch in batches of 128, and prints its test accuracy. --plot draws

@@ -42,8 +42,8 @@ struct Flags {
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     /// The number of generations from one save to the next
-    #[arg(long, value_name = "N", default_value_t = 500, requires = "checkpoint")]
-    checkpoint_interval: usize,
+    #[arg(long = "checkpoint-interval", value_name = "N", default_value_t = 500, requires = "checkpoint")]
+    interval: usize,
     /// Go on from the checkpoint, if there is one yet
     #[arg(long, requires = "checkpoint")]
     resume: bool,
@@ -157,8 +157,7 @@ fn run(flags: &Flags) -> Outcome {
             }
             return Ok(());
         }
-        config =
-            config.with_checkpoint(path).with_checkpoint_interval(flags.checkpoint_interval).with_resume(flags.resume);
+        config = config.with_checkpoint(path).with_checkpoint_interval(flags.interval).with_resume(flags.resume);
         common::catch_interrupts()?;
     }
     if let Some(path) = flags.plot.as_ref().filter(|_| common::leads()) {
@@ -169,9 +168,7 @@ fn run(flags: &Flags) -> Outcome {
     let synthesizer = config.fit_with::<B>(data(&flags.data), &device, move |progress| {
         let loss = progress.loss.map_or(String::new(), |loss| format!("discriminator loss {loss:.3}"));
         bar.update(progress.generations, progress.total_generations, loss);
-        for note in progress.notes {
-            bar.line(note.clone());
-        }
+        progress.notes.iter().for_each(|note| bar.line(note));
         if common::interrupted() {
             progress.stop();
         }

@@ -3,11 +3,8 @@
 mod common;
 
 use backburn::{DefaultBackend as B, Schedule, batch::DenseBreeder, pc::*};
-use burn::train::{
-    MetricEarlyStoppingStrategy, StoppingCondition, SupervisedTraining,
-    metric::store::{Aggregate, Direction, Split},
-    metric::{AccuracyMetric, LossMetric},
-};
+use burn::train::metric::{AccuracyMetric, LossMetric, store::Aggregate, store::Direction, store::Split};
+use burn::train::{MetricEarlyStoppingStrategy, StoppingCondition, SupervisedTraining};
 use burn::{backend::Autodiff, data::dataloader::DataLoaderBuilder, record::DefaultRecorder};
 
 /// Trains a predictive-coding classifier on the embedded digits with Burn's Learner.

@@ -39,7 +39,7 @@ fn run(Flags { hidden, training }: &Flags) -> Outcome {
 
     if let Some(model) = model.as_ref().filter(|_| training.data.data.is_none() && !training.json && common::leads()) {
         let config = config.with_method(Method::Backprop).with_direct(None).with_rates(Rates::new());
-        let by_backprop = config.fit::<B>(&digits, &common::chosen_device()?)?;
+        let by_backprop = config.fit::<B>(&digits, &burn::module::Module::devices(model.network())[0])?;
         // The loss is half the squared error of all 32 pixels.
         let (local, global) = (model.score_held_out()?.loss() / 16.0, by_backprop.score_held_out()?.loss() / 16.0);
         let errors = format!("predictive coding {local:.4}, backprop {global:.4}, ratio {:.3}", local / global);

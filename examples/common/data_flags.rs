@@ -90,12 +90,11 @@ impl DataFlags {
 
     /// Reads --data, if it is given, and prints what its columns were taken for.
     pub fn load_by(&self, loader: &Loader) -> Result<Option<Split>> {
-        self.data.as_ref().map(|path| loader.load(path).inspect(announce)).transpose()
+        let data = self.data.as_ref().map(|path| loader.load(path)).transpose()?;
+        data.iter().flat_map(|data| &data.schema).for_each(super::note);
+        data.iter().flat_map(|data| &data.notes).for_each(super::note);
+        Ok(data)
     }
-}
-
-pub fn announce(data: &Split) {
-    data.schema.iter().map(ToString::to_string).chain(data.notes.clone()).for_each(super::note);
 }
 
 /// `[height, width]`

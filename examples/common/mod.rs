@@ -76,15 +76,10 @@ fn say(line: impl Display) {
     _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// The device that `--device` names, or else this rank's, on the backend that the Cargo features choose.
-pub fn chosen_device() -> backburn::Result<Device<DefaultBackend>> {
-    let of_rank = || backburn::device_of(CLUSTER.get().unwrap_or(&Cluster::alone()));
-    DEVICE.get().copied().flatten().map_or_else(of_rank, backburn::device)
-}
-
-/// The [`chosen_device`], which is also announced on standard error.
+/// Announces and gives the device that `--device` names, or else this rank's, on the backend that the features choose.
 pub fn device() -> Outcome<Device<DefaultBackend>> {
-    let device = chosen_device()?;
+    let of_rank = || backburn::device_of(CLUSTER.get().unwrap_or(&Cluster::alone()));
+    let device = DEVICE.get().copied().flatten().map_or_else(of_rank, backburn::device)?;
     note(format_args!("backend {} on {device:?}", DefaultBackend::name(&device)));
     Ok(device)
 }

@@ -18,7 +18,7 @@ impl Bar {
     }
 
     /// Prints even where the bar is hidden, as in a log file.
-    pub fn line(&self, line: String) {
+    pub fn line(&self, line: impl std::fmt::Display) {
         self.0.suspend(|| super::note(line));
     }
 }

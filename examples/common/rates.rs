@@ -3,9 +3,7 @@
 use backburn::{OptimizerKind, tasks::Rates};
 
 #[derive(clap::Args)]
-#[command(
-    next_help_heading = "Rates (of the first layer, which the run prints; the other layers change in proportion)"
-)]
+#[command(next_help_heading = "Rates (of the first layer, which the run prints; the others change in proportion)")]
 pub struct RateFlags {
     /// The optimiser of the weights and biases
     #[arg(long, value_name = "sgd|adam|adamw")]

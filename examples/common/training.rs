@@ -34,7 +34,7 @@ pub struct TrainingFlags {
     /// The share of the steps in which only the last layer and the readouts learn [default: 0, or 0.1 if pretrained]
     #[arg(long, value_name = "SHARE")]
     readouts_first: Option<f64>,
-    /// linear, relu, leaky_relu, gelu, sigmoid, elliott_sigmoid, tanh or hard_tanh [default: as suits the data]
+    /// linear, relu, leaky_relu, gelu, silu, mish, elu, softplus, sigmoid, elliott_sigmoid, tanh or hard_tanh
     #[arg(long, value_name = "NAME")]
     activation: Option<Activation>,
     /// Inference steps for each batch [default: as the method needs]
@@ -157,9 +157,7 @@ fn show_progress() -> impl FnMut(&mut Progress<'_>) -> Result<()> {
     move |progress| {
         let loss = progress.loss.map_or(String::new(), |loss| format!("loss {loss:.4}"));
         bar.update(progress.steps, progress.total_steps, loss);
-        for note in progress.notes {
-            bar.line(note.clone());
-        }
+        progress.notes.iter().for_each(|note| bar.line(note));
         if super::interrupted() {
             progress.stop();
         }

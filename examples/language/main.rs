@@ -14,6 +14,7 @@ use burn::{backend::Autodiff, module::AutodiffModule, prelude::*, tensor::activa
 use common::{Outcome, progress::Bar};
 use model::{HEADS, Transformer, cross_entropy};
 use rand::{RngExt, SeedableRng, distr::weighted::WeightedIndex, rngs::Xoshiro256PlusPlus as Generator};
+use serde_json::json;
 
 /// Trains a character-level transformer on a text, and writes a sample.
 #[derive(clap::Parser)]
@@ -224,12 +225,8 @@ fn run(flags: &Flags) -> Outcome {
     let ms = 1e3 * seconds / updates.max(1) as f64;
     common::print(format!("{sample}\n"))?;
     common::print(format!("validation loss {loss:.4} nats after {seconds:.2} s of training ({ms:.1} ms a step)"))?;
-    if flags.json {
-        common::print(
-            serde_json::json!({"validation_loss": loss, "train_seconds": seconds, "ms_per_step": ms, "sample": sample}),
-        )?;
-    }
-    Ok(())
+    let results = json!({"validation_loss": loss, "train_seconds": seconds, "ms_per_step": ms, "sample": sample});
+    Ok(if flags.json { common::print(results) } else { Ok(()) }?)
 }
 
 fn main() -> std::process::ExitCode {

@@ -33,9 +33,11 @@ fn assert_same(found: &[Vec<f64>], expected: &[Vec<f64>], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
         assert_eq!(found.len(), expected.len(), "result {index}");
-        let scale = expected.iter().fold(1.0, |most: f64, value| most.max(value.abs()));
+        let scale =
+            expected.iter().filter(|value| value.is_finite()).fold(1.0, |most: f64, value| most.max(value.abs()));
         for (found, expected) in found.iter().zip(expected) {
-            assert!((found - expected).abs() <= tolerance * scale, "result {index} has {found}, not {expected}");
+            let is_close = found == expected || (found - expected).abs() <= tolerance * scale;
+            assert!(is_close, "result {index} has {found}, not {expected}");
         }
     }
 }

@@ -124,7 +124,8 @@ fn reductions_masks_and_reshapes_are_burns() {
         let (whole, axis) = (shape::<4>(random), random.random_range(0..4));
         let (operands, mask) = ([Operand::new(whole, random)], broadcast(whole, random));
         same_on_both!(1e-5, run::<B, 4, 4, 1>(operands, |[x]| x.clone().sum_dim(axis) + x.mean_dim((axis + 1) % 4)));
-        same_on_both!(1e-4, run::<B, 4, 1, 1>(operands, |[x]| x.clone().sum() + x.mean()));
+        // Positive terms keep the rounding of a long sum small beside the sum.
+        same_on_both!(1e-4, run::<B, 4, 1, 1>(operands, |[x]| x.clone().square().sum() + x.mean()));
         same_on_both!(
             1e-5,
             run::<B, 4, 4, 1>(operands, |[x]| softmax(x.clone(), axis)

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// The cuts of ResNet-18. State `b + 1` is the output of block number `b`, counted from 1.
-const RESNET_18_CUTS: [usize; 2] = [4, 6];
+const RESNET_18_CUTS: [usize; 2] = [5, 7];
 
 impl KppcNetworkConfig {
     /// A residual network with `depth` hidden states of one width, GELU and no biases:

@@ -125,8 +125,9 @@ impl GraphAnalysis {
         }
 
         if uses_all_marks(self.config.chosen_cuts(), &everything, past) {
-            self.is_separable =
-                self.config.may_stream() && !everything.has_series() && is_separable(probe, &everything, &self.uncut)?;
+            self.is_separable = self.config.may_stream()
+                && !everything.has_series()
+                && is_separable(probe, &everything, &self.uncut, Reached::agrees)?;
         } else {
             self.divide(probe, &everything, past)?;
         }
@@ -150,7 +151,8 @@ impl GraphAnalysis {
         }
         // If no blocks share a tensor and no state crosses a cut, no segments share one. A probe of whole segments
         // would hold several of them at once.
-        let shares_nothing = is_separable(probe, everything, &[])?;
+        let shares_nothing =
+            is_separable(probe, everything, &[], |some, all| some.agrees(all) && some.states == all.states)?;
         let mut ends = everything.ends.clone();
         if !shares_nothing {
             // An end hides the states below a shared tensor from later ends, so each has to run alone.
@@ -207,7 +209,12 @@ fn identities(parameters: &[ParameterInfo]) -> Vec<(ParamId, bool)> {
 }
 
 /// Whether no two ends share a tensor. `everything` is the probe of all ends in which all marks cut the graph.
-fn is_separable(probe: RunProbe<'_>, everything: &Probe, uncut: &[MarkName]) -> Result<bool> {
+fn is_separable(
+    probe: RunProbe<'_>,
+    everything: &Probe,
+    uncut: &[MarkName],
+    agree: fn(&Reached, &Reached) -> bool,
+) -> Result<bool> {
     let all = match uncut {
         [] => everything.ends.clone(),
         _ => probe(Selection { ends: &|_| true, output: None, uncut })?.ends,
@@ -216,7 +223,7 @@ fn is_separable(probe: RunProbe<'_>, everything: &Probe, uncut: &[MarkName]) -> 
     for bit in 0..all.len().next_power_of_two().ilog2() {
         let some = probe(Selection { ends: &|end| end >> bit & 1 == 1, output: None, uncut })?.ends;
         let mut pairs = some.iter().zip(&all).filter_map(|(some, all)| some.as_ref().zip(all.as_ref()));
-        if !pairs.all(|(some, all)| some.agrees(all)) {
+        if !pairs.all(|(some, all)| agree(some, all)) {
             return Ok(false);
         }
     }

@@ -74,6 +74,7 @@ struct Activity {
 type Choice<'a> = &'a dyn Fn(&Planner) -> Option<Wavefront>;
 
 fn activity(config: &KppcNetworkConfig, batch: usize, on_host: bool, choose: Choice<'_>) -> Activity {
+    let config = &*config.in_effect();
     let sides = config.sizes().into_iter().chain([batch]).map(|side| side as u128);
     let inner = config.layers.iter().flat_map(KppcLayerConfig::units).flat_map(UnitConfig::map_widths);
     let counts = config.layers.iter().flat_map(|layer| [layer.parameter_count(), layer.scratch_count()]);

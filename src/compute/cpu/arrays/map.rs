@@ -27,43 +27,54 @@ struct Rectangle<const N: usize> {
     is_repeated: [bool; N],
 }
 
+/// `f` of each lane. Plain loops keep `f` from being compiled apart, without the processor's vectors.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn apply<const N: usize, F: Fn([f32; N]) -> f32>(f: &F, inputs: &[[f32; LANES]; N]) -> [f32; LANES] {
+    let mut results = [0.0; LANES];
+    for lane in 0..LANES {
+        let mut arguments = [0.0; N];
+        for input in 0..N {
+            arguments[input] = inputs[input][lane];
+        }
+        results[lane] = (*f)(arguments);
+    }
+    results
+}
+
 impl<const N: usize> Rectangle<N> {
     /// Whole vectors are read before they are written, so an input may be the output itself.
     #[inline(always)]
-    fn compute(self, f: &impl Fn([f32; N]) -> f32) {
+    #[allow(clippy::needless_range_loop)]
+    fn compute<F: Fn([f32; N]) -> f32>(self, f: &F) {
         let [rows, columns] = self.dims;
-        let apply = |inputs: [[f32; LANES]; N]| {
-            let mut results = [0.0; LANES];
-            for lane in 0..LANES {
-                results[lane] = f(std::array::from_fn(|input| inputs[input][lane]));
-            }
-            results
-        };
-        let whole = columns / LANES * LANES;
+        let (whole, rest) = (columns / LANES, columns % LANES);
         for row in 0..rows {
-            // SAFETY: each access stays within the row, or at the one value of a repeated input.
+            let out = self.out.at(row, 0).corner.cast::<[f32; LANES]>();
+            let (mut lines, mut repeated) = ([out.cast_const(); N], [[0.0; LANES]; N]);
+            // SAFETY: each access stays within the row, or within `repeated`, where a line does not advance.
             unsafe {
+                for input in 0..N {
+                    lines[input] = self.inputs[input].at(row, 0).corner.cast();
+                    if self.is_repeated[input] {
+                        repeated[input] = [*lines[input].cast::<f32>(); LANES];
+                        lines[input] = &raw const repeated[input];
+                    }
+                }
                 let mut inputs = [[0.0; LANES]; N];
-                for input in (0..N).filter(|&input| self.is_repeated[input]) {
-                    inputs[input] = [*self.inputs[input].at(row, 0).corner; LANES];
-                }
-                let mut rest = inputs;
-                for column in (0..whole).step_by(LANES) {
+                for vector in 0..whole {
                     for input in 0..N {
-                        if !self.is_repeated[input] {
-                            inputs[input] = self.inputs[input].at(row, column).corner.cast::<[f32; LANES]>().read();
-                        }
+                        inputs[input] = lines[input].read();
+                        lines[input] = lines[input].add(usize::from(!self.is_repeated[input]));
                     }
-                    self.out.at(row, column).corner.cast::<[f32; LANES]>().write(apply(inputs));
+                    out.add(vector).write(apply(f, &inputs));
                 }
-                if whole < columns {
-                    for input in (0..N).filter(|&input| !self.is_repeated[input]) {
-                        copy_short(
-                            &mut rest[input][..columns - whole],
-                            self.inputs[input].at(0, whole).row(row, columns - whole),
-                        );
+                if rest > 0 {
+                    let mut inputs = [[0.0; LANES]; N];
+                    for input in 0..N {
+                        copy_short(&mut inputs[input][..rest], std::slice::from_raw_parts(lines[input].cast(), rest));
                     }
-                    copy_short(self.out.at(0, whole).row_mut(row, columns - whole), &apply(rest)[..columns - whole]);
+                    copy_short(self.out.at(0, columns - rest).row_mut(row, rest), &apply(f, &inputs)[..rest]);
                 }
             }
         }
@@ -72,17 +83,17 @@ impl<const N: usize> Rectangle<N> {
 
 /// `out ← f(inputs)`, where all have this shape. An input that is `None` is `out` itself. `f` must be inlined.
 #[inline(always)]
-pub fn map<const N: usize>(
+pub fn map<const N: usize, F: Fn([f32; N]) -> f32 + Sync>(
     out: &mut [f32],
     shape: &[usize],
     inputs: [Option<Strided<'_>>; N],
     values_per_thread: usize,
-    f: impl Fn([f32; N]) -> f32 + Sync,
+    f: &F,
 ) {
     walk(out, shape, inputs, values_per_thread, &|rectangle| {
         widest(
             #[inline(always)]
-            || rectangle.compute(&f),
+            || rectangle.compute(f),
         )
     });
 }
@@ -144,7 +155,7 @@ pub fn copy(array: &Strided<'_>) -> Floats {
     let mut axes = merged_axes(&array.shape, [&array.strides, &Strided::row_major(&[], &array.shape).strides]);
     let Axis { length: rows, strides: [stride, _] } = axes.pop().expect("there are two axes");
     if stride <= 1 {
-        map(&mut out, &array.shape, [Some(array.clone())], CHEAP, |[value]| value);
+        map(&mut out, &array.shape, [Some(array.clone())], CHEAP, &|[value]| value);
         return out;
     }
     let Some(contiguous) = axes.iter().position(|axis| axis.strides[0] == 1) else {

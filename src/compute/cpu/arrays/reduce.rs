@@ -26,25 +26,41 @@ fn larger(first: f32, second: f32) -> f32 {
 }
 
 #[inline(always)]
-fn fold(values: &[f32], start: f32, f: impl Fn(f32, f32) -> f32) -> f32 {
-    let (chunks, rest) = values.as_chunks::<LANES>();
-    let mut lanes = [start; LANES];
-    for chunk in chunks {
-        lanes = std::array::from_fn(|lane| f(lanes[lane], chunk[lane]));
+fn fold<const IS_SUM: bool>(values: &[f32]) -> f32 {
+    #[inline(always)]
+    fn combine<const IS_SUM: bool>(first: f32, second: f32) -> f32 {
+        if IS_SUM { first + second } else { larger(first, second) }
     }
-    let eight: [f32; 8] = std::array::from_fn(|lane| f(lanes[lane], lanes[lane + 8]));
-    let four: [f32; 4] = std::array::from_fn(|lane| f(eight[lane], eight[lane + 4]));
-    rest.iter().copied().fold(f(f(four[0], four[2]), f(four[1], four[3])), f)
+    let (chunks, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [if IS_SUM { 0.0 } else { f32::NEG_INFINITY }; LANES];
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = combine::<IS_SUM>(lanes[lane], chunk[lane]);
+        }
+    }
+    // Behind this barrier, the halving below does not keep the loop above from using whole vectors.
+    let mut lanes = std::hint::black_box(lanes);
+    for lane in 0..LANES / 2 {
+        lanes[lane] = combine::<IS_SUM>(lanes[lane], lanes[lane + LANES / 2]);
+    }
+    for lane in 0..LANES / 4 {
+        lanes[lane] = combine::<IS_SUM>(lanes[lane], lanes[lane + LANES / 4]);
+    }
+    let mut result = combine::<IS_SUM>(combine::<IS_SUM>(lanes[0], lanes[2]), combine::<IS_SUM>(lanes[1], lanes[3]));
+    for &value in rest {
+        result = combine::<IS_SUM>(result, value);
+    }
+    result
 }
 
 #[inline(always)]
 fn sum(values: &[f32]) -> f32 {
     if values.len() <= BLOCK {
-        return fold(values, 0.0, |sum, value| sum + value);
+        return fold::<true>(values);
     }
     let mut total = 0.0;
     for block in values.chunks(BLOCK) {
-        total += f64::from(fold(block, 0.0, |sum, value| sum + value));
+        total += f64::from(fold::<true>(block));
     }
     total as f32
 }
@@ -66,7 +82,7 @@ pub fn reduce(values: &[f32], [outer, length, inner]: [usize; 3], reduction: Red
                 for (out, slab) in out.chunks_exact_mut(inner).zip(slabs.clone()) {
                     match reduction {
                         Reduction::Sum if inner == 1 => out[0] = sum(slab),
-                        Reduction::Max if inner == 1 => out[0] = fold(slab, f32::NEG_INFINITY, larger),
+                        Reduction::Max if inner == 1 => out[0] = fold::<false>(slab),
                         Reduction::Sum => sum_rows(out, 1.0, slab, inner, 1),
                         Reduction::Max => {
                             out.fill(f32::NEG_INFINITY);
