@@ -6,6 +6,7 @@ use std::{
 };
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
+use pulp::bytemuck::cast_slice;
 
 use super::{
     masks::MaskGuard,
@@ -34,6 +35,29 @@ pub struct ModulePasses<A: AutodiffBackend, M: AutodiffModule<A>> {
     /// Only a module that draws from Burn's generator, as dropout does, has one.
     masks: Option<MaskGuard>,
     latest: Mutex<Option<Prediction<A, M>>>,
+    forecast: Mutex<Forecast>,
+}
+
+/// Guesses which gradient comes next, since steps repeat. A wrong guess costs one more forward pass.
+#[derive(Default)]
+struct Forecast {
+    /// Whether the last gradient was the parameters', which ends a step.
+    is_new_step: bool,
+    /// Whether the last step began with the input's gradient.
+    begins_with_input: bool,
+}
+
+impl Forecast {
+    fn observe(&mut self, tracking: Tracking) {
+        if self.is_new_step {
+            self.begins_with_input = tracking == Tracking::Input;
+        }
+        self.is_new_step = tracking == Tracking::Parameters;
+    }
+
+    fn next(&self) -> Tracking {
+        if self.is_new_step && self.begins_with_input { Tracking::Input } else { Tracking::Parameters }
+    }
 }
 
 /// A prediction with its graphs. Burn can run each backward once, which saves a gradient its forward pass.
@@ -63,7 +87,8 @@ impl<A: AutodiffBackend, M> Prediction<A, M> {
     fn is_of(&self, arguments: &[Inner<A>], seed: u64) -> bool {
         let is_same = |(kept, given): (&Inner<A>, &Inner<A>)| {
             if host::holds::<A::InnerBackend>(kept.dtype()) {
-                host::read(kept)[..] == host::read(given)[..]
+                // Bytes are compared many at a time, and floats one by one.
+                cast_slice::<f32, u8>(&host::read(kept)) == cast_slice::<f32, u8>(&host::read(given))
             } else {
                 kept.dims() == given.dims() && compute::to_f64s((kept.clone() - given.clone()).abs().max())[0] == 0.0
             }
@@ -107,7 +132,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
             )));
         }
         let masks = draws.then(MaskGuard::default);
-        Ok((Self { packing, train, infer, masks, latest: Mutex::new(None) }, shape))
+        Ok((Self { packing, train, infer, masks, latest: Mutex::new(None), forecast: Mutex::default() }, shape))
     }
 
     /// Each pass for the autodiff backend and for its inner one.
@@ -142,7 +167,9 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
         // Seeing whether a kept graph fits would stall a GPU, unless the check of the masks does so anyway.
         let keeps = self.masks.is_some() || host::holds::<A::InnerBackend>(arguments[0].dtype());
         let learns = self.packing.has(Row::Weights) || self.packing.has(Row::Biases);
-        let tracking = if keeps && learns { Tracking::Parameters } else { Tracking::Nothing };
+        // The check of the masks runs the module a second time, and that run tracks the input.
+        let next = if self.masks.is_some() { Tracking::Parameters } else { self.forecast().next() };
+        let tracking = if keeps && learns { next } else { Tracking::Nothing };
         graph::forward_only::<A, _>(&arguments[0].device(), || {
             let mut graphs = self.run(&arguments, seed, tracking, None)?;
             let output = graphs[0].output.clone().inner();
@@ -175,6 +202,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
 
     /// A graph of the latest prediction if one fits, or else a new one.
     fn graph_for(&self, arguments: &[Inner<A>], seed: u64, tracking: Tracking) -> Result<Graph<A, M>> {
+        self.forecast().observe(tracking);
         let mut expected = None;
         let mut latest = self.latest();
         if let Some(prediction) = latest.as_mut() {
@@ -213,6 +241,10 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
             Some(masks) => masks.run::<A, _>(&arguments[0], seed, expected, &run),
             None => Ok(vec![run(false).0]),
         }
+    }
+
+    fn forecast(&self) -> MutexGuard<'_, Forecast> {
+        self.forecast.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn latest(&self) -> MutexGuard<'_, Option<Prediction<A, M>>> {
