@@ -76,3 +76,11 @@ struct Evolution;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/marks.md")]
 struct Marks;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/stock.md")]
+struct Stock;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pretrained.md")]
+struct Pretrained;

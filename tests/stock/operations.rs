@@ -126,6 +126,8 @@ fn reductions_masks_and_reshapes_are_burns() {
         same_on_both!(1e-5, run::<B, 4, 4, 1>(operands, |[x]| x.clone().sum_dim(axis) + x.mean_dim((axis + 1) % 4)));
         // Positive terms keep the rounding of a long sum small beside the sum.
         same_on_both!(1e-4, run::<B, 4, 1, 1>(operands, |[x]| x.clone().square().sum() + x.mean()));
+        let terms = uniform::<crate::Ours, 4>(whole, 2);
+        crate::assert_same(&[values(terms.clone().sum())], &[vec![values(terms).iter().sum()]], 1e-4);
         same_on_both!(
             1e-5,
             run::<B, 4, 4, 1>(operands, |[x]| softmax(x.clone(), axis)

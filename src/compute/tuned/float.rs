@@ -181,11 +181,11 @@ impl ActivationOps<Self> for Tuned {
         sigmoid_backward(output, gradient), CHEAP => gradient * output * (1.0 - output);
     }
 
+    // Softmax is left to Burn's composition of the operations above. Flex's own is slower on masked attention weights.
     delegate! {
         [leaky_relu] (T, Scalar) -> T;
         [prelu log_sigmoid_backward] (T, T) -> T;
         [hard_sigmoid] (T, Scalar, Scalar) -> T;
         [log_sigmoid] (T) -> T;
-        [softmax] (T, usize) -> T;
     }
 }
