@@ -3,7 +3,7 @@
 usage: python3 benches/accuracy.py [SECTION…]
 
 It needs `cargo build --release --examples` first, and Fashion-MNIST in BACKBURN_FASHION.
-The sections `dcgan`, `cifar` and `language` run only when named. The last two need the folder of CIFAR-10's binary files in BACKBURN_CIFAR,
+The sections `dcgan`, `cifar`, `cuts` and `language` run only when named. The last three need the folder of CIFAR-10's binary files in BACKBURN_CIFAR,
 and the file of tiny Shakespeare in BACKBURN_TEXT.
 """
 
@@ -128,16 +128,24 @@ def convolution() -> None:
         report(f"convolve --data FASHION --direct {rule}", "test_accuracy", "train_seconds")
 
 
-def cifar() -> None:
+def on_cifar(model: str) -> None:
     """One seed, since each run is long."""
-    two_steps = "--steps 2 --inference-rate 0.8"
-    for flags in ("vgg5", f"vgg5 {two_steps}", "vgg5 --direct gated", f"resnet18 {two_steps}"):
-        print(flags, outputs(f"convolve --data BACKBURN_CIFAR --batch 128 --epochs 10 --model {flags}", (0,))[0][-1], flush=True)
+    report(f"convolve --data BACKBURN_CIFAR --batch 128 --epochs 10 --model {model}", "test_accuracy", seeds=(0,))
+
+
+def cifar() -> None:
+    for flags in ("", "--steps 2 --inference-rate 0.8", "--method gated"):
+        on_cifar(f"vgg5 {flags}")
+
+
+def cuts() -> None:
+    for flags in ("", "--cuts 1", "--cuts 3", "--cuts all"):
+        on_cifar(f"resnet18 {flags}")
 
 
 def language() -> None:
-    for flags in ("--method backprop", "--steps 1", "--steps 2"):
-        print(flags, outputs(f"language --data BACKBURN_TEXT {flags} --json", (0,))[0][-1], flush=True)
+    for flags in ("--method backprop", "", "--cuts 2", "--cuts 2 --readout block"):
+        print(flags, outputs(f"language --data BACKBURN_TEXT --blocks 6 {flags} --json", (0,))[0][-1], flush=True)
 
 
 def depth() -> None:
@@ -167,6 +175,6 @@ def others() -> None:
 
 if __name__ == "__main__":
     known = (classify, holding, race, convolution, depth, settling, beyond, evolve, digits, egan, others)
-    sections = {section.__name__: section for section in (*known, cifar, language, dcgan)}
+    sections = {section.__name__: section for section in (*known, cifar, cuts, language, dcgan)}
     for name in sys.argv[1:] or [section.__name__ for section in known]:
         sections[name]()

@@ -8,14 +8,16 @@ use super::image_shape;
 use crate::{
     Error, OptimizerConfig, OptimizerKind, Result,
     batch::{Samples, Standardizer},
+    compute,
     nn::model::ResNetFile,
-    pc::{FitConfig, Trainer},
+    pc::{FitConfig, KppcLayer, Trainer},
 };
 
-/// The rate of the pretrained layers.
-const HIDDEN_RATE: f64 = 1e-3;
-/// The rate of the new head.
-const HEAD_RATE: f64 = 5e-3;
+/// The rate of the pretrained layers, over the size of their weights. Below a norm only that ratio matters, and
+/// published files differ tenfold in size: the rate that suits timm's wrecks torchvision's.
+const RELATIVE_RATE: f64 = 0.01;
+/// The rate of the new head, over that of the pretrained layers.
+const HEAD_FACTOR: f64 = 5.0;
 /// A small set gets no more than this, since decay only erases what was pretrained.
 const DECAY: f64 = 0.1;
 const BATCH: usize = 32;
@@ -46,12 +48,20 @@ pub(super) fn load<B: Backend>(trainer: &mut Trainer<B>, depth: usize, path: &Pa
     trainer.set_network(network)
 }
 
+/// The rate for the root mean square of these layers' first weights, rounded to one digit.
+fn hidden_rate<B: Backend>(layers: &[KppcLayer<B>]) -> f64 {
+    let weights = layers.iter().flat_map(|layer| compute::to_f64s(layer.weight()));
+    let (sum, count) = weights.fold((0.0, 0.0), |(sum, count), weight: f64| (sum + weight * weight, count + 1.0));
+    format!("{:.0e}", RELATIVE_RATE * f64::sqrt(sum / count)).parse().expect("a number was printed")
+}
+
 /// Sets a new trainer's rates, and gives the settings of a fit on so many samples.
 pub(super) fn suit<B: Backend>(trainer: &mut Trainer<B>, samples: usize) -> Result<FitConfig> {
     let adam_w = |rate: f64| OptimizerConfig::new(OptimizerKind::AdamW, rate).with_decay(DECAY);
     let head = trainer.learning().len() - 1;
-    trainer.configure(..head, |layer| layer.weights = adam_w(HIDDEN_RATE))?;
-    trainer.configure(head, |layer| layer.weights = adam_w(HEAD_RATE))?;
+    let rate = hidden_rate(&trainer.network().layers()[..head]);
+    trainer.configure(..head, |layer| layer.weights = adam_w(rate))?;
+    trainer.configure(head, |layer| layer.weights = adam_w(HEAD_FACTOR * rate))?;
 
     let batch = (samples / LEAST_BATCHES).clamp(LEAST_BATCH, BATCH);
     let epochs = LEAST_STEPS.div_ceil(samples.div_ceil(batch)).max(LEAST_EPOCHS);

@@ -183,6 +183,20 @@ fn fine_tuning_starts_from_the_file_and_learns() {
 }
 
 #[test]
+fn the_rate_follows_the_size_of_the_weights() {
+    let (folder, data) = (Folder::new(), photos(255.0));
+    for (size, rate) in [(0.2f32, 2e-3), (-0.02, 2e-4)] {
+        let file = changed(&folder, |stored| {
+            for (dtype, shape, bytes) in stored.values_mut().filter(|(_, shape, _)| shape.len() == 4) {
+                (*dtype, *bytes) = (Dtype::F32, size.to_le_bytes().repeat(shape.iter().product()));
+            }
+        });
+        let trainer = fine_tuning(file).trainer::<B>(&data, &Default::default()).unwrap();
+        assert_eq!([0, 8, 9].map(|layer| trainer.learning()[layer].weights.rate), [rate, rate, 5.0 * rate]);
+    }
+}
+
+#[test]
 fn pixels_get_imagenets_scaling_in_their_own_range() {
     let config = fine_tuning(tiny()).with_epochs(1);
     for white in [1.0, 255.0] {

@@ -22,7 +22,7 @@ impl KppcNetworkConfig {
     /// dense layer. Each block is one layer. The published networks have a `width` of 64, and
     /// [`pretrained_resnet`](crate::pc::KppcNetwork::pretrained_resnet) loads their weights.
     ///
-    /// It has one [cut](Self::with_cuts), before the third stage.
+    /// It has one [cut](Self::with_cuts), after the first stage. A later one costs accuracy in fine-tuning.
     pub fn imagenet_resnet(depth: usize, image: [usize; 3], width: usize, classes: usize) -> Result<Self> {
         let stages = imagenet_stages(depth)?;
         let block = if depth == 50 { bottleneck_block } else { basic_block };
@@ -35,7 +35,7 @@ impl KppcNetworkConfig {
             }
         }
         let network = network.global_average_pool().dense(classes).build()?.with_activation(Activation::Relu);
-        network.with_cuts(Cuts::At(vec![1 + stages[0] + stages[1]]))
+        network.with_cuts(Cuts::At(vec![1 + stages[0]]))
     }
 }
 

@@ -19,12 +19,12 @@ use crate::{
 /// does no work for those that are fresh already.
 ///
 /// ```
-/// use backburn::pc::{KppcNetworkConfig, Trainer};
+/// use backburn::pc::{KppcNetworkConfig, Method};
 /// use burn::Tensor;
 /// # type B = backburn::DefaultBackend;
 ///
 /// let device = Default::default();
-/// let mut trainer = Trainer::<B>::new(KppcNetworkConfig::from_sizes(&[2, 8, 2]).init(&device)?)?;
+/// let mut trainer = Method::Pc.trainer::<B>(KppcNetworkConfig::from_sizes(&[2, 8, 2]), &device)?;
 /// trainer.clamp_input(Tensor::from_data([[0.5, -1.0]], &device))?;
 /// trainer.clamp_target(Tensor::from_data([[0.0, 1.0]], &device))?;
 /// trainer.initialize(..)?;
