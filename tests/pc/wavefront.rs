@@ -3,9 +3,7 @@
 use backburn::{
     Activation,
     batch::{Examples, Samples},
-    pc::{
-        Cuts, DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, NetworkBuilder, Trainer,
-    },
+    pc::{DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, NetworkBuilder, Trainer},
     with_portable_kernels,
 };
 

@@ -91,7 +91,7 @@ fn help(helper: usize) {
         if clock != seen {
             (seen, since) = (clock, Instant::now());
         }
-        clock == 0 || clock % 2 == 0 && since.elapsed() > PATIENCE
+        clock == 0 || clock.is_multiple_of(2) && since.elapsed() > PATIENCE
     });
     CREW.is_awake[helper].store(false, Relaxed);
 }
@@ -107,13 +107,10 @@ pub fn split(length: usize, parts: usize, unit: usize, work: &(dyn Fn(Range<usiz
     });
 }
 
+type ChunkWork<'a, T> = &'a (dyn Fn(usize, &mut [f32], &mut [T]) + Sync);
+
 /// Runs `work` on each of these equally many chunks of two slices, with its number. The second slice may be empty.
-pub fn chunks<T: Send>(
-    count: usize,
-    parts: usize,
-    (first, second): (&mut [f32], &mut [T]),
-    work: &(dyn Fn(usize, &mut [f32], &mut [T]) + Sync),
-) {
+pub fn chunks<T: Send>(count: usize, parts: usize, (first, second): (&mut [f32], &mut [T]), work: ChunkWork<'_, T>) {
     let sizes = [first.len() / count, second.len() / count];
     let parts = parts.min(count).clamp(1, rayon::current_num_threads());
     let start = |part: usize| count * part / parts;

@@ -34,7 +34,7 @@ impl FromStr for Cuts {
     fn from_str(text: &str) -> Result<Self> {
         let spelling = text.trim().to_lowercase();
         let parsed = match spelling.strip_prefix("at") {
-            Some(list) if list.is_empty() => Ok(Self::At(Vec::new())),
+            Some("") => Ok(Self::At(Vec::new())),
             Some(list) => list.split(',').map(|state| state.trim().parse()).collect::<Result<_, _>>().map(Self::At),
             None if spelling == "all" => Ok(Self::All),
             None => spelling.parse().map(Self::Count),

@@ -109,7 +109,7 @@ fn check_batch<B: Backend>(engine: &mut Engine<B>, batch: Minibatch<B, 2>, is_tr
     if is_training {
         checks::batch_size(engine, batch.size())?;
     }
-    let Some([input, target]) = step::check_batch(engine, batch.inputs, batch.targets)? else { return Ok(()) };
+    let Some([input, target]) = step::check_batch(engine, batch.inputs, batch.targets, None)? else { return Ok(()) };
     // A step does not read the values on a GPU, so they are checked here.
     checks::finite("the input", &input)?;
     checks::finite("the target", &target)?;
