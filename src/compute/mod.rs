@@ -10,6 +10,7 @@ mod arena;
 mod choice;
 mod cpu;
 mod custom;
+mod custom_inputs;
 mod eager;
 mod executor;
 mod floats;
@@ -38,7 +39,7 @@ pub(crate) use cpu::{
     simd::{prefetch, widest},
     softmax, working_space,
 };
-pub(crate) use custom::Inputs;
+pub(crate) use custom_inputs::Inputs;
 pub(crate) use executor::{CallContext, Function, Peers, average};
 pub(crate) use floats::Floats;
 pub(crate) use host::{to_data, to_f64s};

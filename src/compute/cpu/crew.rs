@@ -8,7 +8,7 @@ use std::{
     ops::Range,
     sync::{
         LazyLock, Mutex, TryLockError,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::{
     blocks::Workspace,
-    team::{Shared, Team, wait_until},
+    team::{CREW_CLOCK, Shared, Team, wait_until},
 };
 
 /// A pass of additions and multiplications uses one thread for each this many values.
@@ -40,16 +40,8 @@ static CREW: LazyLock<Crew> = LazyLock::new(|| {
     Crew { shared: Shared::new(threads), turn: Mutex::new(()), is_awake: (0..threads).map(|_| false.into()).collect() }
 });
 
-/// Goes up at the start and at the end of each operation, so it is odd during one. It is 0 once the crew is dismissed.
-static CLOCK: AtomicU64 = AtomicU64::new(0);
-
 thread_local! {
     static WORKSPACE: RefCell<Workspace> = RefCell::default();
-}
-
-/// Sends the polling helpers back to rayon, whose threads are about to be needed for longer.
-pub fn dismiss() {
-    CLOCK.store(0, Relaxed);
 }
 
 /// Runs pieces of work on as many threads as there are. `work` must not call this again.
@@ -72,11 +64,11 @@ pub fn run(pieces: usize, work: &(dyn Fn(usize, &mut Workspace) + Sync)) {
     struct Tick;
     impl Drop for Tick {
         fn drop(&mut self) {
-            CLOCK.store((CLOCK.load(Relaxed) | 1) + 1, Relaxed);
+            CREW_CLOCK.store((CREW_CLOCK.load(Relaxed) | 1) + 1, Relaxed);
         }
     }
     let _tick = Tick;
-    CLOCK.fetch_or(1, Relaxed);
+    CREW_CLOCK.fetch_or(1, Relaxed);
     for helper in (1..threads).filter(|&helper| !CREW.is_awake[helper].swap(true, Relaxed)) {
         rayon::spawn(move || help(helper));
     }
@@ -87,7 +79,7 @@ fn help(helper: usize) {
     let (mut seen, mut since) = (0, Instant::now());
     wait_until(|| {
         CREW.shared.drain_queues(helper, &mut ());
-        let clock = CLOCK.load(Relaxed);
+        let clock = CREW_CLOCK.load(Relaxed);
         if clock != seen {
             (seen, since) = (clock, Instant::now());
         }

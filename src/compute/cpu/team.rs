@@ -16,6 +16,9 @@ use std::{
 /// has claimed it.
 type Work<'a, W> = &'a (dyn Fn(usize, usize, &mut W) + Sync);
 
+/// Goes up at the start and at the end of each single operation, so it is odd during one. At 0, their helpers leave.
+pub(super) static CREW_CLOCK: AtomicU64 = AtomicU64::new(0);
+
 /// Keeps a value off the cache lines of its neighbours.
 #[derive(Default)]
 #[repr(align(128))]
@@ -59,7 +62,8 @@ pub fn with_team<W: Send>(workspaces: &mut [W], body: impl FnOnce(&mut Team<'_, 
     if others.is_empty() {
         return body(&mut Team { shared, workspace });
     }
-    super::crew::dismiss();
+    // The polling helpers of single operations go back to rayon, whose threads this team needs.
+    CREW_CLOCK.store(0, Relaxed);
     rayon::in_place_scope(|scope| {
         for (thread, workspace) in (1..).zip(others) {
             scope.spawn(move |_| {

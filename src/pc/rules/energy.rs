@@ -1,6 +1,6 @@
 //! Predictions and errors, which all rules share.
 
-use super::{PlanOptions, lagrangian, states};
+use super::{PlanOptions, lagrangian};
 use crate::{
     Activation,
     compute::{
@@ -77,7 +77,7 @@ pub(super) fn error(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     let (slots, above) = (&net.layers[layer], &net.states[layer + 1]);
     match plan.freshness(slots.raw_error) {
         Freshness::Fresh => {}
-        _ if net.is_inside_segment(layer + 1) => states::follow_prediction(plan, net, layer),
+        _ if net.is_inside_segment(layer + 1) => follow_prediction(plan, net, layer),
         Freshness::Behind(moved) if net.is_hidden(layer) => update_incrementally(plan, net, layer, &moved),
         _ if net.is_hidden(layer) && plan.freshness(slots.prediction) != Freshness::Fresh => {
             let prediction = plan.temporary(Name("μ", layer + 1), plan.shape(slots.raw_error));
@@ -148,4 +148,19 @@ pub(super) fn advance(plan: &mut Draft<'_>, net: &Net, state: usize, step: Sum) 
     let keeps_change = net.is_hidden(state) && net.layers[state].config.is_affine();
     plan.advance(slots.z, slots.step);
     net.activate(plan, state, keeps_change.then_some(slots.change));
+}
+
+/// Updates a state's activation and forgets its velocity and offset. Call it after any change of `z` other than a
+/// settling step.
+pub(super) fn replaced(plan: &mut Draft<'_>, net: &Net, state: usize) {
+    net.activate(plan, state, None);
+    plan.forget(net.states[state].step);
+    plan.forget(net.states[state].offset);
+}
+
+/// Sets `z = μ` in all of the hidden state that this layer predicts, which leaves no error.
+pub(super) fn follow_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
+    net.predict_into(plan, layer, Mode::Training, net.states[layer + 1].z);
+    replaced(plan, net, layer + 1);
+    plan.set(net.layers[layer].raw_error, Sum::default());
 }

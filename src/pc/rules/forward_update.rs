@@ -33,6 +33,6 @@ pub(super) fn from_first_pass(plan: &mut Draft<'_>, net: &Net, learn: impl FnOnc
     learn(plan);
     for (state, settled) in settled {
         plan.set(net.states[state].z, settled);
-        states::replaced(plan, net, state);
+        energy::replaced(plan, net, state);
     }
 }

@@ -3,7 +3,10 @@
 
 use std::ops::Range;
 
-use super::{PlanOptions, energy, frozen_top, readout, rule::Rule};
+use super::{
+    PlanOptions, energy, frozen_top, readout,
+    rule::{Gradient, Rule},
+};
 use crate::{
     compute::{
         Scalar, Slot,
@@ -15,9 +18,6 @@ use crate::{
         wiring::{Net, Parameter, backpropagate_through},
     },
 };
-
-/// A parameter, and the slot that holds its gradient.
-pub(super) type Gradient = (Parameter, Slot);
 
 /// Computes `∇W = −aᵀ e / B`, `∇b = −mean e` and the gradients of the feedback, for those parameters of these layers
 /// that learn. With `keep`, the gradients outlast the plan.

@@ -1,6 +1,6 @@
 //! Nudging: a target that lies only part of the way from the prediction.
 
-use super::states;
+use super::energy;
 use crate::{
     compute::plan::{Draft, Setting},
     nn::wiring::Net,
@@ -13,7 +13,7 @@ pub(super) fn nudge(plan: &mut Draft<'_>, net: &Net) {
         let beta = plan.setting(Setting::Nudge);
         plan.set(net.true_target, y);
         plan.set(y, y - error + beta * error);
-        states::replaced(plan, net, net.depth());
+        energy::replaced(plan, net, net.depth());
     }
 }
 
@@ -22,6 +22,6 @@ pub(super) fn undo(plan: &mut Draft<'_>, net: &Net) {
     if plan.facts().has(net.true_target) {
         plan.set(net.target(), net.true_target);
         plan.forget(net.true_target);
-        states::replaced(plan, net, net.depth());
+        energy::replaced(plan, net, net.depth());
     }
 }

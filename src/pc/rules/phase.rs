@@ -103,7 +103,7 @@ impl Phase {
         match self.clone() {
             Self::GivenState(state) => {
                 plan.given(net.states[state].z);
-                states::replaced(plan, net, state);
+                energy::replaced(plan, net, state);
                 if state > last {
                     // A new target ends any nudge.
                     plan.forget(net.true_target);

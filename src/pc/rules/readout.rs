@@ -1,6 +1,6 @@
 //! A readout that is a small network. One pass forward and backward gives its gradients and the error of its state.
 
-use super::{PlanOptions, energy, learning::Gradient};
+use super::{PlanOptions, energy, rule::Gradient};
 use crate::{
     compute::{
         Slot,

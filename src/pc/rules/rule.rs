@@ -8,8 +8,11 @@ use crate::{
         Slot,
         plan::{Draft, Sum},
     },
-    nn::wiring::Net,
+    nn::wiring::{Net, Parameter},
 };
+
+/// A parameter, and the slot that holds its gradient.
+pub(super) type Gradient = (Parameter, Slot);
 
 /// A direct-feedback rule. The default methods are those of standard predictive coding.
 pub(super) trait Rule {

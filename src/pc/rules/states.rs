@@ -12,14 +12,6 @@ use crate::{
     },
 };
 
-/// Updates a state's activation and forgets its velocity and offset. Call it after any change of `z` other than a
-/// settling step.
-pub(super) fn replaced(plan: &mut Draft<'_>, net: &Net, state: usize) {
-    net.activate(plan, state, None);
-    plan.forget(net.states[state].step);
-    plan.forget(net.states[state].offset);
-}
-
 /// Forgets a state, its clamp, and the errors that depend on it.
 pub(super) fn reset(plan: &mut Draft<'_>, net: &Net, state: usize) {
     let slots = &net.states[state];
@@ -66,20 +58,13 @@ pub(super) fn initialize(plan: &mut Draft<'_>, net: &Net, layer: usize) {
 fn start_at_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
     let state = layer + 1;
     if mask(plan, net, state).is_none() && net.is_hidden(layer) {
-        follow_prediction(plan, net, layer);
+        energy::follow_prediction(plan, net, layer);
         energy::mark_error_fresh(plan, net, layer);
         return energy::error(plan, net, layer);
     }
     let prediction = energy::predict(plan, net, layer);
     let value = if net.is_hidden(layer) { prediction } else { energy::expectation(plan, net, state, prediction) };
     set_free_part(plan, net, state, value);
-}
-
-/// Sets `z = μ` in all of the hidden state that this layer predicts, which leaves no error.
-pub(super) fn follow_prediction(plan: &mut Draft<'_>, net: &Net, layer: usize) {
-    net.predict_into(plan, layer, Mode::Training, net.states[layer + 1].z);
-    replaced(plan, net, layer + 1);
-    plan.set(net.layers[layer].raw_error, Sum::default());
 }
 
 /// Sets the free elements of a layer's input state to the prediction of the layer's reverse.
@@ -95,7 +80,7 @@ fn set_free_part(plan: &mut Draft<'_>, net: &Net, state: usize, value: Slot) {
     let z = net.states[state].z;
     let free = mask(plan, net, state);
     plan.set(z, Sum::from(free.map(|free| z - z.gated(free))) + value.gated(free));
-    replaced(plan, net, state);
+    energy::replaced(plan, net, state);
 }
 
 /// Moves a state by one settling step, `Δz = rate · (f′(z) ⊙ e_above Wᵀ − e)`, plus what skips and reverse layers add.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use burn::{prelude::*, tensor::Element};
 
-use super::{settings::Settings, wavefront};
+use super::settings::Settings;
 use crate::{
     Result,
     compute::{self, Frame, Slot, plan::Plan},
@@ -20,6 +20,11 @@ const ABSURD: u128 = 1 << 40;
 
 /// An estimate of the memory that one unit's plans and their tables take, in values. A norm adds twice as much again.
 const BOOKKEEPING: u128 = 3500;
+
+/// Up to this many bytes, states stay near the cache, and layers side by side need fewer stages.
+const SMALL_STATES: u64 = 16 << 20;
+/// About how many matrices of its output's size a unit holds side by side: z, a, f′ or a norm's input, and e.
+const MATRICES_PER_UNIT: u128 = 4;
 
 /// The bytes that training holds on the tuned kernels with Adam. SGD needs no moments.
 ///
@@ -43,6 +48,14 @@ impl MemoryUse {
     pub fn total(&self) -> u64 {
         [self.optimizer, self.activity, self.fallback].into_iter().fold(self.parameters, u64::saturating_add)
     }
+}
+
+/// Whether a fit is better off with the wavefront. A GPU prefers few large launches, so it takes the wavefront only for
+/// segments, which are there to save memory.
+pub(super) fn wavefront_pays<B: Backend>(config: &KppcNetworkConfig, rows: usize, on_host: bool) -> bool {
+    let width: u128 = config.layers.iter().flat_map(KppcLayerConfig::units).map(|unit| unit.d_output as u128).sum();
+    let states = bytes::<B>(width.saturating_mul(MATRICES_PER_UNIT * rows as u128));
+    config.has_segments() || on_host && states > SMALL_STATES
 }
 
 /// The plans of the steps that need the most memory, under a wavefront or else side by side.
@@ -135,7 +148,7 @@ impl KppcNetworkConfig {
     pub fn memory<B: Backend>(&self, batch_size: usize) -> MemoryUse {
         let choose = |planner: &Planner| {
             let allowed = Wavefront::new(planner.net(), planner.options(), &Settings::recommended(self).inference);
-            allowed.ok().filter(|_| wavefront::pays::<B>(self, batch_size, on_host::<B>()))
+            allowed.ok().filter(|_| wavefront_pays::<B>(self, batch_size, on_host::<B>()))
         };
         count::<B>(self, batch_size, &choose).0
     }

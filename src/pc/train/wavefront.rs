@@ -2,27 +2,8 @@
 
 use burn::prelude::*;
 
-use super::{Trainer, step, trainer::Rule};
-use crate::{
-    nn::{
-        config::{KppcLayerConfig, KppcNetworkConfig},
-        model::bytes,
-    },
-    pc::rules::Wavefront,
-};
-
-/// Up to this many bytes, states stay near the cache, and layers side by side need fewer stages.
-const SMALL_STATES: u64 = 16 << 20;
-/// About how many matrices of its output's size a unit holds side by side: z, a, f′ or a norm's input, and e.
-const MATRICES_PER_UNIT: u128 = 4;
-
-/// Whether a fit is better off with the wavefront. A GPU prefers few large launches, so it takes the wavefront only for
-/// segments, which are there to save memory.
-pub(super) fn pays<B: Backend>(config: &KppcNetworkConfig, rows: usize, on_host: bool) -> bool {
-    let width: u128 = config.layers.iter().flat_map(KppcLayerConfig::units).map(|unit| unit.d_output as u128).sum();
-    let states = bytes::<B>(width.saturating_mul(MATRICES_PER_UNIT * rows as u128));
-    config.has_segments() || on_host && states > SMALL_STATES
-}
+use super::{Trainer, memory::wavefront_pays, step, trainer::Rule};
+use crate::pc::rules::Wavefront;
 
 /// The schedule of a step.
 impl<B: Backend> Trainer<B> {
@@ -60,7 +41,7 @@ impl<B: Backend> Trainer<B> {
         let wavefront = self.allowed_wavefront()?;
         match self.wavefront {
             Some(false) => Err("`set_wavefront` says so"),
-            None if !pays::<B>(self.network_config(), rows, self.engine.kernels().on_host()) => {
+            None if !wavefront_pays::<B>(self.network_config(), rows, self.engine.kernels().on_host()) => {
                 Err("a wavefront would not pay at this size on this device")
             }
             _ => Ok(wavefront),

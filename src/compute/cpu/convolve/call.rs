@@ -1,12 +1,8 @@
-//! One pass of a convolution on slices, and the choice of its method.
+//! One pass of a convolution on slices, and the threads that run it.
 
-use super::{taps, tasks};
 use crate::compute::{
-    Convolution, ConvolutionPass, ScaledConvolution, Slot,
-    cpu::{
-        blocks::{Memory, Workspace},
-        team::Team,
-    },
+    Convolution, ConvolutionPass,
+    cpu::{blocks::Workspace, team::Team},
 };
 
 /// Threads that take numbered pieces of work.
@@ -27,7 +23,7 @@ impl Workers for Team<'_, Workspace> {
     }
 }
 
-/// A [`ScaledConvolution`] with the values of its operands.
+/// A [`ScaledConvolution`](crate::compute::ScaledConvolution) with the values of its operands.
 pub struct Call<'a> {
     pub shape: Convolution,
     pub pass: ConvolutionPass,
@@ -49,56 +45,4 @@ impl Call<'_> {
             ConvolutionPass::WeightGradient => [input, output, weights],
         }
     }
-
-    /// The number of values that each thread needs as scratch, and the number that all threads share.
-    fn memory(shape: Convolution, pass: ConvolutionPass, batch: usize) -> [usize; 2] {
-        if taps::pays(&shape, batch) {
-            [0, taps::memory_needed(&shape, batch)]
-        } else {
-            tasks::memory_needed(shape, pass, batch)
-        }
-    }
-
-    /// Computes the result. `shared` is working memory of any content.
-    pub fn run(&self, workers: &mut dyn Workers, out: &mut [f32], shared: &mut [f32]) {
-        assert_eq!(self.sizes(), [self.operands[0].len(), self.operands[1].len(), out.len()]);
-        if taps::pays(&self.shape, self.batch) {
-            taps::run(workers, self, out, shared)
-        } else {
-            tasks::run(workers, self, out, shared)
-        }
-    }
-
-    /// The number of values of working memory that [`run`](Self::run) needs.
-    #[cfg(feature = "flex")]
-    pub fn shared_size(&self) -> usize {
-        Self::memory(self.shape, self.pass, self.batch)[1]
-    }
-}
-
-/// The number of values that each thread needs as scratch, and the number that all threads share.
-pub fn memory_needed(convolution: &ScaledConvolution, batch: usize) -> [usize; 2] {
-    Call::memory(convolution.shape, convolution.pass, batch)
-}
-
-/// Runs one pass of a convolution on all threads of the team.
-///
-/// # Safety
-/// The operation belongs to the verified program that `memory` is bound for, and nothing else touches its slots until
-/// this returns.
-pub unsafe fn run(
-    team: &mut Team<'_, Workspace>,
-    memory: Memory<'_>,
-    out: Slot,
-    convolution: &ScaledConvolution,
-    shared: &mut [f32],
-) {
-    let ScaledConvolution { pass, shape, operands, scale, bias } = *convolution;
-    // SAFETY: the slots are bound, and the verifier has shown that `out` is no operand.
-    let (operands, bias, out) = unsafe {
-        let bias = bias.map_or(&[][..], |bias| memory.whole(bias));
-        (operands.map(|slot| memory.whole(slot)), bias, memory.pointer(out).row_mut(0, memory.frame.size(out)))
-    };
-    let scale = memory.frame.value(scale) as f32;
-    Call { shape, pass, batch: memory.frame.batch, operands, scale, bias }.run(team, out, shared);
 }

@@ -3,6 +3,7 @@
 mod call;
 mod direct;
 mod layout;
+mod method;
 mod padded;
 mod product;
 mod taps;
@@ -13,4 +14,4 @@ mod workspace;
 
 #[cfg(feature = "flex")]
 pub use call::{Call, Workers};
-pub use call::{memory_needed, run};
+pub use method::{memory_needed, run};
