@@ -23,8 +23,11 @@ struct Flags {
 }
 
 fn run(&Flags { ref network, depth, width, ref training }: &Flags) -> Outcome {
-    if training.plot.is_some() && matches!(training.method, Some(Method::Backprop | Method::Bidirectional)) {
-        return Err("--plot needs a local method whose network can take direct feedback".into());
+    let is_split = training.split == common::Parallelism::Layers;
+    if training.plot.is_some()
+        && (is_split || matches!(training.method, Some(Method::Backprop | Method::Bidirectional)))
+    {
+        return Err("--plot needs all layers in one process, and a local method that can take direct feedback".into());
     }
     let config: ClassifierConfig = training.config().with_architecture(match network.as_str() {
         "dense" => Architecture::Deep { depth, width },

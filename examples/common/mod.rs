@@ -15,6 +15,15 @@ use clap::{Arg, value_parser};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
+/// What the ranks that `mpirun` has started divide among them.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+pub enum Parallelism {
+    /// Each rank holds the whole model, and takes a part of every batch
+    Batch,
+    /// Each rank holds a few segments, and hands their output to the next
+    Layers,
+}
+
 static CLUSTER: OnceLock<Cluster> = OnceLock::new();
 static DEVICE: OnceLock<Option<usize>> = OnceLock::new();
 static INTERRUPTED: OnceLock<()> = OnceLock::new();

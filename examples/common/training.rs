@@ -6,11 +6,11 @@ use backburn::{
     Activation, DefaultBackend as B, Result,
     cluster::Cluster,
     data::{Label, Split},
-    pc::{Cuts, DirectFeedback, Method, Trainer},
+    pc::{Cuts, DirectFeedback, Method, Pipeline},
     tasks::{Model, Progress, Scores, Task, TaskConfig, plot},
 };
 
-use super::{Outcome, data_flags::DataFlags, progress::Bar, rates::RateFlags};
+use super::{Outcome, Parallelism, data_flags::DataFlags, progress::Bar, rates::RateFlags};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Training")]
@@ -64,6 +64,12 @@ pub struct TrainingFlags {
     /// Go on from the checkpoint, if there is one yet
     #[arg(long, requires = "checkpoint")]
     resume: bool,
+    /// What the ranks of an MPI job divide among them
+    #[arg(long, value_name = "WHAT", default_value = "batch")]
+    pub split: Parallelism,
+    /// With --split layers, send the states as bf16, which halves the traffic
+    #[arg(long, requires = "split")]
+    bf16: bool,
     /// Draw the run, as an SVG or a PNG
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
@@ -99,19 +105,22 @@ impl TrainingFlags {
 
     /// Trains on --data or else on `embedded`, and prints the scores. --folds and --show-plan leave no model.
     pub fn run<T: Task>(&self, config: TaskConfig<T>, embedded: Split) -> Outcome<Option<Model<B, T>>> {
-        let cluster = super::join()?;
-        let mut config = config.with_cluster(cluster.clone());
+        let (cluster, device) = (super::join()?, super::device()?);
+        let mut config = if self.split == Parallelism::Layers {
+            // The later ranks work for the first inside `join`, and read no file.
+            let Some(pipeline) = Pipeline::join::<B>(&cluster, &device)? else { return Ok(None) };
+            config.with_pipeline(pipeline.with_bf16(self.bf16))
+        } else {
+            config.with_cluster(cluster.clone())
+        };
         if let Some(path) = &self.checkpoint {
             config = config.with_checkpoint(path).with_resume(self.resume);
         }
         if let Some(path) = self.plot.as_ref().filter(|_| super::leads()) {
             plot::check_output(path, &[self.data.paths(), Vec::from_iter(self.checkpoint.as_deref())].concat())?;
         }
-        let device = super::device()?;
-        // The seed also splits the data. If the checkpoint does not open, the fit starts afresh or reports why.
-        let resumed = self.checkpoint.as_ref().filter(|_| self.resume);
-        let saved_seed = || Some(Trainer::<B>::load(resumed?, &device).ok()?.0.fit_config()?.seed);
-        let mut loader = config.loader(self.data.loader(self.seed.or_else(saved_seed).unwrap_or(0)))?;
+        // The seed also splits the data.
+        let mut loader = config.loader(self.data.loader(config.seed()?))?;
         if let Some(columns) = self.data.label.as_ref().filter(|_| !T::CLASSIFIES) {
             loader = loader.with_label(Label::Columns(columns.split(',').map(String::from).collect()));
         }

@@ -2,17 +2,18 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod learner;
 mod model;
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Instant};
 
 use backburn::data::{Loader, Text};
-use backburn::optim::{AdamWConfig, Optimizer};
-use backburn::pc::{Cuts, MarkedRuleConfig, MarkedRun, Method, States};
+use backburn::pc::{Cuts, Method};
 use backburn::{DefaultBackend as B, Schedule, checkpoint};
-use burn::{backend::Autodiff, module::AutodiffModule, prelude::*, tensor::activation::softmax};
-use common::{Outcome, progress::Bar};
-use model::{HEADS, Transformer, cross_entropy};
+use burn::{prelude::*, tensor::activation::softmax};
+use common::{Outcome, Parallelism, progress::Bar};
+use learner::Learner;
+use model::{HEADS, cross_entropy};
 use rand::{RngExt, SeedableRng, distr::weighted::WeightedIndex, rngs::Xoshiro256PlusPlus as Generator};
 use serde_json::json;
 
@@ -43,7 +44,7 @@ struct Flags {
 }
 
 // The flags that decide a run. Its checkpoint keeps them.
-#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, clap::Args, serde::Serialize, serde::Deserialize)]
 struct Settings {
     /// How the model learns: primed, gated, pc, sweep, error-based or backprop
     #[arg(long, value_name = "NAME", default_value_t)]
@@ -57,6 +58,12 @@ struct Settings {
     /// The primed rule's readout: the model's own head, a matrix, or an extra block below the head
     #[arg(long, value_name = "KIND", default_value = "head", value_parser = ["head", "linear", "block"])]
     readout: String,
+    /// With layers, the ranks of an MPI job share the segments between the cuts, and each segment has its own head
+    #[arg(long, value_name = "WHAT", default_value = "batch")]
+    split: Parallelism,
+    /// With --split layers, send the states as bf16, which halves the traffic
+    #[arg(long, requires = "split")]
+    bf16: bool,
     /// Batches to learn from
     #[arg(long, value_name = "N", default_value = "1500")]
     updates: NonZeroUsize,
@@ -83,7 +90,15 @@ struct Settings {
     seed: u64,
 }
 
-fn check(flags: &Settings, text: &Text) -> Outcome {
+/// What a checkpoint says of its run: the flags, the alphabet, and the checksum of the text.
+type Notes = (Settings, Vec<char>, u32);
+
+/// Reads the text, and checks the sizes.
+fn read(Flags { data, settings: flags, .. }: &Flags) -> Outcome<Text> {
+    let text = match data {
+        Some(path) => Text::new(&Loader::new().text(path)?, flags.context.get())?,
+        None => Text::new(include_str!("../../LICENSE-APACHE"), flags.context.get())?,
+    };
     if !flags.width.get().is_multiple_of(HEADS) {
         return Err(format!("the width is {}, but must be a multiple of the {HEADS} heads", flags.width).into());
     }
@@ -102,117 +117,97 @@ fn check(flags: &Settings, text: &Text) -> Outcome {
     if flags.updates.get() as f64 * batch * context > 20.0 * text.training().len() as f64 {
         common::note("warning: the model will learn so short a text by heart; give more `--data` or fewer `--updates`");
     }
-    Ok(())
+    Ok(text)
 }
 
-fn build<B: Backend>(flags: &Settings, alphabet: &[char], device: &B::Device) -> Transformer<B> {
-    let sizes = [flags.context, flags.width, flags.blocks].map(NonZeroUsize::get);
-    let cuts = if let Some(Cuts::Count(cuts)) = flags.cuts { cuts.min(sizes[2]) } else { sizes[2] };
-    Transformer::new(alphabet.len(), sizes, if flags.readout == "block" { cuts } else { 0 }, device)
-}
-
-/// Also gives the number of updates that it has made.
-fn train(all: &Flags, text: &Text, device: &Device<B>) -> Outcome<(Transformer<B>, usize)> {
-    let (flags, updates) = (&all.settings, all.settings.updates.get());
-    let mut config = MarkedRuleConfig::new().with_method(flags.method).with_seed(flags.seed);
-    config.inference = flags.steps.map(|steps| flags.method.inference(flags.blocks.get()).with_steps(steps));
-    config = flags.cuts.clone().map_or(config, |cuts| config.with_cuts(cuts));
-    let mut rule = config.with_inference_rate(flags.inference_rate).init::<Autodiff<B>>()?;
-    B::seed(device, flags.seed);
-    let mut model = build(flags, text.alphabet(), device);
-    // Errors deep in a network are far smaller than Burn's own epsilon.
-    let mut optimizer = AdamWConfig::new().with_beta_2(0.95).with_epsilon(1e-12).with_weight_decay(0.1).init();
+/// Gives the number of updates that it has made.
+fn train(all: &Flags, learner: &mut dyn Learner, text: &Text, device: &Device<B>) -> Outcome<usize> {
+    let (flags, updates, mut done) = (&all.settings, all.settings.updates.get(), 0);
     let checksum = crc32fast::hash(&serde_json::to_vec(&(text.alphabet(), text.training(), text.validation()))?);
+    let notes: Notes = (flags.clone(), text.alphabet().into(), checksum);
     if let Some(path) = &all.checkpoint {
         checkpoint::check_output(path, all.data.as_deref().as_slice())?;
         if all.resume {
-            let run = MarkedRun::open(path)?;
-            let (saved_flags, _, saved_checksum): (Settings, Vec<char>, u32) = run.notes()?;
+            let (saved_flags, _, saved_checksum): Notes = checkpoint::notes(path)?;
             checkpoint::check_same("flags", &saved_flags, flags)?;
             checkpoint::check_same("the text's checksum", &saved_checksum, &checksum)?;
-            (model, optimizer) = (run.load_model(model, device)?, run.load_optimizer(optimizer, device)?);
-            rule = run.rule(device)?;
+            done = learner.restore(path, device)? as usize;
         } else if let Some(copy) = checkpoint::keep_previous(path)? {
             common::note(format_args!("the earlier run is kept as {}", copy.display()));
         }
         common::catch_interrupts()?;
     }
-    common::note(format_args!("{} parameters, {} training characters", model.num_params(), text.training().len()));
-    let (bar, done) = (Bar::new(), rule.steps_taken() as usize);
+    common::note(format_args!("{} training characters", text.training().len()));
+    let (bar, mut loss) = (Bar::new(), String::new());
     for update in done + 1..=updates {
         // A batch follows from the seed and the update alone, so that a run resumes exactly.
         let mut generator = Generator::seed_from_u64(flags.seed.rotate_left(32) ^ update as u64);
         let batch = text.training_batch(flags.batch.get(), &mut generator, device);
-        let forward = |model: &Transformer<_>, states: &mut States<_>| model.forward(batch.tokens.clone(), states);
-        let loss = |logits| cross_entropy(logits, &batch.next);
-        let factor = Schedule::new().factor(update - 1, updates);
-        rule.set_rate_scale(factor)?;
-        let loss = if flags.method == Method::Primed && flags.readout != "linear" {
-            let step = match flags.readout.as_str() {
-                "head" => rule.gradients_by_head(&model, forward, Transformer::head, loss)?,
-                _ => rule.gradients_by_readouts(&model, forward, Transformer::readout, loss)?,
-            };
-            model = optimizer.step(flags.learning_rate * factor, model, step.gradients);
-            step.loss.into_scalar()
-        } else {
-            rule.step(&mut model, &mut optimizer, flags.learning_rate * factor, forward, loss)?.loss.into_scalar()
-        };
-        bar.update(update, updates, format!("loss {loss:.3}"));
+        learner.step(flags, batch, Schedule::new().factor(update - 1, updates))?;
         if update.is_multiple_of(100) {
-            bar.line(format!("update {update:>5}  loss {loss:.3}"));
+            loss = format!("loss {:.3}", learner.loss()?);
+            bar.line(format!("update {update:>5}  {loss}"));
         }
+        bar.update(update, updates, loss.clone());
         let stops = common::interrupted() && update < updates;
         if let Some(path) = all.checkpoint.as_ref().filter(|_| stops || update % 100 == 0 || update == updates) {
-            rule.save(path, &model, &optimizer, &(flags, text.alphabet(), checksum))?;
+            learner.save(path, &notes)?;
         }
         if stops {
             return Err(format!("interrupted and saved at update {update}; go on with --resume").into());
         }
     }
-    Ok((model.valid(), updates.saturating_sub(done)))
+    // A pipeline's later ranks may still be at work.
+    learner.loss()?;
+    Ok(updates.saturating_sub(done))
 }
 
 /// Draws the characters that follow these tokens.
-fn write(model: &Transformer<B>, alphabet: &[char], context: usize, start: &[u32], flags: &Flags) -> Outcome<String> {
+fn write(
+    learner: &mut dyn Learner,
+    alphabet: &[char],
+    context: usize,
+    start: &[u32],
+    flags: &Flags,
+    device: &Device<B>,
+) -> Outcome<String> {
     let (mut tokens, mut generator) = (start.to_vec(), Generator::seed_from_u64(flags.settings.seed));
     for _ in 0..flags.sample {
         let window = &tokens[tokens.len().saturating_sub(context)..];
-        let input = Tensor::from_data(TensorData::new(window.to_vec(), [1, window.len()]), &model.devices()[0]);
-        let logits = model.forward(input, &mut States::off()).narrow(1, window.len() - 1, 1);
+        let input = Tensor::from_data(TensorData::new(window.to_vec(), [1, window.len()]), device);
+        let logits = learner.logits(input)?.narrow(1, window.len() - 1, 1);
         tokens.push(generator.sample(WeightedIndex::new(softmax(logits, 2).into_data().iter::<f32>())?) as u32);
     }
     Ok(tokens[start.len()..].iter().map(|&token| alphabet[token as usize]).collect())
 }
 
-fn answer(run: &MarkedRun, prompt: &str, flags: &Flags) -> Outcome {
-    let ((saved, alphabet, _), device): ((Settings, Vec<char>, u32), _) = (run.notes()?, common::device()?);
-    let model = run.load_model(build(&saved, &alphabet, &device), &device)?;
-    let token = |letter: char| alphabet.iter().position(|&known| known == letter).map(|at| at as u32).ok_or(letter);
-    let start: Result<Vec<u32>, char> = prompt.chars().map(token).collect();
-    let start = start.map_err(|letter| format!("the prompt has {letter:?}, which the model's text did not have"))?;
-    Ok(common::print(format!("{prompt}{}", write(&model, &alphabet, saved.context.get(), &start, flags)?))?)
-}
-
 fn run(flags: &Flags) -> Outcome {
+    let (cluster, device) = (common::join()?, common::device()?);
     if let Some((path, prompt)) = flags.checkpoint.as_ref().zip(flags.prompt.as_ref()) {
-        return answer(&MarkedRun::open(path)?, prompt, flags);
+        let (saved, alphabet, _): Notes = checkpoint::notes(path)?;
+        let Some(mut learner) = learner::new(&saved, alphabet.len(), &cluster, &device)? else { return Ok(()) };
+        learner.restore(path, &device)?;
+        let token = |letter: char| alphabet.iter().position(|&known| known == letter).map(|at| at as u32).ok_or(letter);
+        let start: Result<Vec<u32>, char> = prompt.chars().map(token).collect();
+        let start =
+            start.map_err(|letter| format!("the prompt has {letter:?}, which the model's text did not have"))?;
+        let answer = write(&mut *learner, &alphabet, saved.context.get(), &start, flags, &device)?;
+        return Ok(common::print(format!("{prompt}{answer}"))?);
     }
     let context = flags.settings.context.get();
-    let text = match &flags.data {
-        Some(path) => Text::new(&Loader::new().text(path)?, context)?,
-        None => Text::new(include_str!("../../LICENSE-APACHE"), context)?,
-    };
-    check(&flags.settings, &text)?;
-    let device = common::device()?;
+    // Only the first rank reads the text. The others need the size of its alphabet.
+    let text = common::leads().then(|| read(flags)).transpose()?;
+    let alphabet = cluster.share(text.as_ref().map_or(0, |text| text.alphabet().len()))?;
+    let learner = learner::new(&flags.settings, alphabet, &cluster, &device)?;
+    let Some((mut learner, text)) = learner.zip(text) else { return Ok(()) };
     let started = Instant::now();
-    let (model, updates) = train(flags, &text, &device)?;
+    let updates = train(flags, &mut *learner, &text, &device)?;
     let seconds = started.elapsed().as_secs_f64();
 
     let (mut sum, mut windows) = (0.0, 0.0);
     for batch in text.validation_batches(flags.settings.batch.get(), &device) {
         let rows = batch.tokens.dims()[0] as f64;
-        let logits = model.forward(batch.tokens, &mut States::off());
-        sum += rows * cross_entropy(logits, &batch.next).into_scalar().elem::<f64>();
+        sum += rows * cross_entropy(learner.logits(batch.tokens)?, &batch.next).into_scalar().elem::<f64>();
         windows += rows;
     }
     let loss = sum / windows;
@@ -221,7 +216,7 @@ fn run(flags: &Flags) -> Outcome {
     }
 
     // The sample goes on from the first window that was held out.
-    let sample = write(&model, text.alphabet(), context, &text.validation()[..context], flags)?;
+    let sample = write(&mut *learner, text.alphabet(), context, &text.validation()[..context], flags, &device)?;
     let ms = 1e3 * seconds / updates.max(1) as f64;
     common::print(format!("{sample}\n"))?;
     common::print(format!("validation loss {loss:.4} nats after {seconds:.2} s of training ({ms:.1} ms a step)"))?;

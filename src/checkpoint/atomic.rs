@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -16,11 +16,11 @@ const MAX_LINKS: usize = 40;
 
 /// Writes `FILE.partial`, syncs it, and renames it to `path`. The partial file has a fixed name, so the next save
 /// clears away what a killed one left.
-pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn write(path: &Path, contents: &mut impl Read) -> io::Result<()> {
     let path = follow_links(path)?;
     let partial = partial_path(&path);
     let mut file = lock(&partial)?;
-    let written = fill(&mut file, &path, bytes).and_then(|()| fs::rename(&partial, &path));
+    let written = fill(&mut file, &path, contents).and_then(|()| fs::rename(&partial, &path));
     if written.is_err() {
         _ = fs::remove_file(&partial);
         return written;
@@ -68,7 +68,7 @@ fn means_no_sync(error: &io::Error) -> bool {
 }
 
 /// Gives the partial file its contents, and the permissions of the file that it will replace.
-fn fill(partial: &mut File, replaced: &Path, bytes: &[u8]) -> io::Result<()> {
+fn fill(partial: &mut File, replaced: &Path, contents: &mut impl Read) -> io::Result<()> {
     if partial.metadata()?.is_file() {
         partial.set_len(0)?;
         if let Ok(replaced) = fs::metadata(replaced) {
@@ -76,7 +76,7 @@ fn fill(partial: &mut File, replaced: &Path, bytes: &[u8]) -> io::Result<()> {
             _ = partial.set_permissions(replaced.permissions());
         }
     }
-    partial.write_all(bytes)?;
+    io::copy(contents, partial)?;
     sync(partial)
 }
 
@@ -114,7 +114,7 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let mut file = File::from(OwnedFd::from(writer));
         assert_eq!(file.sync_all().unwrap_err().raw_os_error(), Some(libc::EINVAL));
-        fill(&mut file, Path::new(""), b"weights").unwrap();
+        fill(&mut file, Path::new(""), &mut &b"weights"[..]).unwrap();
         drop(file);
         assert_eq!(io::read_to_string(reader).unwrap(), "weights");
     }

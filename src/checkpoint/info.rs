@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Stored, check_same};
+use super::{Reader, check_same};
 use crate::{
     Error, Result,
     batch::{Examples, Standardizer},
@@ -67,8 +67,7 @@ impl DataInfo {
         struct Description {
             data: DataInfo,
         }
-        let description = Stored::open(path.as_ref())?.state::<Description>();
-        description.map(|description| description.data).map_err(|error| Error::in_file(path.as_ref(), "", error))
+        Reader::state_of(path.as_ref()).map(|description: Description| description.data)
     }
 
     /// Sets `loader` to read files as this model's data was read, whatever the defaults are now. Load the data of a

@@ -25,21 +25,34 @@ mod compare;
 mod file;
 mod info;
 pub(crate) mod output;
+mod reader;
 mod tensors;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
 pub use compare::check_same;
 use file::CHECKPOINT;
-pub(crate) use file::{Stored, encode, save};
 pub use info::DataInfo;
+pub(crate) use reader::{Reader, Stored};
 pub(crate) use tensors::Tensors;
+pub(crate) use writer::{encode, save, save_in_parts};
 
 use crate::{Error, Result};
 
 /// What a file holds, such as `pc-run` or `coevolution-model`. The file is read whole, and verified.
 pub fn kind(path: impl AsRef<Path>) -> Result<String> {
     Stored::open(path.as_ref()).map(|stored| stored.kind)
+}
+
+/// The notes that a [marked run](crate::pc::MarkedRule::save) or a [pipeline of segments](crate::pc::MarkedPipeline::save)
+/// was saved with. No tensor is read.
+pub fn notes<N: serde::de::DeserializeOwned>(path: impl AsRef<Path>) -> Result<N> {
+    #[derive(serde::Deserialize)]
+    struct Description<N> {
+        notes: N,
+    }
+    Reader::state_of(path.as_ref()).map(|description: Description<N>| description.notes)
 }
 
 /// Fails now, rather than after training, if a checkpoint could not be saved at `path`.

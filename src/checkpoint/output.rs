@@ -19,8 +19,13 @@ pub(crate) struct OutputKind {
 
 impl OutputKind {
     /// Replaces the file at `path` in one step, if it may be replaced.
-    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let written = self.check_replaceable(path).and_then(|()| Ok(atomic::write(path, bytes)?));
+    pub fn write(&self, path: &Path, mut bytes: &[u8]) -> Result<()> {
+        self.write_from(path, &mut bytes)
+    }
+
+    /// Like [`write`](Self::write), for contents that are not in memory.
+    pub(super) fn write_from(&self, path: &Path, contents: &mut impl io::Read) -> Result<()> {
+        let written = self.check_replaceable(path).and_then(|()| Ok(atomic::write(path, contents)?));
         written.map_err(|cause| not_saved(path, cause))
     }
 

@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::link::Link;
 use crate::{Error, Result};
 
@@ -65,9 +67,17 @@ impl Cluster {
         self.link.as_ref().map_or(0, |link| link.bytes_sent.load(Relaxed))
     }
 
+    /// Returns the first rank's value on every rank, such as a size that follows from data that only it has read. All
+    /// ranks call this together.
+    pub fn share<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T> {
+        let bytes = self.broadcast(0, || rmp_serde::to_vec_named(&value).map_err(Error::from_source))?;
+        rmp_serde::from_slice(&bytes).map_err(Error::from_source)
+    }
+
     /// Ends the job in good order. Every rank calls it once, and trains no more afterwards.
     pub fn finish(self) {
         if let Some(link) = &self.link {
+            link.dismiss();
             link.transport.finish();
         }
     }

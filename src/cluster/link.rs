@@ -2,16 +2,23 @@
 
 use std::sync::{
     Mutex,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
-/// The collective operations. All ranks call them in the same order.
+/// The most messages that wait on each end of the way from a rank to the next.
+pub(super) const QUEUE: usize = 8;
+
+/// The collective operations, which all ranks call in the same order, and the messages around the ring of ranks.
 pub(super) trait Transport: Send + Sync {
     /// Sets `total` to the sum of every rank's `local` values.
     fn sum_f32(&self, local: &[f32], total: &mut [f32]);
     fn sum_f64(&self, local: &[f64], total: &mut [f64]);
     /// Gives every rank the bytes of rank `root`.
     fn broadcast(&self, root: usize, bytes: &mut Vec<u8>);
+    /// Starts a message to the next rank, which for the last is the first. It waits only if [`QUEUE`] are under way.
+    fn send(&self, bytes: Vec<u8>);
+    /// Waits for the previous rank's next message.
+    fn receive(&self) -> Vec<u8>;
     fn finish(&self);
     fn abort(&self, code: i32);
 }
@@ -23,6 +30,8 @@ pub(super) struct Link {
     pub size: usize,
     pub transport: Box<dyn Transport>,
     pub bytes_sent: AtomicU64,
+    /// Whether the other ranks are serving this one.
+    pub is_leading: AtomicBool,
     /// The buffers for this rank's packed gradients and for their sum, which are kept from step to step.
     pub buffers: Mutex<[Vec<f32>; 2]>,
 }
@@ -31,5 +40,12 @@ impl Link {
     /// Adds a message to the count of bytes sent.
     pub fn count<T>(&self, message: &[T]) {
         self.bytes_sent.fetch_add(size_of_val(message) as u64, Relaxed);
+    }
+
+    /// Lets the other ranks stop serving, if they do. An empty message tells them.
+    pub fn dismiss(&self) {
+        if self.is_leading.swap(false, Relaxed) {
+            self.transport.send(Vec::new());
+        }
     }
 }

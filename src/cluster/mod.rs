@@ -1,6 +1,7 @@
 //! Training across processes and machines, on MPI. It needs the feature `mpi`.
 //!
-//! Every rank runs the same program. Without `mpirun`, the cluster is this process alone.
+//! Every rank runs the same program. Without `mpirun`, the cluster is this process alone. The ranks
+//! split either each batch, as below, or the layers, as a [`Pipeline`](crate::pc::Pipeline).
 //!
 //! ```
 //! use backburn::{
@@ -26,7 +27,11 @@ mod job;
 mod link;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod ring;
 mod shard;
+mod state;
 
 pub use job::Cluster;
+pub(crate) use ring::Leader;
 pub(crate) use shard::Shard;
+pub(crate) use state::{sent_state, take_state};

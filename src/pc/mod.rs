@@ -27,9 +27,13 @@ mod train;
 
 pub use apps::{AssociativeMemory, AssociativeMemoryConfig, Predictions, Track, Tracker, TrackerConfig, predict};
 pub use config::{InferenceConfig, LagrangianConfig, LearningConfig, Method, Nudging, Order, WeightUpdates};
-pub use marks::{MarkConfig, MarkedRule, MarkedRuleConfig, MarkedRuleRecord, MarkedRun, MarkedStep, Outputs, States};
+pub use marks::{
+    MarkConfig, MarkedPipeline, MarkedRule, MarkedRuleConfig, MarkedRuleRecord, MarkedRun, MarkedStep, Outputs,
+    Segment, States,
+};
 pub use train::{
-    Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, MemoryUse, Mismatch, Progress, Report, Trainer, Warning,
+    Diagnosis, Epoch, FitConfig, HeadStep, LayerGradient, MemoryUse, Mismatch, Pipeline, Progress, Report, Trainer,
+    Warning,
 };
 #[cfg(feature = "train")]
 pub use train::{KppcLearner, LearnerModel, LocalRules};

@@ -17,7 +17,7 @@ use crate::{
     checkpoint::DataInfo,
     cluster::Cluster,
     data::{Loader, Split},
-    pc::{Cuts, DirectFeedback, Method, Output, Trainer},
+    pc::{Cuts, DirectFeedback, FitConfig, Method, Output, Pipeline, Trainer},
 };
 
 /// The [`TaskConfig`] of a [`Classifier`](super::Classifier).
@@ -121,6 +121,20 @@ impl<T: Task> TaskConfig<T> {
     pub fn with_cluster(mut self, cluster: Cluster) -> Self {
         self.settings.cluster = cluster;
         self
+    }
+
+    /// Splits the layers over the ranks of a pipeline, under `primed` with no inference steps.
+    ///
+    /// The model's layers stay on their ranks while it scores and saves. Its other methods gather them here.
+    pub fn with_pipeline(mut self, pipeline: Pipeline) -> Self {
+        self.settings.pipeline = Some(pipeline);
+        self
+    }
+
+    /// The seed that a fit will take: the one that is set, that of a resumed run, or 0.
+    pub fn seed(&self) -> Result<u64> {
+        let saved = self.settings.resumed().map(FitConfig::saved_in).transpose()?.flatten();
+        Ok(self.settings.seed.or(saved.map(|fit| fit.seed)).unwrap_or(0))
     }
 }
 

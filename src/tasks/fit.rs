@@ -1,6 +1,6 @@
 //! The course of a fit, which classification and regression share.
 
-use std::path::Path;
+use std::{path::Path, sync::OnceLock};
 
 use burn::prelude::Backend;
 
@@ -16,19 +16,45 @@ use crate::{
     batch::Examples,
     checkpoint::DataInfo,
     data::{Loader, Split},
+    nn::model::BatchPredictor,
     pc::{KppcNetwork, Trainer},
 };
 
 /// A network with all that is known about its data and its training.
 #[derive(Clone, Debug)]
 pub(super) struct Fitted<B: Backend> {
-    pub network: KppcNetwork<B>,
+    /// The network. That of a pipeline is gathered from its trainer only if it is asked for.
+    pub network: OnceLock<KppcNetwork<B>>,
     pub info: DataInfo,
     pub history: History,
     /// The name and the standardised examples of the set that the fit is scored on. A loaded model has none.
     pub held_out: Option<(&'static str, Examples)>,
     /// The trainer as a local fit left it.
     pub trainer: Option<Trainer<B>>,
+}
+
+impl<B: Backend> Fitted<B> {
+    /// A network without a trainer or a history.
+    pub fn of_network(network: KppcNetwork<B>, info: DataInfo, held_out: Option<(&'static str, Examples)>) -> Self {
+        Self { network: network.into(), info, history: History::default(), held_out, trainer: None }
+    }
+
+    pub fn network(&self) -> &KppcNetwork<B> {
+        self.network.get_or_init(|| self.split().expect("only a pipeline leaves no network").network())
+    }
+
+    /// The trainer of a pipeline, unless its layers have been gathered.
+    pub fn split(&self) -> Option<&Trainer<B>> {
+        self.trainer.as_ref().filter(|_| self.network.get().is_none())
+    }
+
+    /// What predicts without gathering any layer.
+    pub fn predictor(&self) -> &dyn BatchPredictor<B> {
+        match self.split() {
+            Some(trainer) => trainer,
+            None => self.network(),
+        }
+    }
 }
 
 /// `first_notes` go to the callback before those of the fit itself.
@@ -47,20 +73,21 @@ pub(super) fn fit<B: Backend>(
     let (train, watched) = setup.sets()?;
     let set = if setup.patience.is_some() { "validation" } else { settings.scored_set() };
     let mut monitor = Monitor::new(&setup.fit, train.samples().count(), set, setup.patience, on_progress);
-    settings.cluster.agree(monitor.note(&[first_notes, setup.summary(settings.scored_set())].concat()))?;
+    settings.cluster.agree(monitor.note(&[first_notes, setup.summary(settings)?].concat()))?;
 
     let sets = (&train, &watched);
     let network = match setup.backprop {
-        Some(optimizer) => backprop::fit(setup.trainer.network(), sets, &setup.fit, optimizer, &mut monitor)?,
+        Some(optimizer) => Some(backprop::fit(setup.trainer.network(), sets, &setup.fit, optimizer, &mut monitor)?),
         None => local::fit(settings, &mut setup, sets, &mut monitor)?,
     };
     if monitor.history.interruption.is_none() {
-        monitor.history.warning = advice::warning(settings, network.config(), &setup.data, &watched, &monitor.history)?;
+        monitor.history.warning =
+            advice::warning(settings, setup.trainer.network_config(), &setup.data, &watched, &monitor.history)?;
         let notes = closing_notes(&monitor.history);
         monitor.note(&notes)?;
     }
     Ok(Fitted {
-        network,
+        network: network.map(OnceLock::from).unwrap_or_default(),
         info: setup.info,
         history: monitor.history,
         held_out: Some((settings.scored_set(), setup.data.test)),
@@ -100,11 +127,12 @@ pub(super) fn cross_validate<B: Backend>(
             notes.extend(data.schema.iter().map(ToString::to_string).chain(data.notes.iter().cloned()));
         }
         notes.push(format!("fold {} of {folds}", fold + 1));
-        let Fitted { network, info, history, .. } = fit::<B>(settings, &data, device, notes, on_progress)?;
-        if let Some(interruption) = history.interruption {
+        let fitted = fit::<B>(settings, &data, device, notes, on_progress)?;
+        if let Some(interruption) = fitted.history.interruption {
             return Err(Error::other(format!("Fold {} of {folds} was {interruption}.", fold + 1)));
         }
-        runs.push((Outcomes::new(&network, &info, &standardized(&data.test, &info)?)?, history));
+        let outcomes = Outcomes::new(fitted.predictor(), &fitted.info, &standardized(&data.test, &fitted.info)?)?;
+        runs.push((outcomes, fitted.history));
     }
     Scores::new(settings.scored_set(), runs)
 }

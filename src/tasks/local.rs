@@ -11,27 +11,28 @@ use crate::{
 };
 
 /// Trains or resumes, and returns the network of the last step or, under a patience, that of the best epoch.
+///
+/// In a pipeline it returns none, and leaves the trainer at that step.
 pub(super) fn fit<B: Backend>(
     settings: &Settings,
     setup: &mut Setup<B>,
     (train, watched): (&Examples, &Examples),
     monitor: &mut Monitor<'_, '_>,
-) -> Result<KppcNetwork<B>> {
+) -> Result<Option<KppcNetwork<B>>> {
     let Setup { trainer, fit, patience, info, .. } = setup;
     let is_resumed = trainer.fit_config().is_some();
     if !is_resumed {
         claim_checkpoint(settings, monitor)?;
     }
     // Under a patience, a resumed trainer is at its best epoch so far.
-    let mut best = patience.map(|_| trainer.network());
+    let mut best = patience.map(|_| Best::of(trainer));
     let mut saved_step = is_resumed.then_some(trainer.steps_taken() as usize);
 
     let on_progress = |progress: &mut pc::Progress<'_, B>| {
         record(monitor, progress.report);
         if progress.finished.is_some() && monitor.epochs_waited() == 0 {
-            if let Some(best) = &mut best {
-                *best = progress.trainer.network();
-            }
+            // The earlier best is freed before the new one is copied.
+            best = best.take().map(drop).map(|()| Best::of(progress.trainer));
             saved_step = save(settings, progress.trainer, info)?;
         }
         if !settings.cluster.agree(monitor.report(progress.running.loss, progress.finished.is_some()))? {
@@ -55,7 +56,27 @@ pub(super) fn fit<B: Backend>(
         }
         monitor.history.interruption = Some(Interruption { step: report.steps, saved_step });
     }
-    Ok(best.unwrap_or_else(|| trainer.network()))
+    Ok(match best {
+        Some(Best::Network(network)) => Some(network),
+        Some(Best::Split(best)) => {
+            *trainer = *best;
+            None
+        }
+        None => (!trainer.is_split()).then(|| trainer.network()),
+    })
+}
+
+/// The parameters of the best epoch so far.
+enum Best<B: Backend> {
+    Network(KppcNetwork<B>),
+    /// A copy of a pipeline's trainer, whose layers stay on their ranks.
+    Split(Box<Trainer<B>>),
+}
+
+impl<B: Backend> Best<B> {
+    fn of(trainer: &Trainer<B>) -> Self {
+        if trainer.is_split() { Self::Split(trainer.clone().into()) } else { Self::Network(trainer.network()) }
+    }
 }
 
 fn record(monitor: &mut Monitor<'_, '_>, report: &Report) {

@@ -86,17 +86,17 @@ impl<B: Backend, T: Task> Model<B, T> {
 
     /// Predicts from each row or image of a file or folder, which is read as the training data was.
     pub fn predict(&self, path: impl AsRef<Path>) -> Result<Predictions> {
-        Predictions::read(&self.fitted.network, &self.fitted.info, path.as_ref(), &Loader::new())
+        Predictions::read(self.network(), &self.fitted.info, path.as_ref(), &Loader::new())
     }
 
     /// Predicts from samples in memory.
     pub fn predict_samples(&self, samples: &Samples) -> Result<Predictions> {
-        Predictions::of(&self.fitted.network, &self.fitted.info, &self.standardized(samples)?)
+        Predictions::of(self.network(), &self.fitted.info, &self.standardized(samples)?)
     }
 
     /// The last hidden state of each sample before its activation, `[samples, width]`.
     pub fn features(&self, samples: &Samples) -> Result<Tensor<B, 2>> {
-        last_hidden_state(&self.fitted.network, &self.standardized(samples)?)
+        last_hidden_state(self.network(), &self.standardized(samples)?)
     }
 
     /// The part below cut number `cut`, from 0, which answers by that cut's readout. It predicts, scores and saves like any
@@ -112,7 +112,7 @@ impl<B: Backend, T: Task> Model<B, T> {
 
     /// The network, which takes standardised samples.
     pub fn network(&self) -> &KppcNetwork<B> {
-        &self.fitted.network
+        self.fitted.network()
     }
 
     /// The training data's columns, standardisers and names.
@@ -159,26 +159,29 @@ fn load<B: Backend>(path: &Path, classifies: bool, device: &B::Device) -> Result
     if names.is_empty() {
         return Err(Error::file(path, format!("it holds a {other_kind}, so open it as one")));
     }
-    Ok(Fitted { network, info, history: History::default(), held_out: None, trainer: None })
+    Ok(Fitted::of_network(network, info, None))
 }
 
 #[inline(never)]
 fn save<B: Backend>(fitted: &Fitted<B>, path: &Path) -> Result<()> {
-    fitted.network.export(path, &fitted.info)
+    match fitted.split() {
+        Some(trainer) => trainer.export(path, &fitted.info),
+        None => fitted.network().export(path, &fitted.info),
+    }
 }
 
 #[inline(never)]
 fn score<B: Backend>(fitted: &Fitted<B>, set: &'static str, examples: &Examples) -> Result<Scores> {
     let examples = standardized(examples, &fitted.info)?;
-    let outcomes = Outcomes::new(&fitted.network, &fitted.info, &examples)?;
-    Ok(Scores::new(set, vec![(outcomes, fitted.history.clone())])?.with_exits(Exit::all(&fitted.network, &examples)?))
+    let outcomes = Outcomes::new(fitted.predictor(), &fitted.info, &examples)?;
+    let exits = fitted.network.get().map_or(Ok(Vec::new()), |network| Exit::all(network, &examples))?;
+    Ok(Scores::new(set, vec![(outcomes, fitted.history.clone())])?.with_exits(exits))
 }
 
 #[inline(never)]
 fn exit<B: Backend>(fitted: &Fitted<B>, cut: usize) -> Result<Fitted<B>> {
-    let (info, held_out) = (fitted.info.clone(), fitted.held_out.clone());
     // The history's results are those of the whole network.
-    Ok(Fitted { network: fitted.network.exit(cut)?, info, history: History::default(), held_out, trainer: None })
+    Ok(Fitted::of_network(fitted.network().exit(cut)?, fitted.info.clone(), fitted.held_out.clone()))
 }
 
 #[inline(never)]

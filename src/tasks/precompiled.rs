@@ -9,8 +9,9 @@ use super::{Classifier, ClassifierConfig, Synthesizer, SynthesizerConfig};
 use crate::{
     DefaultBackend as B, Result,
     batch::{DenseBreeder, Examples},
+    cluster::Cluster,
     data::{Loader, Split},
-    pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Trainer},
+    pc::{FitConfig, KppcNetwork, KppcNetworkConfig, Pipeline, Trainer},
 };
 
 /// A static is compiled even if nothing uses it, and the linker then drops it. A regressor runs the same code.
@@ -18,6 +19,7 @@ use crate::{
 static TASK_CALLS: fn(&ClassifierConfig, &Loader, &Path) -> Result<()> = |config, loader, path| {
     let (device, data) = (crate::default_device()?, loader.load(path)?);
     config.cross_validate::<B>(loader, path, 2, &device, |_| Ok(()))?;
+    Pipeline::join::<B>(&Cluster::alone(), &device)?;
     config.trainer::<B>(&data, &device)?;
     config.plan::<B>(&data, &device)?;
     config.fit::<B>(&data, &device)?.save(path)?;

@@ -7,7 +7,7 @@ use crate::{
     Activation, Error, Result,
     batch::{Augmentation, Examples},
     cluster::Cluster,
-    pc::{Cuts, DirectFeedback, FitConfig, KppcNetworkConfig, Method, Output},
+    pc::{Cuts, DirectFeedback, FitConfig, KppcNetworkConfig, Method, Output, Pipeline},
     support::error::check_positive,
 };
 
@@ -34,6 +34,7 @@ pub(super) struct Settings {
     pub checkpoint: Option<PathBuf>,
     pub resumes: bool,
     pub cluster: Cluster,
+    pub pipeline: Option<Pipeline>,
 }
 
 impl Settings {
@@ -59,6 +60,7 @@ impl Settings {
             checkpoint: None,
             resumes: false,
             cluster: Cluster::alone(),
+            pipeline: None,
         }
     }
 
@@ -74,9 +76,11 @@ impl Settings {
         }
         let other_method = self.method.filter(|&method| method != Method::Primed).map(|method| method.to_string());
         let other_direct = self.direct.filter(|&direct| direct != DirectFeedback::Primed);
-        if let Some(rule) = other_method.or(other_direct.map(|direct| direct.to_string()))
-            && self.cuts.is_some()
-        {
+        let other_rule = other_method.or(other_direct.map(|direct| direct.to_string()));
+        if self.pipeline.is_some() {
+            self.check_pipeline(other_rule.as_deref())?;
+        }
+        if let Some(rule) = other_rule.filter(|_| self.cuts.is_some()) {
             return Err(Error::other(format!("Only `primed` has cuts, and not `{rule}`. Leave out one of the two.")));
         }
         if self.uses_backprop() && self.readouts_first.is_some_and(|share| share != 0.0) {
@@ -93,6 +97,30 @@ impl Settings {
             ));
         }
         Ok(())
+    }
+
+    /// Refuses what would send an error back to an earlier rank. `other_rule` is the rule, if it is not `primed`.
+    fn check_pipeline(&self, other_rule: Option<&str>) -> Result<()> {
+        if let Some(rule) = other_rule {
+            return Err(Error::other(format!(
+                "Under `{rule}` the lower layers need the output's error, and a pipeline sends nothing back. Choose `primed`, or split the batch."
+            )));
+        }
+        if let Some(steps @ 1..) = self.steps {
+            let requirement = "0 in a pipeline, since each would carry an error back to an earlier rank";
+            return Err(Error::invalid("the number of inference steps", steps, requirement));
+        }
+        if self.cluster.size() > 1 {
+            return Err(Error::other(
+                "The ranks split either the batch or the layers. Set a cluster or a pipeline, but not both.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The inference steps that are set, or that a pipeline demands.
+    pub fn steps(&self) -> Option<usize> {
+        self.steps.or(self.pipeline.as_ref().map(|_| 0))
     }
 
     pub fn is_pretrained(&self) -> bool {

@@ -60,10 +60,12 @@ impl<B: Backend> Setup<B> {
         let architecture = settings.architecture.clone().unwrap_or_else(|| defaults::architecture(&data));
         let network = settings.override_network(defaults::network(&architecture, &data)?, &data.train);
         let network = settings.override_cuts(network)?;
-        let mut trainer = match settings.method {
-            None => Trainer::new(network.init(device)?)?,
-            Some(Method::Backprop) => Method::Sweep.trainer(network, device)?,
-            Some(method) => method.trainer(network, device)?,
+        let mut trainer = match (&settings.pipeline, settings.method) {
+            (Some(pipeline), method) => pipeline
+                .trainer(&method.into_iter().fold(network, |network, method| method.network(network)), device)?,
+            (None, None) => Trainer::new(network.init(device)?)?,
+            (None, Some(Method::Backprop)) => Method::Sweep.trainer(network, device)?,
+            (None, Some(method)) => method.trainer(network, device)?,
         };
         if let Architecture::Pretrained { depth, path } = &architecture {
             fine_tuning::load(&mut trainer, *depth, path)?;
@@ -89,7 +91,9 @@ impl<B: Backend> Setup<B> {
 
     /// Takes over a saved run, unless the data or a setting contradicts it.
     fn resume(settings: &Settings, mut data: Split, path: &Path, device: &B::Device) -> Result<Self> {
-        let (trainer, saved) = if let Some(Architecture::Custom(_)) = settings.architecture {
+        let (trainer, saved) = if let Some(pipeline) = &settings.pipeline {
+            pipeline.load(path, device)?
+        } else if let Some(Architecture::Custom(_)) = settings.architecture {
             // No file holds the code of wrapped modules and losses, so a new trainer lends it.
             let mut trainer = Self::start(settings, data.clone(), device)?.trainer;
             let saved = trainer.restore(path)?;
@@ -134,9 +138,15 @@ impl<B: Backend> Setup<B> {
     }
 
     /// What is about to be trained and how, as lines for people to read.
-    pub fn summary(&self, scored_set: &str) -> Vec<String> {
-        let mut lines = describe_data(&self.data, scored_set);
+    pub fn summary(&self, settings: &Settings) -> Result<Vec<String>> {
+        let mut lines = describe_data(&self.data, settings.scored_set());
         lines.extend(describe_network(self.trainer.network_config(), self.fit.augmentation));
+        if let Some(pipeline) = &settings.pipeline {
+            let layers = self.trainer.network_config().layers_of_ranks(pipeline.size())?;
+            let layers: Vec<String> =
+                layers.iter().map(|layers| format!("{} to {}", layers.start, layers.end - 1)).collect();
+            lines.push(format!("the ranks hold the layers {}", layers.join(", ")));
+        }
         lines.push(format!("{} epochs in batches of {}", self.fit.epochs, self.fit.batch_size));
         if self.fit.readouts_first > 0.0 {
             let percent = 100.0 * self.fit.readouts_first;
@@ -146,7 +156,7 @@ impl<B: Backend> Setup<B> {
             Some(optimizer) => format!("backprop by {}", describe_optimizer(optimizer)),
             None => Rates::describe(&self.trainer),
         });
-        lines
+        Ok(lines)
     }
 }
 
@@ -203,7 +213,7 @@ fn check_same_training<B: Backend>(settings: &Settings, saved: &Trainer<B>, trai
     check_same("network", saved.network_config(), &network)?;
 
     let inference = settings.method.map_or(saved.inference(), |method| method.inference_for(&network));
-    let steps = settings.steps.unwrap_or(inference.steps);
+    let steps = settings.steps().unwrap_or(inference.steps);
     check_same("inference", &saved.inference(), &inference.with_steps(steps))?;
 
     // A method also sets the inference rate, unless that is set by itself.

@@ -87,7 +87,7 @@ fn held_out_loss<B: Backend>(trainer: &Trainer<B>, train: &Examples, fit: &FitCo
         let mut trial = trainer.clone();
         set_decay(&mut trial, decay)?;
         trial.fit(&kept, None, fit, |_| Ok(()))?;
-        loss += trial.network().evaluate(&held)?.loss;
+        loss += trial.evaluate(&held)?.loss;
     }
     Ok(loss)
 }

@@ -196,7 +196,7 @@ impl KppcNetworkConfig {
     }
 
     /// The hidden states at which a cut can lie.
-    fn places(&self) -> Vec<usize> {
+    pub(super) fn places(&self) -> Vec<usize> {
         let over = self.skips_over();
         (1..self.layers.len()).filter(|&state| over[state].is_none()).collect()
     }

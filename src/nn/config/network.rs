@@ -80,12 +80,8 @@ impl KppcNetworkConfig {
 
     /// The multiplications by a weight in the forward pass of one sample. A wrapped module counts each weight once.
     pub fn multiply_adds(&self) -> u64 {
-        let count = |unit: &UnitConfig| {
-            let [rows, columns] = unit.weight_shape();
-            let [height, width] = unit.convolves().map_or([1; 2], |convolution| convolution.bare().unpooled());
-            [rows, columns, height, width].into_iter().fold(1, |product: u64, side| product.saturating_mul(side as u64))
-        };
-        self.layers.iter().flat_map(KppcLayerConfig::forward_units).map(count).fold(0, u64::saturating_add)
+        let units = self.layers.iter().flat_map(KppcLayerConfig::forward_units);
+        units.map(UnitConfig::multiply_adds).fold(0, u64::saturating_add)
     }
 
     pub(crate) fn objective(&self) -> Objective {

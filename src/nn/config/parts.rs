@@ -113,11 +113,13 @@ pub(crate) fn layer_entries(layer: &KppcLayerConfig, feedback: Option<[usize; 2]
 /// The tensors of all layers in order, with their names in a state dictionary.
 pub(crate) fn entries(network: &KppcNetworkConfig) -> Vec<Entry> {
     let network = network.in_effect();
-    let of_layer = |(index, layer): (usize, &KppcLayerConfig)| {
-        let entries = layer_entries(layer, network.feedback_shape(index)).into_iter();
-        entries.map(move |entry| Entry { name: format!("layers.{index}.{}", entry.name), ..entry })
-    };
-    network.layers.iter().enumerate().flat_map(of_layer).collect()
+    (0..network.layers.len()).flat_map(|layer| entries_of(&network, layer)).collect()
+}
+
+/// The [`entries`] of one layer, in a network that is [in effect](KppcNetworkConfig::in_effect).
+pub(crate) fn entries_of(network: &KppcNetworkConfig, layer: usize) -> Vec<Entry> {
+    let entries = layer_entries(&network.layers[layer], network.feedback_shape(layer)).into_iter();
+    entries.map(|entry| Entry { name: format!("layers.{layer}.{}", entry.name), ..entry }).collect()
 }
 
 impl KppcLayerConfig {

@@ -169,3 +169,12 @@ impl UnitConfig {
         Nonlinearity { function: self.activation, derivative: self.derivative.unwrap_or(self.activation) }
     }
 }
+
+impl UnitConfig {
+    /// The multiplications by a weight in the forward pass of one sample.
+    pub(super) fn multiply_adds(&self) -> u64 {
+        let [rows, columns] = self.weight_shape();
+        let [height, width] = self.convolves().map_or([1; 2], |convolution| convolution.bare().unpooled());
+        [rows, columns, height, width].into_iter().fold(1, |product: u64, side| product.saturating_mul(side as u64))
+    }
+}

@@ -62,7 +62,7 @@ impl ForwardPlan {
 
     /// The layers' prediction for one batch. It panics on an input of the wrong width.
     #[inline(never)]
-    pub(super) fn run<B: Backend>(
+    pub(crate) fn run<B: Backend>(
         &self,
         layers: &[KppcLayerConfig],
         values: Vec<Tensor<B, 2>>,

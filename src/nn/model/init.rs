@@ -1,8 +1,13 @@
 //! The initial parameters of layers and networks.
 
+use std::ops::Range;
+
 use burn::{module::Param, prelude::*};
 
-use super::{KppcLayer, KppcNetwork, bytes, network::glorot_deviation};
+use super::{
+    KppcLayer, KppcNetwork, bytes,
+    network::{glorot_deviation, with_readout},
+};
 use crate::{
     Result,
     compute::{
@@ -30,13 +35,23 @@ impl KppcNetworkConfig {
     #[inline(never)]
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<KppcNetwork<B>> {
         let config = &*self.in_effect();
-        config.check::<B>()?;
-        config.check_skipped_images()?;
-        config.check_size::<B>(device)?;
-        let layer = |(index, layer): (u64, &KppcLayerConfig)| {
-            draw(layer, &mut random::generator(self.seed, Purpose::Weights, index), device)
+        Ok(KppcNetwork::new(config.init_layers(0..config.layers.len(), device)?, config))
+    }
+
+    /// Creates only these layers of a network that is [in effect](Self::in_effect). They are those that `init` gives.
+    pub(crate) fn init_layers<B: Backend>(
+        &self,
+        layers: Range<usize>,
+        device: &B::Device,
+    ) -> Result<Vec<KppcLayer<B>>> {
+        self.check::<B>()?;
+        self.check_skipped_images()?;
+        self.check_size_of::<B>(layers.clone(), device)?;
+        let layer = |index: usize| {
+            let mut generator = random::generator(self.seed, Purpose::Weights, index as u64);
+            with_readout(draw(&self.layers[index], &mut generator, device), self, index)
         };
-        Ok(KppcNetwork::assemble((0..).zip(&config.layers).map(layer).collect(), config))
+        Ok(layers.map(layer).collect())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod backprop;
 mod differentiable;
+mod evaluation;
 mod exit;
 mod forward;
 mod init;
@@ -18,6 +19,7 @@ mod stored;
 mod targets;
 
 pub(crate) use backprop::{Backprop, Trace};
+pub(crate) use evaluation::{BatchPredictor, OnPrediction, evaluate, measure};
 pub(crate) use forward::ForwardPlan;
 pub use interop::BurnModule;
 pub use layer::KppcLayer;
@@ -29,5 +31,5 @@ pub(crate) use network::first_feedback;
 pub(crate) use pretrained::ResNetFile;
 pub(crate) use size::bytes;
 pub use state_dict::StateDict;
-pub(crate) use stored::{Description, RUN};
+pub(crate) use stored::{Description, RUN, export};
 pub(crate) use targets::{baseline_metrics, check_targets};

@@ -8,27 +8,21 @@ use burn::{
 };
 
 use super::{
-    KppcLayer, Metrics, ParameterMeta, Tally,
+    KppcLayer, Metrics, ParameterMeta,
+    evaluation::{self, BatchPredictor, OnPrediction},
     forward::ForwardPlan,
     module::{delegate_module, module_traits},
-    targets,
 };
 use crate::{
     Error, Result,
-    batch::{DenseBreeder, Item, Minibatch},
-    cluster::Cluster,
+    batch::{Batches, Item},
     compute::{
-        Matrices, host,
+        Matrices,
         random::{self, Purpose},
     },
     nn::config::{DirectFeedback, KppcNetworkConfig, Output, Span},
     support::error::check_shape,
 };
-
-/// A batch of `evaluate` has about this many values in its widest state, so that it needs less memory than training.
-const EVALUATION_VALUES: usize = 1 << 20;
-/// The fewest and the most rows in a batch of `evaluate`.
-const EVALUATION_ROWS: [usize; 2] = [16, 500];
 
 /// A predictive-coding network: the parameters W, b and Ψ, and nothing about any batch.
 ///
@@ -67,6 +61,21 @@ pub(crate) fn first_feedback<B: Backend>(
     random::normal(shape, glorot_deviation(shape[0], shape[1]), &mut generator, device)
 }
 
+/// Gives layer number `index` of a network its cut and its feedback. It keeps a Ψ or a readout network that fits.
+pub(super) fn with_readout<B: Backend>(layer: KppcLayer<B>, network: &KppcNetworkConfig, index: usize) -> KppcLayer<B> {
+    let mut generator = random::generator(network.seed, Purpose::Feedback, index as u64);
+    let mut layer = layer.with_cut_of(&network.layers[index], &mut generator);
+    let existing = layer.fields.feedback.take();
+    let device = layer.weight().device();
+    let learns = !layer.frozen_parts()[2];
+    layer.fields.feedback = network.feedback_shape(index).map(|shape| {
+        existing.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
+            Param::from_tensor(first_feedback(shape, network.seed, index, &device)).set_require_grad(learns)
+        })
+    });
+    layer
+}
+
 impl<B: Backend> KppcNetwork<B> {
     /// Chains separately built layers. A layer keeps a Ψ or a readout network that fits, and otherwise gets a new one.
     pub fn from_layers(layers: Vec<KppcLayer<B>>, direct: DirectFeedback, output: Output) -> Result<Self> {
@@ -84,27 +93,13 @@ impl<B: Backend> KppcNetwork<B> {
     /// checking them.
     pub(super) fn assemble(layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
         let config = &*config.in_effect();
-        let with_cut = |(index, layer): (usize, KppcLayer<B>)| {
-            layer.with_cut_of(
-                &config.layers[index],
-                &mut random::generator(config.seed, Purpose::Feedback, index as u64),
-            )
-        };
-        let mut layers: Vec<KppcLayer<B>> = layers.into_iter().enumerate().map(with_cut).collect();
-        for (index, layer) in layers.iter_mut().enumerate() {
-            let existing = layer.fields.feedback.take();
-            let device = layer.weight().device();
-            let learns = !layer.frozen_parts()[2];
-            layer.fields.feedback = config.feedback_shape(index).map(|shape| {
-                existing.filter(|feedback| feedback.dims() == shape).unwrap_or_else(|| {
-                    Param::from_tensor(first_feedback(shape, config.seed, index, &device)).set_require_grad(learns)
-                })
-            });
-        }
-        Self::new(layers, config)
+        Self::new(
+            layers.into_iter().enumerate().map(|(index, layer)| with_readout(layer, config, index)).collect(),
+            config,
+        )
     }
 
-    fn new(layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
+    pub(super) fn new(layers: Vec<KppcLayer<B>>, config: &KppcNetworkConfig) -> Self {
         Self { fields: derived::KppcNetwork { layers, config: config.clone() }, forward: ForwardPlan::default() }
     }
 
@@ -176,45 +171,7 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The loss and accuracy of [`forward`](Self::forward) on a data set.
     pub fn evaluate<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized)) -> Result<Metrics> {
-        self.check_shapes()?;
-        self.config().objective().check_code::<B>()?;
-        let classifies = targets::check_fits(self.config(), dataset)?;
-        let device = self.device();
-        let breeder = DenseBreeder::new(self.evaluation_rows())?;
-        let mut batches = breeder.batches::<B, I, _>(dataset, 0, &device)?;
-        match self.measure(&mut batches, classifies, &Cluster::alone())? {
-            metrics if metrics.loss.is_finite() => Ok(metrics),
-            metrics => Err(Error::invalid(
-                "the loss",
-                metrics.loss,
-                "finite. Look for NaN or huge values in the data and the weights",
-            )),
-        }
-    }
-
-    /// The batch size for predicting without training.
-    pub(crate) fn evaluation_rows(&self) -> usize {
-        let widest = self.config().sizes().into_iter().fold(1, usize::max);
-        (EVALUATION_VALUES / widest).clamp(EVALUATION_ROWS[0], EVALUATION_ROWS[1])
-    }
-
-    /// The loss and accuracy over these batches and over all ranks. The caller has checked the batches' shapes.
-    #[inline(never)]
-    pub(crate) fn measure(
-        &self,
-        batches: &mut dyn Iterator<Item = Result<Minibatch<B, 2>>>,
-        classifies: bool,
-        cluster: &Cluster,
-    ) -> Result<Metrics> {
-        let dtype = self.layers()[0].weight().dtype();
-        let mut predictor =
-            self.forward.predictor(&self.config().layers, self.values(), (&self.device(), dtype), false);
-        let mut tally = Tally::new(self.config().objective(), classifies);
-        for batch in batches {
-            let batch = batch?;
-            tally.add(&predictor.predict(batch.inputs.cast(dtype))?, &host::lift(batch.targets.cast(dtype)));
-        }
-        Ok(tally.read(cluster))
+        evaluation::evaluate(self, dataset)
     }
 
     /// The layers, from the input up.
@@ -237,6 +194,29 @@ impl<B: Backend> KppcNetwork<B> {
             let shapes = [self.config().feedback_shape(index), layer.feedback().map(|feedback| feedback.dims())];
             let [expected, found] = shapes.map(|shape| shape.map_or(Vec::new(), Vec::from));
             check_shape(format_args!("the feedback of layer {index}"), &expected, &found)?;
+        }
+        Ok(())
+    }
+}
+
+impl<B: Backend> BatchPredictor<B> for KppcNetwork<B> {
+    fn network_config(&self) -> &KppcNetworkConfig {
+        self.config()
+    }
+
+    fn input_device(&self) -> B::Device {
+        self.device()
+    }
+
+    #[inline(never)]
+    fn predict_batches(&self, batches: Batches<'_, B>, on_prediction: OnPrediction<'_, B>) -> Result<()> {
+        self.check_shapes()?;
+        let dtype = self.layers()[0].weight().dtype();
+        let mut predictor =
+            self.forward.predictor(&self.config().layers, self.values(), (&self.device(), dtype), false);
+        for batch in batches {
+            let batch = batch?;
+            on_prediction(predictor.predict(batch.inputs.cast(dtype))?, batch.targets);
         }
         Ok(())
     }

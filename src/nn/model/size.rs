@@ -1,10 +1,12 @@
 //! Refusing a network that is too large, before its parameters are allocated.
 
+use std::ops::Range;
+
 use burn::prelude::*;
 
 use crate::{
     Result, compute,
-    nn::config::{KppcLayerConfig, KppcNetworkConfig, LAYER_BYTES, entries},
+    nn::config::{KppcLayerConfig, KppcNetworkConfig, LAYER_BYTES, entries_of},
     support::error::check_size,
 };
 
@@ -17,19 +19,30 @@ pub(crate) fn bytes<B: Backend>(values: u128) -> u64 {
 }
 
 impl KppcNetworkConfig {
-    /// The number of values in all tensors of the network, Ψ and readout networks included.
-    pub(crate) fn parameter_count(&self) -> u128 {
-        entries(self).iter().map(|entry| entry.size()).fold(0, u128::saturating_add)
+    /// The number of values in each tensor of these layers, Ψ and readout networks included.
+    fn tensor_sizes(&self, layers: Range<usize>) -> Vec<u128> {
+        let network = self.in_effect();
+        layers.flat_map(|layer| entries_of(&network, layer)).map(|entry| entry.size()).collect()
+    }
+
+    /// The number of values in all tensors of these layers.
+    pub(crate) fn parameter_count(&self, layers: Range<usize>) -> u128 {
+        self.tensor_sizes(layers).into_iter().fold(0, u128::saturating_add)
     }
 
     /// Refuses a network that could not be trained even on one sample. A trainer checks each batch size by its plans.
     pub(crate) fn check_size<B: Backend>(&self, device: &B::Device) -> Result<()> {
-        let what = format!("training {} layers", self.layers.len());
-        let scratch = self.layers.iter().map(KppcLayerConfig::scratch_count);
-        let states = self.sizes().into_iter().map(|width| width as u128);
-        let needed = scratch.chain(states).fold(self.parameter_count().saturating_mul(COPIES), u128::saturating_add);
-        let needed = bytes::<B>(needed);
-        let largest = entries(self).iter().map(|entry| entry.size()).max().unwrap_or(0);
+        self.check_size_of::<B>(0..self.layers.len(), device)
+    }
+
+    /// [`check_size`](Self::check_size) for a process that holds only these layers.
+    pub(super) fn check_size_of<B: Backend>(&self, layers: Range<usize>, device: &B::Device) -> Result<()> {
+        let what = format!("training {} layers", layers.len());
+        let scratch = self.layers[layers.clone()].iter().map(KppcLayerConfig::scratch_count);
+        let states = self.sizes().into_iter().take(layers.end + 1).skip(layers.start).map(|width| width as u128);
+        let parameters = self.parameter_count(layers.clone()).saturating_mul(COPIES);
+        let needed = bytes::<B>(scratch.chain(states).fold(parameters, u128::saturating_add));
+        let largest = self.tensor_sizes(layers).into_iter().max().unwrap_or(0);
         self.check_limits::<B>(&what, needed, largest, device)?;
         // The plans do not count towards the config's own limit, but a machine must hold them too.
         check_size(&what, needed.saturating_add(LAYER_BYTES * self.layers.len() as u64), crate::memory_limit())

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::{KppcNetwork, ParameterMeta};
 use crate::{
     Result,
-    checkpoint::{self, DataInfo, Stored},
-    compute,
-    nn::config::{DirectFeedback, KppcNetworkConfig, entries},
+    checkpoint::{self, DataInfo, Stored, Tensors},
+    compute::{self, Matrices},
+    nn::config::{DirectFeedback, Entry, KppcNetworkConfig, entries, entries_of},
     optim::optimizer::Parameter,
 };
 
@@ -36,6 +36,17 @@ pub(crate) struct Description {
 }
 
 impl Description {
+    /// Removes a parameter with its optimiser's state from the file's tensors.
+    pub fn take_parameter<B: Backend>(
+        &self,
+        tensors: &mut Tensors,
+        entry: &Entry,
+        device: &B::Device,
+    ) -> Result<Parameter<B>> {
+        let updates = self.updates.get(&entry.name).copied().unwrap_or(0);
+        tensors.take_parameter(&entry.name, entry.shape(), updates, compute::home::<B>(device))
+    }
+
     /// Reads the file's network, and each of its parameters with its optimiser's state.
     ///
     /// `template` describes a network with the same layers. It supplies the code of wrapped modules and of a custom
@@ -63,9 +74,8 @@ impl Description {
         let frozen: BTreeSet<&String> = self.frozen.iter().collect();
         let (mut parts, mut parameters) = (Vec::new(), Vec::new());
         for entry in entries(&self.network) {
-            let (name, shape) = (&entry.name, entry.shape());
-            let updates = self.updates.get(name).copied().unwrap_or(0);
-            let parameter = stored.tensors.take_parameter::<B>(name, shape, updates, compute::home::<B>(device))?;
+            let name = &entry.name;
+            let parameter = self.take_parameter::<B>(&mut stored.tensors, &entry, device)?;
             let mut meta =
                 from_template.remove(name).unwrap_or_else(|| ParameterMeta { id: ParamId::new(), learns: true });
             meta.learns &= !frozen.contains(name);
@@ -77,19 +87,36 @@ impl Description {
     }
 }
 
+/// Writes an export layer by layer. `values` gives all tensors of a layer, in the order of their entries.
+#[inline(never)]
+pub(crate) fn export<B: Backend>(
+    path: &Path,
+    config: &KppcNetworkConfig,
+    data: &DataInfo,
+    values: &dyn Fn(usize) -> Result<Vec<Matrices<B>>>,
+) -> Result<()> {
+    checkpoint::save_in_parts(path, MODEL, |writer| {
+        for layer in 0..config.layers.len() {
+            let mut tensors = Tensors::default();
+            for (entry, value) in entries_of(config, layer).into_iter().zip(values(layer)?) {
+                if !entry.is_readout {
+                    tensors.put(entry.name.clone(), &value, entry.shape())?;
+                }
+            }
+            writer.add(tensors)?;
+        }
+        let network = config.clone().with_direct(DirectFeedback::None).without_cuts();
+        Ok(Description { network, data: data.clone(), updates: BTreeMap::new(), frozen: Vec::new() })
+    })
+}
+
 impl<B: Backend> KppcNetwork<B> {
     /// Saves what prediction needs, which is everything except Ψ, the readouts and the optimisers. The file is replaced
     /// in one step, as by [`Trainer::save`](crate::pc::Trainer::save).
     pub fn export(&self, path: impl AsRef<Path>, data: &DataInfo) -> Result<()> {
         self.check_shapes()?;
-        let network = self.config().clone().with_direct(DirectFeedback::None).without_cuts();
-        checkpoint::save(path.as_ref(), MODEL, |tensors| {
-            let parts = Self::assemble(self.layers().to_vec(), &network).parts();
-            for (entry, (_, value)) in entries(&network).into_iter().zip(parts) {
-                tensors.put(entry.name.clone(), &value, entry.shape())?;
-            }
-            Ok(Description { network, data: data.clone(), updates: BTreeMap::new(), frozen: Vec::new() })
-        })
+        let values = |layer: usize| Ok(self.layers()[layer].parts().into_iter().map(|(_, value)| value).collect());
+        export::<B>(path.as_ref(), self.config(), data, &values)
     }
 
     /// Loads the network of an export or of a checkpoint, on any backend. An exported network has no direct feedback.

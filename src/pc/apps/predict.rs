@@ -13,6 +13,7 @@ use crate::{
     checkpoint::DataInfo,
     compute,
     data::{Expected, Loader, Role, Rows},
+    nn::model::BatchPredictor,
     pc::{KppcNetwork, KppcNetworkConfig, Output},
     support::error::check_shape,
 };
@@ -85,22 +86,28 @@ impl Predictions {
         Self::of_parts(network, info, std::slice::from_ref(samples))
     }
 
-    fn of_parts<B: Backend>(network: &KppcNetwork<B>, info: &DataInfo, parts: &[Samples]) -> Result<Self> {
-        let config = network.config();
+    pub(crate) fn of_parts<B: Backend>(
+        network: &dyn BatchPredictor<B>,
+        info: &DataInfo,
+        parts: &[Samples],
+    ) -> Result<Self> {
+        let (config, device) = (network.network_config(), network.input_device());
         let names = output_names(config, info)?;
         let mut outputs = Vec::new();
         for samples in parts {
             check_shape("a flattened sample", &[config.layers[0].d_input()], &[samples.width()])?;
             let examples = Examples::unlabeled(samples.clone());
             let breeder = DenseBreeder::new((BATCH_VALUES / samples.width()).clamp(1, 500))?;
-            for batch in breeder.batches::<B, _, _>(&examples, 0, &network.device())? {
-                let logits = network.forward(batch?.inputs);
-                outputs.extend(compute::to_f64s(match config.output {
-                    Output::CrossEntropy => softmax(logits, 1),
-                    Output::Sigmoid => sigmoid(logits),
-                    Output::Squared => logits,
-                }));
-            }
+            network.predict_batches(
+                Box::new(breeder.batches::<B, _, _>(&examples, 0, &device)?),
+                &mut |logits, _| {
+                    outputs.extend(compute::to_f64s(match config.output {
+                        Output::CrossEntropy => softmax(logits, 2),
+                        Output::Sigmoid => sigmoid(logits),
+                        Output::Squared => logits,
+                    }));
+                },
+            )?;
         }
         Self::from_outputs(outputs, names, config.output, info)
     }

@@ -9,9 +9,9 @@ use crate::{
 /// A longer settling loop is cut into plans of this many steps, so that the same plans can be reused.
 const STEPS_IN_A_PLAN: usize = 4;
 
-/// The phases that clamp the input and the target, once they have been written.
-pub(super) fn clamping_phases(net: &Net) -> [Phase; 4] {
-    let [input, target] = [0, net.depth()];
+/// The phases that clamp the state `input` and the target, once they have been written.
+pub(super) fn clamping_phases(net: &Net, input: usize) -> [Phase; 4] {
+    let target = net.depth();
     [Phase::GivenState(input), Phase::Clamp(input), Phase::GivenState(target), Phase::Clamp(target)]
 }
 
@@ -19,7 +19,7 @@ pub(super) fn clamping_phases(net: &Net) -> [Phase; 4] {
 /// target.
 pub(in crate::pc) fn presentation_phases(net: &Net) -> Vec<Phase> {
     let all = 0..net.depth();
-    clamping_phases(net).into_iter().chain([Phase::Initialize(all.clone()), Phase::Errors(all)]).collect()
+    clamping_phases(net, 0).into_iter().chain([Phase::Initialize(all.clone()), Phase::Errors(all)]).collect()
 }
 
 /// The phases around the settling loop: those that come before it, and the weight update that follows it.

@@ -26,6 +26,8 @@ pub(in crate::pc) struct Wavefront {
     steps: usize,
     /// Whether each hidden error leaves the sum of its squares behind, so that the energy can be read afterwards.
     keeps_energies: bool,
+    /// The states at both ends of the layers that take the step. Only a rank of a pipeline leaves any out.
+    ends: [usize; 2],
 }
 
 impl Wavefront {
@@ -51,7 +53,7 @@ impl Wavefront {
         ];
         match obstacles.into_iter().find(|&(applies, _)| applies) {
             Some((_, reason)) => Err(reason),
-            None => Ok(Self { steps: inference.steps, keeps_energies: false }),
+            None => Ok(Self { steps: inference.steps, keeps_energies: false, ends: [0, net.depth()] }),
         }
     }
 
@@ -60,13 +62,24 @@ impl Wavefront {
         Self { keeps_energies: true, ..self }
     }
 
+    /// The step of these layers alone, whose input state is given. They must be whole blocks, and T must be 0.
+    pub fn within(self, layers: Range<usize>) -> Self {
+        Self { ends: [layers.start, layers.end], ..self }
+    }
+
+    /// The layers that take the step.
+    pub fn layers(self) -> Range<usize> {
+        self.ends[0]..self.ends[1]
+    }
+
     /// In wave p, block p goes forward, block p − t takes settling step t, and block p − T learns.
     pub(super) fn append(self, plan: &mut Draft<'_>, net: &Net, options: &PlanOptions) -> Result<()> {
         let run = |plan: &mut Draft<'_>, phases: &[Phase]| -> Result<()> {
             phases.iter().try_for_each(|phase| phase.append(plan, net, options))
         };
-        let blocks = blocks(net);
-        run(plan, &schedule::clamping_phases(net))?;
+        let mut blocks = blocks(net);
+        blocks.retain(|block| self.layers().contains(&block.start));
+        run(plan, &schedule::clamping_phases(net, self.ends[0]))?;
         for wave in 0..blocks.len() + self.steps {
             let behind = |distance: usize| wave.checked_sub(distance).and_then(|index| blocks.get(index)).cloned();
             if let Some(layers) = behind(0) {
@@ -84,7 +97,7 @@ impl Wavefront {
             }
             plan.fence();
         }
-        plan.recycle(&kept_slots(net));
+        plan.recycle(&kept_slots(net, self.layers()));
         Ok(())
     }
 }
@@ -119,10 +132,11 @@ fn keep_energies(plan: &mut Draft<'_>, net: &Net, layers: Range<usize>) {
     }
 }
 
-/// What can still be read after the step: both ends of the batch, and the last layer's prediction and error.
-fn kept_slots(net: &Net) -> Vec<Slot> {
+/// What can still be read after the step of these layers: both ends of the batch, the state that they predict, and the
+/// last layer's prediction and error.
+fn kept_slots(net: &Net, layers: Range<usize>) -> Vec<Slot> {
     let last = &net.layers[net.depth() - 1];
-    let ends = [0, net.depth()].map(|state| &net.states[state]);
+    let ends = [layers.start, net.depth()].map(|state| &net.states[state]);
     let of_ends = ends.into_iter().flat_map(|state| [state.z, state.a, state.free].into_iter().chain(state.slope));
-    of_ends.chain([last.prediction, last.error]).collect()
+    of_ends.chain([net.states[layers.end].z, last.prediction, last.error]).collect()
 }

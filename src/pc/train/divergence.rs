@@ -7,10 +7,13 @@ use crate::{
     Error, Result,
     batch::Minibatch,
     compute::{
-        self, Buffer,
+        Buffer,
         host::{lift, lower},
     },
-    nn::config::Output,
+    nn::{
+        config::Output,
+        model::{BatchPredictor, measure},
+    },
     optim::optimizer::Parameter,
     pc::rules::Phase,
 };
@@ -36,31 +39,42 @@ impl<B: Backend> Fallback<B> {
     }
 
     pub fn record(&mut self, engine: &Engine<B>) {
-        engine.read_parameters(&mut self.parameters);
+        engine.read_parameters(engine.held(), &mut self.parameters);
         self.steps_taken = engine.counts.steps_taken;
     }
 
     pub fn restore(self, engine: &mut Engine<B>) -> Result<()> {
-        engine.set_parameters(self.parameters);
+        engine.set_parameters(engine.held(), self.parameters);
         engine.counts.steps_taken = self.steps_taken;
         engine.run(&[Phase::Reset(0..engine.net().states.len())])
     }
 }
 
+/// Reports a held parameter that is not finite as a divergence.
+pub(super) fn check_parameters<B: Backend>(engine: &Engine<B>) -> Result<()> {
+    if readings::has_finite_parameters(engine) {
+        Ok(())
+    } else {
+        Err(error(engine, "a parameter is no longer finite".into()))
+    }
+}
+
 /// Checks the parameters after a step, by their loss on that step's batch. A divergence is an error. Otherwise it
 /// returns whether the parameters are good enough to fall back on.
-pub(super) fn check_health<B: Backend>(engine: &Engine<B>, first_loss: f64) -> Result<bool> {
-    let network = engine.network();
-    let sizes = network.parts().into_iter().map(|(_, value)| engine.kernels().sum_squares(&value));
-    if compute::to_f64s(Tensor::cat(sizes.collect(), 0)).iter().any(|size| !size.is_finite()) {
-        return Err(error(engine, "a parameter is no longer finite".into()));
-    }
+///
+/// `network` has all layers, of which `engine` holds the first.
+pub(super) fn check_health<B: Backend>(
+    engine: &Engine<B>,
+    network: &dyn BatchPredictor<B>,
+    first_loss: f64,
+) -> Result<bool> {
+    check_parameters(engine)?;
     let mut target = Buffer::default();
     readings::target(engine, &mut target);
     let batch = Minibatch { inputs: lower(engine.get(engine.net().states[0].z)), targets: lower(target.into_tensor()) };
     let batch = Some(Ok(batch)).filter(|_| engine.counted_rows() > Some(0));
     let limit = if engine.config().output == Output::Squared { SQUARED_GROWTH_LIMIT } else { GROWTH_LIMIT };
-    match network.measure(&mut batch.into_iter(), false, engine.cluster())?.loss {
+    match measure(network, Box::new(batch.into_iter()), false, engine.cluster())?.loss {
         loss if loss.is_finite() && loss <= limit * first_loss.max(1.0) => {
             Ok(loss <= GOOD_GROWTH * first_loss.max(1.0))
         }

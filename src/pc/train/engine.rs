@@ -1,8 +1,8 @@
 //! The engine owns the parameters, the plans and the runner. It runs whichever phases the trainer gives it.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use burn::prelude::*;
+use burn::{module::ParamId, prelude::*, tensor::DType};
 
 use super::settings::Settings;
 use crate::{
@@ -10,11 +10,12 @@ use crate::{
     cluster::{Cluster, Shard},
     compute::{
         self, Buffer, Kernels, Matrices, RandomKey, Run, Runner, Slot,
+        host::lower,
         plan::{Facts, Plan, Setting},
     },
     nn::{
         config::KppcNetworkConfig,
-        model::{ForwardPlan, KppcNetwork, ParameterMeta},
+        model::{ForwardPlan, KppcLayer, KppcNetwork, ParameterMeta},
         wiring::Net,
     },
     optim::optimizer::Parameter,
@@ -24,13 +25,15 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Engine<B: Backend> {
     config: KppcNetworkConfig,
+    /// The layers whose parameters are here. Only a rank of a pipeline lacks any.
+    held: Range<usize>,
     parameter_meta: Vec<ParameterMeta>,
     /// For each parameter, the number of updates that its moments have seen.
     updates: Vec<u64>,
     settings: Settings,
     cluster: Cluster,
     planner: Planner,
-    /// The forward plan, which every network that the engine returns shares.
+    /// The forward plan of the held layers, which every network that the engine returns shares.
     forward: ForwardPlan,
     runner: Runner<B>,
     pub batch: Batch,
@@ -91,20 +94,39 @@ impl<B: Backend> Engine<B> {
     /// Creates the engine of a network that the caller has checked.
     #[inline(never)]
     pub fn new(network: &KppcNetwork<B>) -> Self {
-        let config = network.config().clone();
-        let parts = network.parts();
+        let held = 0..network.layers().len();
+        Self::holding(network.config().clone(), held, network.parts(), network.forward_plan().clone())
+    }
+
+    /// Creates only these layers of a new network, and their engine.
+    #[inline(never)]
+    pub fn of_layers(config: &KppcNetworkConfig, held: Range<usize>, device: &B::Device) -> Result<Self> {
+        let config = config.in_effect().into_owned();
+        let parts = config.init_layers::<B>(held.clone(), device)?.iter().flat_map(KppcLayer::parts).collect();
+        Ok(Self::holding(config, held, parts, ForwardPlan::default()))
+    }
+
+    fn holding(
+        config: KppcNetworkConfig,
+        held: Range<usize>,
+        parts: Vec<(ParameterMeta, Matrices<B>)>,
+        forward: ForwardPlan,
+    ) -> Self {
+        let planner = Planner::new(&config);
+        let count = planner.net().parameters.len();
         let mut engine = Self {
-            parameter_meta: Vec::new(),
-            updates: vec![0; parts.len()],
+            held,
+            parameter_meta: (0..count).map(|_| ParameterMeta { id: ParamId::new(), learns: true }).collect(),
+            updates: vec![0; count],
             settings: Settings::recommended(&config),
             cluster: Cluster::alone(),
-            planner: Planner::new(&config),
-            runner: Runner::new(&network.device(), parts[0].1.dtype()),
+            planner,
+            runner: Runner::new(&parts[0].1.device(), parts[0].1.dtype()),
             batch: Batch::default(),
             counts: Counts::default(),
             side_by_side: Capacity::default(),
             wavefront: Capacity::default(),
-            forward: network.forward_plan().clone(),
+            forward,
             config,
         };
         for (slot, row) in engine.net().constants.clone() {
@@ -116,6 +138,27 @@ impl<B: Backend> Engine<B> {
 
     pub fn config(&self) -> &KppcNetworkConfig {
         &self.config
+    }
+
+    pub fn held(&self) -> Range<usize> {
+        self.held.clone()
+    }
+
+    /// Refuses what only an engine with all layers can do.
+    pub fn require_whole(&self) -> Result<()> {
+        if self.held.len() == self.config.layers.len() {
+            return Ok(());
+        }
+        Err(Error::other(
+            "The layers of a pipeline lie on several ranks, and train by `fit` or `resume` alone. \
+             Single steps, phases and diagnostics need a trainer in one process.",
+        ))
+    }
+
+    /// The numbers of these layers' parameters.
+    pub fn parameter_numbers(&self, layers: Range<usize>) -> Range<usize> {
+        let all = &self.net().layers;
+        all[layers.start].parameters.start..all[layers.end - 1].parameters.end
     }
 
     pub fn net(&self) -> &Arc<Net> {
@@ -142,7 +185,7 @@ impl<B: Backend> Engine<B> {
         &self.cluster
     }
 
-    pub fn home(&self) -> (&B::Device, burn::tensor::DType) {
+    pub fn home(&self) -> (&B::Device, DType) {
         self.runner.home()
     }
 
@@ -193,6 +236,7 @@ impl<B: Backend> Engine<B> {
         });
     }
 
+    /// The network of an engine that holds all layers.
     #[inline(never)]
     pub fn network(&self) -> KppcNetwork<B> {
         let values = self.net().parameters.iter().map(|parameter| self.get(parameter.value));
@@ -200,22 +244,47 @@ impl<B: Backend> Engine<B> {
             .with_forward_plan(self.forward.clone())
     }
 
-    /// Replaces the parameters' values, and keeps their moments.
+    /// The held layers' prediction in inference, from their input state.
     #[inline(never)]
+    pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        let parameters = self.net().parameters[self.parameter_numbers(self.held())].iter();
+        let values =
+            parameters.filter(|parameter| !parameter.is_readout).map(|parameter| lower(self.get(parameter.value)));
+        self.forward.run(&self.config.layers[self.held()], values.collect(), input.cast(self.home().1))
+    }
+
+    /// Says which of a layer's parameters learn. The layer need not be held.
+    pub fn set_learning(&mut self, layer: usize, learns: &[bool]) {
+        for (number, &learns) in self.parameter_numbers(layer..layer + 1).zip(learns) {
+            self.parameter_meta[number].learns = learns;
+        }
+        self.refresh_options(self.planner.options().keeps_gradients);
+    }
+
+    /// Replaces the held parameters' values, and keeps their moments.
     pub fn set_parts(&mut self, parts: Vec<(ParameterMeta, Matrices<B>)>) {
-        self.parameter_meta = parts.iter().map(|(meta, _)| *meta).collect();
-        for (parameter, (_, value)) in self.net().clone().parameters.iter().zip(parts) {
+        self.set_parts_of(self.held(), parts);
+    }
+
+    #[inline(never)]
+    fn set_parts_of(&mut self, layers: Range<usize>, parts: Vec<(ParameterMeta, Matrices<B>)>) {
+        for (parameter, (meta, value)) in
+            self.net().clone().parameters[self.parameter_numbers(layers)].iter().zip(parts)
+        {
+            self.parameter_meta[parameter.number] = meta;
             self.write(parameter.value, value);
         }
         self.refresh_options(self.planner.options().keeps_gradients);
         self.planner.advance(&[Phase::GivenParameters]).expect("parameters need nothing before them");
     }
 
-    /// Copies each parameter with its optimiser's state into `out`, whose memory is reused.
+    /// Copies each parameter of these held layers with its optimiser's state into `out`, whose memory is reused.
     #[inline(never)]
-    pub fn read_parameters(&self, out: &mut Vec<Parameter<B>>) {
-        out.resize_with(self.updates.len(), Parameter::default);
-        for ((slots, &updates), out) in self.net().parameters.iter().zip(&self.updates).zip(out) {
+    pub fn read_parameters(&self, layers: Range<usize>, out: &mut Vec<Parameter<B>>) {
+        let numbers = self.parameter_numbers(layers);
+        out.resize_with(numbers.len(), Parameter::default);
+        for (slots, out) in self.net().parameters[numbers].iter().zip(out) {
+            let updates = self.updates[slots.number];
             self.runner.read(slots.value, &mut out.value);
             for (slot, moment) in slots.moments.into_iter().zip([&mut out.moments.first, &mut out.moments.second]) {
                 if updates > 0 { self.runner.read(slot, moment) } else { *moment = Buffer::default() }
@@ -226,10 +295,10 @@ impl<B: Backend> Engine<B> {
 
     /// The inverse of [`read_parameters`](Self::read_parameters).
     #[inline(never)]
-    pub fn set_parameters(&mut self, parameters: Vec<Parameter<B>>) {
+    pub fn set_parameters(&mut self, layers: Range<usize>, parameters: Vec<Parameter<B>>) {
         let net = self.net().clone();
         let mut parts = Vec::new();
-        for (slots, parameter) in net.parameters.iter().zip(parameters) {
+        for (slots, parameter) in net.parameters[self.parameter_numbers(layers.clone())].iter().zip(parameters) {
             for (slot, mut moment) in slots.moments.into_iter().zip([parameter.moments.first, parameter.moments.second])
             {
                 match moment.take() {
@@ -241,7 +310,7 @@ impl<B: Backend> Engine<B> {
             self.updates[slots.number] = parameter.updates;
             parts.push((self.parameter_meta[slots.number], parameter.value.into_tensor()));
         }
-        self.set_parts(parts);
+        self.set_parts_of(layers, parts);
     }
 
     /// Copies a slot that has a value into `out`, whose memory is reused where possible.
@@ -266,6 +335,9 @@ impl<B: Backend> Engine<B> {
 
     /// Checks that batches of this many rows fit the memory limit, under a wavefront or else side by side.
     pub fn check_memory(&mut self, rows: usize, wavefront: Option<Wavefront>) -> Result<()> {
+        if wavefront.is_none() {
+            self.require_whole()?;
+        }
         if rows > self.capacity(wavefront).rows_that_fit {
             self.config.check_memory::<B>(rows, wavefront, self.home().0)?;
             self.capacity(wavefront).rows_that_fit = rows;
@@ -320,6 +392,9 @@ impl<B: Backend> Engine<B> {
     /// Plans and runs these phases.
     #[inline(never)]
     pub fn run(&mut self, phases: &[Phase]) -> Result<()> {
+        if !matches!(phases, [Phase::Reset(_) | Phase::Wavefront(_)]) {
+            self.require_whole()?;
+        }
         let net = self.net().clone();
         let was_nudged = self.facts().has(net.true_target);
         let plan = self.planner.advance(phases).map_err(|error| self.explain(error))?;

@@ -11,12 +11,14 @@ use super::{
     divergence::{self, Fallback},
     readings,
     report::Position,
+    request::{Request, Step},
     trainer::Rule,
 };
 use crate::{
     Error, Result,
     batch::{self, Batches, DenseBreeder, Feed, Item},
-    compute::{Buffer, Threads},
+    cluster::sent_state,
+    compute::{self, Buffer, Threads},
     nn::model::{Metrics, Sums, Tally, baseline_metrics},
     pc::rules::Wavefront,
     support::error::check_positive,
@@ -92,6 +94,7 @@ impl<B: Backend> Trainer<B> {
         mut on_progress: impl FnMut(&mut Progress<'_, B>) -> Result<()>,
     ) -> Result<Report> {
         self.check_rule()?;
+        self.check_pipeline()?;
         let config = position.config;
         check_positive("the number of epochs", config.epochs)?;
         check_positive("the check interval", config.check_interval)?;
@@ -114,7 +117,7 @@ impl<B: Backend> Trainer<B> {
         let feed = Feed::new(breeder, train, self.engine.cluster(), self.home().0)?;
         let data = Data {
             batches: &|epoch, skipped| feed.batches(epoch, skipped),
-            evaluate: &|trainer| held_out.map(|held_out| trainer.network().evaluate(held_out)).transpose(),
+            evaluate: &|trainer| held_out.map(|held_out| trainer.evaluate(held_out)).transpose(),
             first_samples: &|| batch::first_samples(train),
             classifies: on_train.accuracy.is_some(),
             baseline,
@@ -155,14 +158,21 @@ pub(super) fn run<B: Backend>(
         serde_json::to_vec(&description).unwrap_or_default().into_iter().chain(parameters).collect()
     })?;
 
+    if let Some(upper) = &trainer.upper {
+        let settings = serde_json::to_string(trainer.engine.settings()).map_err(Error::from_source)?;
+        let (rows, steps_taken) = (position.rows(), trainer.steps_taken());
+        upper.ask(Request::Begin { settings, rows, classifies: data.classifies, steps_taken })?;
+    }
     let mut tally = Tally::new(trainer.network_config().objective(), data.classifies);
     tally.sums = position.report.sums;
     let mut run = Run { position, tally, target: Buffer::default(), fallback: Fallback::new(&trainer.engine) };
     let outcome = run.epochs(trainer, data, on_progress);
-    if let Err(Error::Diverged { .. }) = outcome {
+    let falls_back = matches!(outcome, Err(Error::Diverged { .. }));
+    let ended = trainer.upper.as_ref().map(|upper| upper.ask(Request::End { falls_back })).transpose();
+    if falls_back {
         run.fallback.restore(&mut trainer.engine)?;
     }
-    outcome?;
+    outcome.and(ended)?;
     Ok(run.position.report)
 }
 
@@ -223,31 +233,64 @@ impl<B: Backend> Run<B> {
         let steps = batches.len().min(self.position.config.check_interval);
         for (step, batch) in (1..).zip(batches.take(steps)) {
             let batch = batch?;
-            trainer.engine.hold_hidden(self.position.holds_hidden());
-            let Position { config, report, .. } = &mut self.position;
-            let is_empty = batch.size() == 0;
-            trainer.engine.set_rate_scale(config.schedule.factor(report.steps, report.total_steps));
+            let (holds_hidden, keeps_energies) = (self.position.holds_hidden(), step == steps);
+            let Position { config, report, .. } = &self.position;
+            let rate_scale = config.schedule.factor(report.steps, report.total_steps);
+            let (is_empty, steps_taken) = (batch.size() == 0, trainer.steps_taken());
+            trainer.engine.hold_hidden(holds_hidden);
+            trainer.engine.set_rate_scale(rate_scale);
             // The callback and the epoch's record read the energies of the last step before the check.
-            let wavefront = if step == steps { wavefront.map(Wavefront::keeping_energies) } else { wavefront };
+            let wavefront = if keeps_energies { wavefront.map(Wavefront::keeping_energies) } else { wavefront };
             trainer.take_step_as(batch.inputs, batch.targets, &[], wavefront)?;
             if !is_empty {
                 readings::target(&trainer.engine, &mut self.target);
-                self.tally.add(trainer.first_prediction.get(), self.target.get());
+                let (output, target) = (trainer.first_prediction.get(), self.target.get());
+                if let Some(upper) = &trainer.upper {
+                    let (state, target) =
+                        (sent_state(output.clone(), upper.sends_bf16), compute::to_data(target.clone()));
+                    upper.tell(Request::Step(Step {
+                        state,
+                        target,
+                        steps_taken,
+                        rate_scale,
+                        holds_hidden,
+                        keeps_energies,
+                    }));
+                } else {
+                    self.tally.add(output, target);
+                }
             }
-            report.steps += 1;
-            if report.first_loss.is_none() {
-                report.first_loss = Some(self.tally.read(trainer.engine.cluster()).loss);
+            self.position.report.steps += 1;
+            if self.position.report.first_loss.is_none() {
+                self.position.report.first_loss = Some(self.metrics(trainer)?.loss);
             }
         }
         trainer.engine.release_overlay();
-        if divergence::check_health(&trainer.engine, self.position.report.first_loss.unwrap_or(1.0))? {
+        if let Some(upper) = &trainer.upper {
+            upper.ask(Request::Check)?;
+        }
+        if divergence::check_health(&trainer.engine, trainer, self.position.report.first_loss.unwrap_or(1.0))? {
+            if let Some(upper) = &trainer.upper {
+                upper.tell(Request::Record);
+            }
             self.fallback.record(&trainer.engine);
+        }
+        self.metrics(trainer)
+    }
+
+    /// The epoch's metrics so far, over all ranks.
+    fn metrics(&mut self, trainer: &Trainer<B>) -> Result<Metrics> {
+        if let Some(upper) = &trainer.upper {
+            self.tally.sums = upper.tally(self.tally.sums)?;
         }
         Ok(self.tally.read(trainer.engine.cluster()))
     }
 
     fn end_epoch(&mut self, trainer: &Trainer<B>, data: &Data<'_, B>, train: Metrics) -> Result<()> {
-        let energies = readings::energies(&trainer.engine, 0..trainer.learning().len())?;
+        let mut energies = readings::energies(&trainer.engine, trainer.engine.held())?;
+        if let Some(upper) = &trainer.upper {
+            energies.extend(upper.energies()?);
+        }
         let held_out = (data.evaluate)(trainer)?;
         let report = &mut self.position.report;
         report.epochs.push(Epoch { train, held_out, energies, train_seconds: report.train_seconds });

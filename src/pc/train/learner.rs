@@ -178,7 +178,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
     fn to_record(&self) -> Self::Record {
         let Counts { steps_taken, draws } = self.0.engine.counts;
         let mut parameters = Vec::new();
-        self.0.engine.read_parameters(&mut parameters);
+        self.0.engine.read_parameters(self.0.engine.held(), &mut parameters);
         let saved = |moment: &Buffer<B::InnerBackend>| moment.peek().cloned().map(Tensor::from_inner);
         let states = parameters
             .iter()
@@ -188,7 +188,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
 
     fn load_record(mut self, (steps_taken, draws, states): Self::Record) -> Self {
         let mut parameters = Vec::new();
-        self.0.engine.read_parameters(&mut parameters);
+        self.0.engine.read_parameters(self.0.engine.held(), &mut parameters);
         or_panic(check_shape("the record's list of parameters", &[parameters.len()], &[states.len()]));
         for (parameter, (updates, first, second)) in parameters.iter_mut().zip(states) {
             let dims = parameter.value.get().dims();
@@ -202,7 +202,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
             parameter.moments.first = first;
             parameter.moments.second = second;
         }
-        self.0.engine.set_parameters(parameters);
+        self.0.engine.set_parameters(self.0.engine.held(), parameters);
         self.0.engine.counts = Counts { steps_taken, draws };
         self
     }

@@ -1,6 +1,6 @@
 //! The memory that training needs, counted from its plans before anything is allocated.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use burn::{prelude::*, tensor::Element};
 
@@ -131,8 +131,14 @@ fn on_host<B: Backend>() -> bool {
     compute::select::<B>(B::FloatElem::dtype()).on_host()
 }
 
-fn count<B: Backend>(config: &KppcNetworkConfig, batch_size: usize, choose: Choice<'_>) -> (MemoryUse, Activity) {
-    let parameters = config.parameter_count();
+/// The memory of a process that holds these layers.
+fn count<B: Backend>(
+    config: &KppcNetworkConfig,
+    layers: Range<usize>,
+    batch_size: usize,
+    choose: Choice<'_>,
+) -> (MemoryUse, Activity) {
+    let parameters = config.parameter_count(layers);
     let [parameters, optimizer, fallback] = [1, 2, 3].map(|copies| bytes::<B>(parameters.saturating_mul(copies)));
     // An invalid network cannot be planned. `init` reports why.
     let is_valid = config.check_layout().is_ok();
@@ -150,7 +156,7 @@ impl KppcNetworkConfig {
             let allowed = Wavefront::new(planner.net(), planner.options(), &Settings::recommended(self).inference);
             allowed.ok().filter(|_| wavefront_pays::<B>(self, batch_size, on_host::<B>()))
         };
-        count::<B>(self, batch_size, &choose).0
+        count::<B>(self, 0..self.layers.len(), batch_size, &choose).0
     }
 
     /// Refuses a batch size at which training would exceed the memory limit.
@@ -162,9 +168,10 @@ impl KppcNetworkConfig {
         wavefront: Option<Wavefront>,
         device: &B::Device,
     ) -> Result<()> {
-        let what = format!("training {} layers on batches of {batch_size}", self.layers.len());
-        let (memory, Activity { overhead, largest, .. }) = count::<B>(self, batch_size, &|_| wavefront);
-        let scratch = bytes::<B>(self.layers.iter().map(KppcLayerConfig::scratch_count).sum());
+        let layers = wavefront.map_or(0..self.layers.len(), Wavefront::layers);
+        let what = format!("training {} layers on batches of {batch_size}", layers.len());
+        let (memory, Activity { overhead, largest, .. }) = count::<B>(self, layers.clone(), batch_size, &|_| wavefront);
+        let scratch = bytes::<B>(self.layers[layers].iter().map(KppcLayerConfig::scratch_count).sum());
         let needed = (memory.total() - bytes::<B>(overhead)).saturating_add(scratch);
         self.check_limits::<B>(&what, needed, largest, device)
     }

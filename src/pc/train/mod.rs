@@ -1,4 +1,4 @@
-//! Running plans: the trainer, fits, checkpoints and Burn's `Learner`.
+//! Running plans: the trainer, fits, checkpoints, pipelines and Burn's `Learner`.
 
 mod advice;
 mod checks;
@@ -13,13 +13,18 @@ mod head;
 #[cfg(feature = "train")]
 mod learner;
 mod memory;
+mod parameters;
 mod phases;
+mod pipeline;
 mod readings;
 mod report;
+mod request;
 mod saving;
 mod settings;
+mod stage;
 mod step;
 mod trainer;
+mod upper;
 mod values;
 mod warning;
 mod wavefront;
@@ -33,6 +38,7 @@ pub use head::HeadStep;
 #[cfg(feature = "train")]
 pub use learner::{KppcLearner, LearnerModel, LocalRules};
 pub use memory::MemoryUse;
+pub use pipeline::Pipeline;
 pub use report::{Epoch, Report};
 pub use trainer::Trainer;
 pub use warning::Warning;

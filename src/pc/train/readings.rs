@@ -31,6 +31,14 @@ pub(super) fn target<B: Backend>(engine: &Engine<B>, out: &mut Buffer<B>) {
     engine.read(if engine.facts().has(net.true_target) { net.true_target } else { net.target() }, out);
 }
 
+/// Whether all held parameters are finite.
+#[inline(never)]
+pub(super) fn has_finite_parameters<B: Backend>(engine: &Engine<B>) -> bool {
+    let parameters = engine.net().parameters[engine.parameter_numbers(engine.held())].iter();
+    let sizes = parameters.map(|parameter| engine.kernels().sum_squares(&engine.get(parameter.value)));
+    compute::to_f64s(Tensor::cat(sizes.collect(), 0)).iter().all(|size| size.is_finite())
+}
+
 /// Each layer's share of the batch-mean energy, over all ranks.
 #[inline(never)]
 pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> Result<Vec<f64>> {

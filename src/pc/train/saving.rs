@@ -5,12 +5,12 @@ use std::path::Path;
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Trainer, engine::Counts, report::Position, settings::Settings, trainer::Rule};
+use super::{FitConfig, Trainer, engine::Counts, report::Position, settings::Settings, trainer::Rule};
 use crate::{
     Result,
-    checkpoint::{self, DataInfo, Stored},
+    checkpoint::{self, DataInfo, Reader, Stored, Tensors},
     nn::{
-        config::entries,
+        config::{Entry, KppcNetworkConfig, entries_of},
         model::{Description, RUN},
     },
 };
@@ -42,41 +42,37 @@ impl<B: Backend> Trainer<B> {
     pub fn load(path: impl AsRef<Path>, device: &B::Device) -> Result<(Self, DataInfo)> {
         load(path.as_ref(), None, device)
     }
+}
 
-    /// Loads a run into this trainer, which must have the same layers. The trainer keeps the code of its wrapped
-    /// modules, its cluster and any rule of your own. After an error it is unchanged.
-    pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<DataInfo> {
-        let (mut loaded, data) = load(path.as_ref(), Some(self), self.home().0)?;
-        loaded.set_cluster(self.engine.cluster().clone());
-        loaded.wavefront = self.wavefront;
-        if let Rule::Custom(_) = self.rule {
-            loaded.rule = self.rule.clone();
-        }
-        *self = loaded;
-        Ok(data)
+impl FitConfig {
+    /// The settings of the fit in a checkpoint, if it was saved in one. No tensor is read.
+    pub(crate) fn saved_in(path: &Path) -> Result<Option<Self>> {
+        Reader::state_of(path).map(|run: Run| run.fit.map(|position| position.config))
     }
 }
 
 #[inline(never)]
 pub(super) fn save<B: Backend>(trainer: &Trainer<B>, path: &Path, data: &DataInfo) -> Result<()> {
     let engine = &trainer.engine;
-    let mut parameters = Vec::new();
-    engine.read_parameters(&mut parameters);
-    checkpoint::save(path, RUN, |tensors| {
+    checkpoint::save_in_parts(path, RUN, |writer| {
         let mut model = Description {
             network: engine.config().clone(),
             data: data.clone(),
             updates: Default::default(),
             frozen: Vec::new(),
         };
-        for ((entry, parameter), meta) in
-            entries(engine.config()).into_iter().zip(parameters).zip(engine.parameter_meta())
-        {
-            tensors.put_parameter(&entry.name, &parameter, entry.shape())?;
-            if !meta.learns {
-                model.frozen.push(entry.name.clone());
+        let mut all_meta = engine.parameter_meta().iter();
+        for layer in 0..trainer.depth() {
+            let mut tensors = Tensors::default();
+            for (entry, parameter) in entries_of(engine.config(), layer).into_iter().zip(trainer.parameters_of(layer)?)
+            {
+                tensors.put_parameter(&entry.name, &parameter, entry.shape())?;
+                if all_meta.next().is_some_and(|meta| !meta.learns) {
+                    model.frozen.push(entry.name.clone());
+                }
+                model.updates.insert(entry.name, parameter.updates);
             }
-            model.updates.insert(entry.name, parameter.updates);
+            writer.add(tensors)?;
         }
         let own_rule = !matches!(trainer.rule, Rule::BuiltIn);
         Ok(Run {
@@ -96,17 +92,51 @@ pub(super) fn load<B: Backend>(
     device: &B::Device,
 ) -> Result<(Trainer<B>, DataInfo)> {
     Stored::load(path, &[RUN], |mut stored| {
-        let run: Run = stored.state()?;
+        let Run { model, settings, counts, fit, own_rule } = stored.state()?;
         let template = template.map(|template| (template.network_config(), template.engine.parameter_meta().to_vec()));
-        let (network, parameters, data) = run.model.open(&mut stored, template, device)?;
+        let (network, parameters, data) = model.open(&mut stored, template, device)?;
         let mut trainer = Trainer::new(network)?;
-        trainer.set_settings(run.settings)?;
-        trainer.engine.set_parameters(parameters);
-        trainer.engine.counts = run.counts;
-        trainer.position = run.fit;
-        if run.own_rule {
-            trainer.rule = Rule::Missing;
-        }
+        take_over(&mut trainer, settings, counts, fit, own_rule)?;
+        trainer.engine.set_parameters(trainer.engine.held(), parameters);
         Ok((trainer, data))
     })
+}
+
+/// Loads a run one layer at a time, into the trainer that `build` makes for its network.
+pub(super) fn load_by_layers<B: Backend>(
+    path: &Path,
+    build: &dyn Fn(&KppcNetworkConfig) -> Result<Trainer<B>>,
+) -> Result<(Trainer<B>, DataInfo)> {
+    Reader::load(path, &[RUN], |reader| {
+        let Run { model, settings, counts, fit, own_rule } = reader.state()?;
+        let mut trainer = build(&model.network)?;
+        take_over(&mut trainer, settings, counts, fit, own_rule)?;
+        trainer.check_pipeline()?;
+        for layer in 0..trainer.depth() {
+            let (entries, mut tensors) =
+                (entries_of(trainer.network_config(), layer), reader.take(&format!("layers.{layer}."))?);
+            let take = |entry: &Entry| model.take_parameter(&mut tensors, entry, trainer.home().0);
+            let parameters = entries.iter().map(take).collect::<Result<_>>()?;
+            tensors.finish()?;
+            let learns = entries.iter().map(|entry| !model.frozen.contains(&entry.name)).collect();
+            trainer.set_parameters_of(layer, parameters, learns)?;
+        }
+        Ok((trainer, model.data))
+    })
+}
+
+/// Gives a trainer all of a saved run but its parameters.
+fn take_over<B: Backend>(
+    trainer: &mut Trainer<B>,
+    settings: Settings,
+    counts: Counts,
+    fit: Option<Position>,
+    own_rule: bool,
+) -> Result<()> {
+    trainer.engine.counts = counts;
+    trainer.position = fit;
+    if own_rule {
+        trainer.rule = Rule::Missing;
+    }
+    trainer.set_settings(settings)
 }

@@ -79,7 +79,7 @@ pub(super) fn present<B: Backend>(
     read_prediction(engine, prediction)
 }
 
-/// Takes a whole step as a wavefront, and copies the network's output into `prediction`.
+/// Takes a whole step as a wavefront, and copies the output of the held layers into `prediction`.
 #[inline(never)]
 pub(super) fn run_wavefront<B: Backend>(
     engine: &mut Engine<B>,
@@ -110,14 +110,19 @@ fn write_batch<B: Backend>(
     engine.batch.rows = input.dims()[1];
     engine.batch.status = status;
     engine.batch.first_row = first_row(engine);
-    engine.write(net.states[0].z, input);
+    engine.write(net.states[engine.held().start].z, input);
     engine.write(net.target(), target);
     Ok(())
 }
 
-/// Copies the network's output into `prediction`. One that is not finite is reported as a divergence.
+/// Copies the output of the held layers into `prediction`. If that is the network's and is not finite, it is reported
+/// as a divergence.
 fn read_prediction<B: Backend>(engine: &Engine<B>, prediction: &mut Buffer<B>) -> Result<()> {
     let net = engine.net();
+    if engine.held().end < net.depth() {
+        engine.read(net.states[engine.held().end].z, prediction);
+        return Ok(());
+    }
     engine.read(net.layers[net.depth() - 1].prediction, prediction);
     // One rank must not fail alone, so a cluster leaves this to `fit`'s next check, which all ranks make together.
     if engine.cluster().size() == 1 && !checks::seems_finite(engine.kernels(), prediction.get()) {

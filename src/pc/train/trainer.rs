@@ -11,6 +11,7 @@ use super::{
     report::Position,
     settings::Settings,
     step,
+    upper::Upper,
 };
 use crate::{
     Error, Result,
@@ -64,12 +65,14 @@ type CustomRule<B> = Arc<dyn Fn(&mut Trainer<B>) -> Result<()> + Send + Sync>;
 #[derive(Clone)]
 pub struct Trainer<B: Backend> {
     pub(super) engine: Engine<B>,
+    /// In a pipeline, the layers that the engine does not hold.
+    pub(super) upper: Option<Upper>,
     /// How far the last fit has come.
     pub(super) position: Option<Position>,
     pub(super) rule: Rule<B>,
     /// What [`set_wavefront`](Self::set_wavefront) was given.
     pub(super) wavefront: Option<bool>,
-    /// The network's output in the last step, from before that step's update.
+    /// The output of the engine's layers in the last step, from before that step's update.
     pub(super) first_prediction: Buffer<B>,
 }
 
@@ -98,7 +101,7 @@ impl Method {
     }
 }
 
-/// The network and the settings.
+/// The settings.
 impl<B: Backend> Trainer<B> {
     /// A trainer with the [recommended settings](LearningConfig::recommended) for the network's rules.
     #[inline(never)]
@@ -106,27 +109,12 @@ impl<B: Backend> Trainer<B> {
         network.config().check::<B>()?;
         network.check_shapes()?;
         network.config().objective().check_code::<B>()?;
-        Ok(Self {
-            engine: Engine::new(&network),
-            position: None,
-            rule: Rule::BuiltIn,
-            wavefront: None,
-            first_prediction: Buffer::default(),
-        })
+        Ok(Self::on(Engine::new(&network)))
     }
 
-    /// The network as it is now. Later training does not change it.
-    pub fn network(&self) -> KppcNetwork<B> {
-        self.engine.network()
-    }
-
-    /// Takes over the parameters of a network with the same layers and rules, such as
-    /// [`network`](Self::network) after `load_record` or `map`. The optimisers and the states stay.
-    pub fn set_network(&mut self, network: KppcNetwork<B>) -> Result<()> {
-        network.check_shapes()?;
-        check_same_network(network.config(), self.network_config())?;
-        self.engine.set_parts(network.parts());
-        Ok(())
+    pub(super) fn on(engine: Engine<B>) -> Self {
+        let first_prediction = Buffer::default();
+        Self { engine, upper: None, position: None, rule: Rule::BuiltIn, wavefront: None, first_prediction }
     }
 
     /// The sizes, activations and rules of the network.
@@ -248,23 +236,6 @@ impl<B: Backend> Trainer<B> {
     pub(super) fn states(&self, span: Span) -> Result<Range<usize>> {
         span.resolve("state", self.depth() + 1)
     }
-}
-
-/// Checks that a new network has the layers, the direct feedback and the loss of the present one.
-fn check_same_network(new: &KppcNetworkConfig, present: &KppcNetworkConfig) -> Result<()> {
-    fn check<T: PartialEq + std::fmt::Debug>(what: impl std::fmt::Display, new: &T, present: &T) -> Result<()> {
-        if new == present {
-            return Ok(());
-        }
-        let requirement = format!("{present:?}, as in the trainer");
-        Err(Error::invalid(format!("{what} of the new network"), format!("{new:?}"), requirement))
-    }
-    check("the number of layers", &new.layers.len(), &present.layers.len())?;
-    for (index, (new, present)) in new.layers.iter().zip(&present.layers).enumerate() {
-        check(format_args!("layer {index}"), new, present)?;
-    }
-    check("the direct feedback", &new.direct, &present.direct)?;
-    check("the loss", &new.objective(), &present.objective())
 }
 
 /// Whole steps.

@@ -3,7 +3,7 @@
 use burn::prelude::*;
 
 use super::{Trainer, memory::wavefront_pays, step, trainer::Rule};
-use crate::pc::rules::Wavefront;
+use crate::{Error, pc::rules::Wavefront};
 
 /// The schedule of a step.
 impl<B: Backend> Trainer<B> {
@@ -33,18 +33,34 @@ impl<B: Backend> Trainer<B> {
 
     /// The wavefront of `step`, if it takes one.
     pub(super) fn step_wavefront(&self) -> Option<Wavefront> {
-        if self.wavefront == Some(true) { self.allowed_wavefront().ok() } else { None }
+        if self.wavefront == Some(true) && !self.is_split() { self.allowed_wavefront().ok() } else { None }
     }
 
     /// The wavefront of a fit on batches of this many rows, or why it takes none.
     pub(super) fn fit_wavefront(&self, rows: usize) -> Result<Wavefront, &'static str> {
         let wavefront = self.allowed_wavefront()?;
         match self.wavefront {
+            _ if self.is_split() => Ok(wavefront.within(self.engine.held())),
             Some(false) => Err("`set_wavefront` says so"),
             None if !wavefront_pays::<B>(self.network_config(), rows, self.engine.kernels().on_host()) => {
                 Err("a wavefront would not pay at this size on this device")
             }
             _ => Ok(wavefront),
+        }
+    }
+
+    /// Refuses settings under which a layer of a pipeline would need an error from a later rank.
+    pub(super) fn check_pipeline(&self) -> crate::Result<()> {
+        let steps = self.inference().steps;
+        if self.is_split() && steps > 0 {
+            let requirement = "0 in a pipeline, since each would carry an error back to an earlier rank";
+            return Err(Error::invalid("the number of inference steps", steps, requirement));
+        }
+        match self.allowed_wavefront() {
+            Err(reason) if self.is_split() => Err(Error::other(format!(
+                "In a pipeline each layer must learn before the output is known. This run cannot, as {reason}."
+            ))),
+            _ => Ok(()),
         }
     }
 

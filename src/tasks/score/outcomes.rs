@@ -6,7 +6,8 @@ use crate::{
     Error, Result,
     batch::Examples,
     checkpoint::DataInfo,
-    pc::{KppcNetwork, Predictions},
+    nn::model::{BatchPredictor, evaluate},
+    pc::Predictions,
 };
 
 /// Samples are predicted in chunks of about so many inputs and outputs, so that many classes need no more memory.
@@ -28,19 +29,19 @@ pub(in crate::tasks) struct Outcomes {
 impl Outcomes {
     /// The examples must be standardised as `info` says.
     #[inline(never)]
-    pub fn new<B: Backend>(network: &KppcNetwork<B>, info: &DataInfo, examples: &Examples) -> Result<Self> {
+    pub fn new<B: Backend>(network: &dyn BatchPredictor<B>, info: &DataInfo, examples: &Examples) -> Result<Self> {
         if examples.class_names() != info.class_names {
             let list = |names: &[String]| format!("{names:?}").chars().take(120).collect::<String>();
             let requirement = format!("the model's, {}", list(&info.class_names));
             return Err(Error::invalid("the list of classes", list(examples.class_names()), requirement));
         }
         let samples = examples.samples().count();
-        let loss_sum = network.evaluate(examples)?.loss * samples as f64;
+        let loss_sum = evaluate(network, examples)?.loss * samples as f64;
         let mut outcomes = Self { samples, loss_sum, ..Self::default() };
         let rows: Vec<usize> = (0..samples).collect();
         for chunk in rows.chunks((CHUNK_VALUES / (examples.d_input() + examples.d_target())).max(1)) {
             let chunk = examples.select(chunk)?;
-            outcomes.add(&chunk, Predictions::of(network, info, chunk.samples())?);
+            outcomes.add(&chunk, Predictions::of_parts(network, info, std::slice::from_ref(chunk.samples()))?);
         }
         Ok(outcomes)
     }

@@ -114,7 +114,7 @@ impl Scores {
         &self.folds
     }
 
-    /// For a network with segments, the results at each cut, from the input up. Cross-validation has none.
+    /// For a network with segments, the results at each cut, from the input up. Cross-validation and a pipeline have none.
     pub fn exits(&self) -> &[Exit] {
         &self.exits
     }

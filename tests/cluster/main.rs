@@ -2,7 +2,9 @@
 //! running the one ignored test.
 #![cfg(all(feature = "mpi", feature = "flex"))]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod pipeline;
 
 use std::{
     path::{Path, PathBuf},
@@ -176,7 +178,6 @@ fn evolutions_agree(cluster: &Cluster) {
     }
 }
 
-/// Trains with a checkpoint, from that checkpoint if it exists. The last rank may fail in the second epoch.
 fn marked_models_agree(cluster: &Cluster) {
     type A = Autodiff<B>;
     let layer = |shape: [usize; 2]| Linear::<A> { weight: Param::from_tensor(uniform(shape, 0)), bias: None };
@@ -215,6 +216,7 @@ fn marked_models_agree(cluster: &Cluster) {
     }
 }
 
+/// Trains with a checkpoint, from that checkpoint if it exists. The last rank may fail in the second epoch.
 fn train_with_checkpoints(cluster: &Cluster, path: &Path, fault: &str) {
     let on_progress = |progress: &mut Progress<'_, B>| {
         if cluster.rank() + 1 == cluster.size() && progress.report.epochs.len() == 2 {
@@ -250,6 +252,8 @@ fn one_rank() {
         assert_refused(odd.fit(&examples(), None, &fit_config(), |_| Ok(())), &["rank 1", "same settings"]);
         let coevolution = SynthesizerConfig::new().with_cluster(cluster.clone());
         assert_refused(coevolution.fit::<Flex>(GaussianMixture::Ring, &Default::default()), &["--scheme egan"]);
+    } else if let Some(job) = job.strip_prefix("pipeline ") {
+        pipeline::run(job, &cluster, Path::new(&folder));
     } else {
         train_with_checkpoints(&cluster, &PathBuf::from(folder).join("run"), &job);
     }

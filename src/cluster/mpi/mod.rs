@@ -1,21 +1,24 @@
-//! The collective operations on the `mpi` crate.
+//! The transport on the `mpi` crate.
+
+mod neighbours;
+mod world;
 
 use std::{
     mem::ManuallyDrop,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use mpi::{Threading, collective::SystemOperation, environment::Universe, topology::SimpleCommunicator, traits::*};
+use mpi::{Threading, collective::SystemOperation, topology::SimpleCommunicator, traits::*};
+use neighbours::Neighbours;
+use world::{LARGEST_MESSAGE, World};
 
 use super::link::{Link, Transport};
 use crate::{Error, Result};
 
-/// The most values in one message. MPI counts them in 32 bits.
-const LARGEST_MESSAGE: usize = 1 << 28;
-
-/// The started MPI library. Dropping its `Universe` waits for all ranks, which a failing rank must not do, so only
-/// `finish` drops it. The lock makes threads call MPI one at a time, as `Threading::Serialized` demands.
-struct Mpi(Mutex<Option<ManuallyDrop<Universe>>>);
+struct Mpi {
+    world: World,
+    neighbours: Neighbours,
+}
 
 /// Starts MPI, or returns the link of an earlier call, because MPI can be started only once in a process.
 pub(super) fn join(launched: usize) -> Result<Arc<Link>> {
@@ -40,18 +43,15 @@ fn start(launched: usize) -> Result<Arc<Link>> {
         )));
     }
     let local_rank = universe.world().split_shared(rank as i32).rank() as usize;
-    let transport = Box::new(Mpi(Mutex::new(Some(universe))));
-    Ok(Arc::new(Link { rank, local_rank, size, transport, bytes_sent: 0.into(), buffers: Mutex::default() }))
+    let world = World::new(universe);
+    let transport = Box::new(Mpi { neighbours: Neighbours::new(world.clone(), rank, size), world });
+    let (bytes_sent, is_leading) = Default::default();
+    Ok(Arc::new(Link { rank, local_rank, size, transport, bytes_sent, is_leading, buffers: Mutex::default() }))
 }
 
 impl Mpi {
-    fn with_world(&self, work: impl FnOnce(SimpleCommunicator)) {
-        let universe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        work(universe.as_ref().expect("a cluster is not used after `finish`").world());
-    }
-
     fn sum<T: Equivalence>(&self, local: &[T], total: &mut [T]) {
-        self.with_world(|world| {
+        self.world.with(|world| {
             for (local, total) in local.chunks(LARGEST_MESSAGE).zip(total.chunks_mut(LARGEST_MESSAGE)) {
                 world.all_reduce_into(local, total, SystemOperation::sum());
             }
@@ -69,13 +69,21 @@ impl Transport for Mpi {
     }
 
     fn broadcast(&self, root: usize, bytes: &mut Vec<u8>) {
-        self.with_world(|world| {
+        self.world.with(|world| {
             let root = world.process_at_rank(root as i32);
             let mut length = bytes.len();
             root.broadcast_into(&mut length);
             bytes.resize(length, 0);
             bytes.chunks_mut(LARGEST_MESSAGE).for_each(|part| root.broadcast_into(part));
         });
+    }
+
+    fn send(&self, bytes: Vec<u8>) {
+        self.neighbours.send(bytes);
+    }
+
+    fn receive(&self) -> Vec<u8> {
+        self.neighbours.receive()
     }
 
     /// Aborting does not take the lock, because its holder may be waiting for a rank that will never answer.
@@ -86,6 +94,7 @@ impl Transport for Mpi {
     }
 
     fn finish(&self) {
-        drop(self.0.lock().unwrap_or_else(PoisonError::into_inner).take().map(ManuallyDrop::into_inner));
+        self.neighbours.flush();
+        self.world.finish();
     }
 }
