@@ -17,10 +17,10 @@ use common::{Outcome, data_flags::DataFlags, progress::Bar};
 #[command(mut_arg("data", |data| data.value_name("ring|grid|grid10|uneven|digits|PATH").help("A benchmark, the embedded digits, or any file that `classify` reads [default: ring]")))]
 #[command(mut_arg("label", |label| label.help("A table's column of classes, which is then not generated but used for scoring, or `none` [default: none]")))]
 struct Flags {
-    /// How the population is trained. Only egan runs under MPI [default: that of a resumed run, or else coevolution]
-    #[arg(long, value_name = "coevolution|egan")]
+    /// How the population is trained [default: that of a resumed run, likelihood for a table, and else coevolution]
+    #[arg(long, value_name = "likelihood|coevolution|egan")]
     scheme: Option<Scheme>,
-    /// The number of generators [default: 128 for up to 3 features and else 8, or 1 for E-GAN]
+    /// The number of generators [default: as suits the data, or 1 for E-GAN]
     #[arg(long, value_name = "N")]
     population: Option<usize>,
     /// The number of generations [default: as suits the data and the model, or 8000 for E-GAN]
@@ -50,6 +50,9 @@ struct Flags {
     /// Train nothing, and write this many samples of the checkpoint's population to standard output, as CSV
     #[arg(long, value_name = "N", requires = "checkpoint", conflicts_with_all = ["resume", "plot", "json"])]
     sample: Option<usize>,
+    /// Sample only rows with this cell. It may be repeated
+    #[arg(long, value_name = "COLUMN=VALUE", requires = "sample")]
+    given: Vec<String>,
     #[command(flatten)]
     coevolution: CoevolutionFlags,
     #[command(flatten)]
@@ -153,7 +156,10 @@ fn run(flags: &Flags) -> Outcome {
     if let Some(path) = &flags.checkpoint {
         if let Some(count) = flags.sample {
             if common::leads() {
-                Synthesizer::<B>::load(path, &device)?.write_csv(std::io::stdout(), count, flags.seed.unwrap_or(0))?;
+                let cells =
+                    flags.given.iter().map(|cell| cell.split_once('=').ok_or(format!("--given {cell} has no `=`")));
+                let (cells, seed) = (cells.collect::<Result<Vec<_>, _>>()?, flags.seed.unwrap_or(0));
+                Synthesizer::<B>::load(path, &device)?.write_csv_given(std::io::stdout(), count, seed, &cells)?;
             }
             return Ok(());
         }
@@ -166,7 +172,7 @@ fn run(flags: &Flags) -> Outcome {
 
     let bar = Bar::new();
     let synthesizer = config.fit_with::<B>(data(&flags.data), &device, move |progress| {
-        let loss = progress.loss.map_or(String::new(), |loss| format!("discriminator loss {loss:.3}"));
+        let loss = progress.loss.map_or(String::new(), |loss| format!("loss {loss:.3}"));
         bar.update(progress.generations, progress.total_generations, loss);
         progress.notes.iter().for_each(|note| bar.line(note));
         if common::interrupted() {

@@ -403,6 +403,9 @@ fn evolve_samples_rows_of_a_table() {
     let samples = folder.run("evolve --checkpoint table --sample 50").replace('"', "");
     let rows: Vec<Vec<&str>> = samples.lines().map(|line| line.split(',').collect()).collect();
     assert_eq!((rows.len(), &rows[0][..]), (51, &["soil", "width", "price", "kind"][..]));
+    let given = folder.run("evolve --checkpoint table --sample 9 --given soil=sand");
+    assert_eq!(given.lines().filter(|line| line.starts_with("sand,")).count(), 9);
+    folder.assert_refused("evolve --checkpoint table --sample 9 --given soil", "has no `=`");
     for row in &rows[1..] {
         let price: u32 = row[2].parse().unwrap();
         assert!(["clay", "sand"].contains(&row[0]) && (90_000..=99_000).contains(&price) && price.is_multiple_of(1000));

@@ -8,7 +8,7 @@ use super::{Reader, check_same};
 use crate::{
     Error, Result,
     batch::{Examples, Standardizer},
-    data::{Loader, Schema, Split, TableCodec},
+    data::{LevelCodec, Loader, Schema, Split, TableCodec},
 };
 
 /// What a model needs to know about its data to be applied to new rows.
@@ -35,6 +35,9 @@ pub struct DataInfo {
     /// How a table's rows were coded for a generator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub codec: Option<TableCodec>,
+    /// How they were coded for a population that learns by likelihood.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) levels: Option<LevelCodec>,
     /// Whether image files keep their transparency and 16 bits. They did not for models of formats 1 and 2.
     #[serde(default)]
     keeps_pixels: bool,
@@ -58,7 +61,13 @@ impl DataInfo {
             keeps_pixels: !data.reduces_pixels,
             checksums: Some([&data.train, &data.test].map(Examples::checksum)),
             codec: None,
+            levels: None,
         }
+    }
+
+    /// The columns that a generator's samples have, if they are the rows of a table.
+    pub(crate) fn generated_columns(&self) -> Option<Schema> {
+        self.levels.as_ref().map(LevelCodec::schema).or_else(|| self.codec.as_ref().map(TableCodec::schema))
     }
 
     /// The description in a checkpoint or an export of any kind.
@@ -73,7 +82,7 @@ impl DataInfo {
     /// Sets `loader` to read files as this model's data was read, whatever the defaults are now. Load the data of a
     /// run that is to be resumed with it.
     pub fn loader(&self, loader: Loader) -> Loader {
-        let schema = self.schema.clone().or_else(|| self.codec.as_ref().map(TableCodec::schema));
+        let schema = self.schema.clone().or_else(|| self.generated_columns());
         let scales_plainly = self.standardizer.as_ref().is_some_and(Standardizer::is_plain);
         loader.with_saved_images(&self.sample_shape, !self.keeps_pixels).with_saved_table(schema, scales_plainly)
     }

@@ -6,7 +6,7 @@ use burn::{prelude::*, tensor::DType};
 
 use crate::{
     Error, Result,
-    compute::{self, Buffer, Matrices},
+    compute::{self, Buffer, Matrix},
     optim::optimizer::Parameter,
     support::error::{check_shape, size_of_shape},
 };
@@ -19,7 +19,7 @@ pub(crate) struct Tensors(pub BTreeMap<String, TensorData>);
 impl Tensors {
     /// Stores f64 as it is and every other type as f32, which holds the smaller ones exactly.
     #[inline(never)]
-    pub fn put<B: Backend>(&mut self, name: String, tensor: &Matrices<B>, shape: &[usize]) -> Result<()> {
+    pub fn put<B: Backend>(&mut self, name: String, tensor: &Matrix<B>, shape: &[usize]) -> Result<()> {
         let mut data = compute::to_data(tensor.clone());
         data.shape = shape.to_vec().into();
         let data = if data.dtype == DType::F64 { data } else { data.convert::<f32>() };
@@ -77,8 +77,7 @@ impl Tensors {
         (device, dtype): (&B::Device, DType),
     ) -> Result<Parameter<B>> {
         let (columns, rows) = shape.split_last().map_or((1, 1), |(last, others)| (*last, size_of_shape(others)));
-        let mut take =
-            |name: &str| self.take::<B, 3>(name, shape, [1, rows, columns], (device, dtype)).map(Buffer::from);
+        let mut take = |name: &str| self.take::<B, 2>(name, shape, [rows, columns], (device, dtype)).map(Buffer::from);
         let mut parameter = Parameter { value: take(name)?, updates, ..Parameter::default() };
         if updates > 0 {
             parameter.moments.first = take(&format!("{name}.{}", MOMENTS[0]))?;

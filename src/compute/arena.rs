@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::{prelude::*, tensor::DType};
 
 use super::{
-    Buffer, Frame, Matrices, Peers, Portable, Program, Slot,
+    Buffer, Frame, Matrix, Peers, Portable, Program, Slot,
     choice::{self, Kind},
     cpu::CpuExecutor,
     eager::{EagerExecutor, Interpreter},
@@ -73,13 +73,18 @@ impl<B: Backend> Arena<B> {
         self.executor.read(slot, self.held[slot.index()].expect("a slot is written before it is read"), out);
     }
 
-    /// Gives a slot a stack of one matrix. A program that reads the slot refuses to run if the shape is wrong.
-    pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
-        let [count, rows, columns] = value.dims();
-        assert_eq!(count, 1, "a slot holds one matrix");
+    /// Gives a slot a value. A program that reads the slot refuses to run if the shape is wrong.
+    pub fn write(&mut self, slot: Slot, value: Matrix<B>) {
+        let [rows, columns] = value.dims();
         self.choose_executor(&mut [(slot, rows * columns)].into_iter());
         self.executor.write(slot, value);
         self.record_dims(slot, [rows, columns]);
+    }
+
+    /// Forgets a slot's value, so that nothing here shares the tensor that was written to it.
+    pub fn release(&mut self, slot: Slot) {
+        self.executor.release(slot);
+        self.held[slot.index()] = None;
     }
 
     /// Sets a slot to zero.

@@ -7,11 +7,11 @@ use burn::{
     tensor::{DType, Element},
 };
 
-use super::{Buffer, Callee, Frame, Matrices, Operation, Program, Slot, host};
+use super::{Buffer, Callee, Frame, Matrix, Operation, Program, Slot, host};
 use crate::{Result, support::error::check_shape};
 
 /// The code that a [`Callee`] holds for backend `B`.
-pub(crate) type Function<B> = Box<dyn Fn(Vec<Matrices<B>>, CallContext) -> Result<Vec<Matrices<B>>> + Send + Sync>;
+pub(crate) type Function<B> = Box<dyn Fn(Vec<Matrix<B>>, CallContext) -> Result<Vec<Matrix<B>>> + Send + Sync>;
 
 impl Callee {
     pub fn function<B: Backend>(&self) -> Option<&Function<B>> {
@@ -55,26 +55,29 @@ pub(crate) fn average<B: Backend, const D: usize>(means: Vec<&mut Tensor<B, D>>,
     Ok(())
 }
 
-/// Holds the values of slots. Each comes and goes as a stack of one matrix.
+/// Holds the values of slots.
 pub(super) trait Store<B: Backend> {
     /// Copies a slot, perhaps into the memory that `out` has. Later writes to the slot do not change the copy.
     fn read(&self, slot: Slot, dims: [usize; 2], out: &mut Buffer<B>);
 
-    fn write(&mut self, slot: Slot, value: Matrices<B>);
+    fn write(&mut self, slot: Slot, value: Matrix<B>);
+
+    /// Lets go of the tensor that was written to a slot, if the store has kept it.
+    fn release(&mut self, _slot: Slot) {}
 
     /// Sets a slot to zero. A store that needs a tensor for that calls `zeros`.
-    fn clear(&mut self, slot: Slot, zeros: &dyn Fn() -> Matrices<B>) {
+    fn clear(&mut self, slot: Slot, zeros: &dyn Fn() -> Matrix<B>) {
         self.write(slot, zeros());
     }
 
-    fn get(&self, slot: Slot, frame: &Frame<'_>) -> Matrices<B> {
+    fn get(&self, slot: Slot, frame: &Frame<'_>) -> Matrix<B> {
         let mut out = Buffer::default();
         self.read(slot, frame.dims(slot), &mut out);
         out.into_tensor()
     }
 
     /// Reads a slot that is about to be replaced, so that the backend may reuse its memory.
-    fn take(&mut self, slot: Slot, frame: &Frame<'_>) -> Matrices<B> {
+    fn take(&mut self, slot: Slot, frame: &Frame<'_>) -> Matrix<B> {
         self.get(slot, frame)
     }
 }
@@ -111,8 +114,7 @@ pub(super) fn call<B: Backend>(store: &mut dyn Store<B>, operation: &Operation, 
     let results = function(arguments, CallContext { seed: frame.draw.bits(*stream, 0), tracks: frame.tracks })?;
     for (output, result) in outputs.iter().zip(results) {
         if let &Some(slot) = output {
-            let [rows, columns] = frame.dims(slot);
-            check_shape("the result of a wrapped module or of a loss", &[1, rows, columns], &result.dims())?;
+            check_shape("the result of a wrapped module or of a loss", &frame.dims(slot), &result.dims())?;
             store.write(slot, result);
         }
     }

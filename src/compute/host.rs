@@ -13,7 +13,7 @@ use burn::{
 use super::{
     Floats,
     custom::GraphAccess,
-    tensors::{Matrices, unbox, untracked},
+    tensors::{Matrix, unbox, untracked},
 };
 
 /// A CPU backend's primitive float tensor. All methods but `reshaped` need its elements to be f32.
@@ -348,14 +348,8 @@ pub(crate) fn join<B: Backend, const D: usize, const E: usize>(
     from_floats(values, shape)
 }
 
-/// A matrix as a stack of one, outside any graph.
-pub(crate) fn lift<B: Backend>(matrix: Tensor<B, 2>) -> Matrices<B> {
-    let [rows, columns] = matrix.dims();
-    reshape(matrix, [1, rows, columns])
-}
-
-/// The matrix in a stack of one.
-pub(crate) fn lower<B: Backend>(stack: Matrices<B>) -> Tensor<B, 2> {
-    let [_, rows, columns] = stack.dims();
-    reshape(stack, [rows, columns])
+/// The same matrix outside any graph, as kernels and arenas take it.
+pub(crate) fn detached<B: Backend>(matrix: Matrix<B>) -> Matrix<B> {
+    let dims = matrix.dims();
+    reshape(matrix, dims)
 }

@@ -51,7 +51,7 @@ pub(crate) use operations::{
 };
 pub use operations::{Activation, Convolution, Pooling, Window};
 pub(crate) use runner::{Run, Runner};
-pub(crate) use tensors::{Matrices, home, untracked};
+pub(crate) use tensors::{Matrix, home, untracked};
 pub(crate) use threads::Threads;
 #[cfg(feature = "flex")]
 pub use tuned::Tuned;

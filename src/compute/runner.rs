@@ -3,7 +3,7 @@
 use burn::{prelude::*, tensor::DType};
 
 use super::{
-    Arena, Buffer, Descent, Frame, Matrices, Peers, Program, RandomKey, Shape, Slot,
+    Arena, Buffer, Descent, Frame, Matrix, Peers, Program, RandomKey, Shape, Slot,
     plan::{Plan, Setting},
 };
 use crate::Result;
@@ -78,10 +78,15 @@ impl<B: Backend> Runner<B> {
 
     /// Gives a slot a value, from any device and of any float type.
     #[inline(never)]
-    pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
+    pub fn write(&mut self, slot: Slot, value: Matrix<B>) {
         let (device, dtype) = self.home();
         let value = if value.device() == *device { value } else { value.to_device(device) };
         self.arena.write(slot, if value.dtype() == dtype { value } else { value.cast(dtype) });
+    }
+
+    /// Forgets a slot's value, so that the tensor that was written to it can change in place again.
+    pub fn release(&mut self, slot: Slot) {
+        self.arena.release(slot);
     }
 
     /// Sets a slot to zero.
@@ -95,7 +100,7 @@ impl<B: Backend> Runner<B> {
     }
 
     /// A copy of a slot.
-    pub fn get(&self, slot: Slot) -> Matrices<B> {
+    pub fn get(&self, slot: Slot) -> Matrix<B> {
         let mut out = Buffer::default();
         self.read(slot, &mut out);
         out.into_tensor()

@@ -7,8 +7,8 @@ use burn::{
     tensor::{DType, Element, get_device_settings},
 };
 
-/// A stack of matrices: `[count, rows, columns]`.
-pub(crate) type Matrices<B> = Tensor<B, 3>;
+/// `[rows, columns]`
+pub(crate) type Matrix<B> = Tensor<B, 2>;
 
 /// The device and the element type with which new tensors are made.
 ///

@@ -4,9 +4,13 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, ColumnKind, Schema, Split, privacy::Tally};
+use super::{
+    Column, ColumnKind, Schema, Split,
+    privacy::{Tally, with_decimals},
+    schema::highest,
+};
 use crate::{
-    Error, Result,
+    Result,
     batch::Samples,
     compute::random::{self, Purpose, Rng},
     support::error::check_shape,
@@ -62,20 +66,14 @@ enum Number {
 impl TableCodec {
     /// Learns from the training rows of a table that has not been standardised.
     pub fn new(table: &Split) -> Result<Self> {
-        let samples = table.train.samples();
-        let Some(schema) = table.schema.as_ref().filter(|_| samples.standardizer().is_none()) else {
-            return Err(Error::other(
-                "a codec needs a table as it was loaded, but this data is standardised or no table",
-            ));
-        };
-        check_shape("a row", &[schema.width()], &[samples.width()])?;
+        let (schema, samples) = table.raw_table()?;
         let rows: Vec<Vec<f64>> = samples.iter().map(|sample| sample.to_vec()).collect();
         let tally = |values: Vec<f64>| Tally::new(values, schema.crowd_rows.unwrap_or_default());
         let code = |(at, column): (usize, &Column)| {
             let mut numbers = Vec::new();
             if column.kind != ColumnKind::Category {
-                let present = rows.iter().filter(|row| !column.is_flagged || row[at + 1] == 0.0);
-                let values = tally(present.map(|row| row[at]).collect());
+                let present = rows.iter().filter_map(|row| column.value(&row[at..]));
+                let values = tally(present.collect());
                 let is_boolean = column.kind == ColumnKind::Boolean;
                 numbers.push(if is_boolean { Number::all_of(&values) } else { Number::new(&values) });
             }
@@ -109,17 +107,8 @@ impl TableCodec {
     }
 
     /// The cells of a [decoded](Self::decode) row. Booleans, dates, amounts and missing cells are spelled as in the table.
-    pub fn cells(&self, mut row: &[f64]) -> Result<Vec<String>> {
-        self.check_width(row.len(), |coded| coded.column.width())?;
-        let cell = |coded: &Coded| {
-            let values = row.split_off(..coded.column.width()).expect("the width has been checked");
-            match coded.column.kind {
-                ColumnKind::Category => coded.column.write_category(highest(values)),
-                _ if coded.is_missing(values) => coded.column.missing.clone(),
-                _ => coded.column.write(values[0]),
-            }
-        };
-        Ok(self.columns.iter().map(cell).collect())
+    pub fn cells(&self, row: &[f64]) -> Result<Vec<String>> {
+        self.schema().cells(row)
     }
 
     fn check_width(&self, found: usize, width: fn(&Coded) -> usize) -> Result<()> {
@@ -152,10 +141,6 @@ impl Coded {
         self.column.categories.len() + self.numbers.iter().map(Number::width).sum::<usize>()
     }
 
-    fn is_missing(&self, values: &[f64]) -> bool {
-        self.column.is_flagged && values[1] != 0.0
-    }
-
     fn encode(&self, values: &[f64], out: &mut Vec<f64>, generator: &mut Rng) {
         let indicate = |is_set: bool, generator: &mut Rng| {
             2.0 * f64::from(is_set) - 1.0 + INDICATOR_NOISE * generator.sample::<f64, _>(StandardNormal)
@@ -167,7 +152,7 @@ impl Coded {
                     out.extend(all.iter().map(|&known| indicate(Some(known) == nearest(all, value), generator)))
                 }
                 // A fill would teach a peak at the mean.
-                Number::Many(all) if index == 0 && self.is_missing(values) => {
+                Number::Many(all) if index == 0 && self.column.value(values).is_none() => {
                     out.push(all.encode(all.at(generator.random()), generator))
                 }
                 Number::Many(all) => out.push(all.encode(value, generator)),
@@ -177,9 +162,7 @@ impl Coded {
 
     fn decode(&self, mut code: &[f64], out: &mut Vec<f64>) {
         if self.column.kind == ColumnKind::Category {
-            let chosen = highest(code);
-            out.extend((0..self.column.categories.len()).map(|at| f64::from(at == chosen)));
-            return;
+            return self.column.push_category(highest(code), out);
         }
         let mut values = [0.0; 2];
         for (value, number) in values.iter_mut().zip(&self.numbers) {
@@ -189,8 +172,8 @@ impl Coded {
                 Number::Many(all) => all.decode(part[0]),
             };
         }
-        let value = self.column.date.as_ref().map_or(values[0], |date| date.nearest(values[0]));
-        self.column.push_features((!self.is_missing(&values)).then_some(value), out);
+        let nearest = |value: f64| self.column.date.as_ref().map_or(value, |date| date.nearest(value));
+        self.column.push_features(self.column.value(&values).map(nearest), out);
     }
 }
 
@@ -221,10 +204,6 @@ fn nearest(values: &[f64], value: f64) -> Option<f64> {
     values.iter().copied().min_by(|left, right| (left - value).abs().total_cmp(&(right - value).abs()))
 }
 
-fn highest(values: &[f64]) -> usize {
-    (0..values.len()).max_by(|&left, &right| values[left].total_cmp(&values[right])).unwrap_or(0)
-}
-
 /// The distribution of some numbers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Quantiles {
@@ -235,11 +214,7 @@ struct Quantiles {
 
 impl Quantiles {
     fn new(tally: &Tally) -> Self {
-        let decimals = |value: f64| value.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
-        Self {
-            knots: tally.quantiles(tally.rows.min(KNOTS), usize::MAX),
-            decimals: tally.values.iter().map(|&(value, _)| decimals(value)).max().unwrap_or(0),
-        }
+        Self { knots: tally.quantiles(tally.rows.min(KNOTS), usize::MAX), decimals: tally.decimals() }
     }
 
     /// The value below which this share of the rows lies.
@@ -247,9 +222,7 @@ impl Quantiles {
         let (count, last) = (self.knots.len() as f64, self.knots.len().saturating_sub(1));
         let place = (share * count - 0.5).clamp(0.0, last as f64);
         let [low, high] = [place.floor(), place.ceil()].map(|at| self.knots.get(at as usize).copied().unwrap_or(0.0));
-        let between = (low * (1.0 - place.fract()) + high * place.fract()).max(low).min(high);
-        // Adding zero turns −0 into 0.
-        format!("{between:.*}", self.decimals.min(400)).parse::<f64>().unwrap_or(low) + 0.0
+        with_decimals((low * (1.0 - place.fract()) + high * place.fract()).max(low).min(high), self.decimals)
     }
 
     fn decode(&self, code: f64) -> f64 {

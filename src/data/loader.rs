@@ -92,6 +92,11 @@ impl Loader {
         Self { options: Options { seed, ..self.options } }
     }
 
+    /// Holds nothing out where there is no test set.
+    pub(crate) fn keeping_all(self) -> Self {
+        Self { options: Options { keeps_all: true, ..self.options } }
+    }
+
     /// For cross-validation: cuts the training examples into `count` folds with equal shares of every class, and
     /// makes the one with this index the test set, in place of any other.
     pub fn with_fold(self, index: usize, count: usize) -> Self {
@@ -160,8 +165,10 @@ impl Loader {
             notes.extend(reading.notes.into_iter().map(|note| format!("in the test set, {note}")));
             second = Some(reading.second.unwrap_or(reading.first));
         }
+        let is_whole = second.is_none() && !self.options.divides();
         let (train, test) = match second.filter(|_| is_divided || !is_folded) {
             Some(test) => (train, test.into_examples(&class_names).map_err(in_file(file.unwrap_or(path)))?),
+            None if is_whole => (train.clone(), train),
             None => train.divide(self.options.division, self.options.seed).map_err(in_file(path))?,
         };
         let [found, expected] = [&test, &train].map(|set| (set.samples().shape(), set.d_target()));
@@ -184,6 +191,7 @@ impl Loader {
             may_mirror,
             reduces_pixels,
             scales_plainly,
+            is_whole,
             ..Split::new(train, test)
         })
     }

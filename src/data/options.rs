@@ -17,6 +17,8 @@ pub(super) const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 pub(super) struct Options {
     pub test: Option<PathBuf>,
     pub division: Division,
+    /// Whether all examples are for training where there is no test set.
+    pub keeps_all: bool,
     pub seed: u64,
     pub label: Label,
     pub header: Option<bool>,
@@ -49,6 +51,7 @@ impl Default for Options {
         Self {
             test: None,
             division: Division::Share(HELD_OUT),
+            keeps_all: false,
             seed: 0,
             label: Label::Inferred,
             header: None,
@@ -74,7 +77,7 @@ impl Default for Options {
 impl Options {
     /// Whether the test set is to come out of the training examples.
     pub fn divides(&self) -> bool {
-        self.test.is_none() || self.is_folded()
+        (self.test.is_none() && !self.keeps_all) || self.is_folded()
     }
 
     /// Whether a fold of the training examples takes the place of any other test set.

@@ -38,6 +38,12 @@ pub fn round(value: f64, tolerance: f64) -> f64 {
     round_by(f64::round, value, tolerance)
 }
 
+/// The number that is nearest to `value` when that is written with so many decimals.
+pub fn with_decimals(value: f64, decimals: usize) -> f64 {
+    // Adding zero turns −0 into 0.
+    format!("{value:.*}", decimals.min(400)).parse::<f64>().unwrap_or(value) + 0.0
+}
+
 fn has_digits(value: f64, digits: i32) -> bool {
     round(value, value.abs() / 10f64.powi(digits - 1)) == value
 }
@@ -47,7 +53,7 @@ pub struct Tally {
     pub values: Vec<(f64, usize)>,
     pub rows: usize,
     /// So many rows are sure to belong to several people.
-    crowd_rows: usize,
+    pub crowd_rows: usize,
 }
 
 impl Tally {
@@ -67,7 +73,14 @@ impl Tally {
         rows >= self.crowd_rows || (rows >= CROWD && has_digits(value, 1))
     }
 
-    fn may_be_exact(&self, index: usize) -> bool {
+    /// The most decimals that any value has.
+    pub fn decimals(&self) -> usize {
+        let decimals = |value: f64| value.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        self.values.iter().map(|&(value, _)| decimals(value)).max().unwrap_or(0)
+    }
+
+    /// Whether the value at `index` may be saved as it is.
+    pub fn may_be_exact(&self, index: usize) -> bool {
         let (value, rows) = self.values[index];
         self.is_common(index) && (rows >= ROWS_OF_PRECISE_NUMBER || CROWD * rows >= self.rows || has_digits(value, 3))
     }

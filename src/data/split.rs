@@ -2,8 +2,9 @@
 
 use super::{Schema, scaling};
 use crate::{
-    Result,
+    Error, Result,
     batch::{Examples, Samples, Standardizer},
+    support::error::check_shape,
 };
 
 /// A training set and a test set with the same features and classes.
@@ -29,6 +30,8 @@ pub struct Split {
     pub(crate) reduces_pixels: bool,
     /// Whether a table is standardised as for a model of format 1 or 2: by its plain means and deviations.
     pub(super) scales_plainly: bool,
+    /// Whether the loader was told to hold nothing out and found no test set, so that `test` repeats `train`.
+    pub(crate) is_whole: bool,
 }
 
 impl Split {
@@ -44,6 +47,7 @@ impl Split {
             may_mirror: false,
             reduces_pixels: false,
             scales_plainly: false,
+            is_whole: false,
         }
     }
 
@@ -72,6 +76,17 @@ impl Split {
     /// The schema, if the samples are the rows of a table and are to be scaled as such.
     pub(crate) fn table(&self) -> Option<&Schema> {
         self.schema.as_ref().filter(|_| !self.scales_plainly && !self.train.samples().is_image_like())
+    }
+
+    /// The schema and the training rows of a table that has not been standardised.
+    pub(super) fn raw_table(&self) -> Result<(&Schema, &Samples)> {
+        let samples = self.train.samples();
+        let Some(schema) = self.schema.as_ref().filter(|_| samples.standardizer().is_none()) else {
+            return Err(Error::other(
+                "a codec needs a table as it was loaded, but this data is standardised or no table",
+            ));
+        };
+        check_shape("a row", &[schema.width()], &[samples.width()]).map(|()| (schema, samples))
     }
 
     /// Standardises the samples by this standardiser, and any targets as [`standardize`](Self::standardize) does.

@@ -1,6 +1,7 @@
 //! Populations of generators, and two ways of training them.
 //!
 //! In a [`Coevolution`], the members share the data out among themselves. An [`Evolution`] is the Evolutionary GAN (E-GAN).
+//! Both are a [`Gan`], which has one fit, one file layout and one mixture for either [`Scheme`].
 //! [`Synthesizer`](crate::tasks::Synthesizer) runs either of them on a data set, with networks and settings that suit it.
 //!
 //! ```
@@ -25,24 +26,27 @@
 
 mod coevolution;
 mod egan;
-mod fitting;
 mod frechet;
+mod likelihood;
 mod metrics;
+mod mixture;
 mod networks;
 mod population;
-mod sampling;
+mod run;
 mod terms;
 
-pub(crate) use coevolution::COEVOLUTION_KINDS;
-pub use coevolution::{AdversarialLoss, Coevolution, CoevolutionConfig, CoevolutionProgress, Replacement, Round};
-pub(crate) use egan::EVOLUTION_KINDS;
+pub use coevolution::{AdversarialLoss, Coevolution, CoevolutionConfig, Coevolving, Round};
 pub use egan::{
-    Candidate, Child, Diversity, Evolution, EvolutionConfig, Generation, Lineage, Mutation, Progress, Score, Selection,
+    Candidate, Child, Diversity, Egan, Evolution, EvolutionConfig, Generation, Lineage, Mutation, Score, Selection,
 };
 pub use frechet::frechet_distance;
+pub(crate) use likelihood::{Likelihood, LikelihoodConfig};
 pub use metrics::{Coverage, coverage, mmd, weighted_coverage};
+pub use mixture::Replacement;
 pub use networks::{
     ConditionalDiscriminator, ConditionalGenerator, DcganConfig, DcganDiscriminator, DcganGenerator, Discriminator,
     Generator, Mlp, MlpConfig,
 };
 pub use population::{Member, Pool, Population, flatten, load_flat, offspring, zero_gradients};
+pub(crate) use run::Steps;
+pub use run::{Gan, Progress, Scheme};

@@ -51,7 +51,7 @@ fn update<B: Backend, const D: usize>(
     state: Option<AdaptiveMomentumState<B, D>>,
 ) -> (Tensor<B, D>, AdaptiveMomentumState<B, D>) {
     let (dims, size) = (tensor.dims(), tensor.shape().num_elements());
-    let flat = |tensor: Tensor<B, D>| host::reshape(tensor, [1, 1, size]);
+    let flat = |tensor: Tensor<B, D>| host::reshape(tensor, [1, size]);
     let mut parameter = Parameter { value: flat(tensor).into(), ..Parameter::default() };
     if let Some(state) = state {
         parameter.moments = Moments { first: flat(state.moment_1).into(), second: flat(state.moment_2).into() };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    compute::{Adam, Buffer, Descent, Kernels, Matrices, Moments},
+    compute::{Adam, Buffer, Descent, Kernels, Matrix, Moments},
     support::{
         config::config,
         error::{check_fraction, check_rate},
@@ -111,7 +111,7 @@ pub(crate) struct Parameter<B: Backend> {
 
 impl<B: Backend> Parameter<B> {
     /// Takes one optimiser step on `gradient`, with the rate times `scale`.
-    pub fn descend(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig, scale: f64, gradient: &Matrices<B>) {
+    pub fn descend(&mut self, kernels: &dyn Kernels<B>, config: &OptimizerConfig, scale: f64, gradient: &Matrix<B>) {
         for moment in [&mut self.moments.first, &mut self.moments.second] {
             if config.has_moments() && moment.peek().is_none() {
                 kernels.zero(moment, self.value.get());

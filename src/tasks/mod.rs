@@ -52,6 +52,6 @@ pub use monitor::Progress;
 pub use rates::Rates;
 pub use score::Scores;
 pub use synthesizer::{
-    GeneratorKind, SampleScores, Scheme, Synthesizer, SynthesizerConfig, SynthesizerData, SynthesizerHistory,
-    SynthesizerProgress,
+    GeneratorKind, RowScores, SampleScores, Scheme, Synthesizer, SynthesizerConfig, SynthesizerData,
+    SynthesizerHistory, SynthesizerProgress, TableScores,
 };

@@ -17,7 +17,7 @@ use backburn::{
     checkpoint::DataInfo,
     cluster::Cluster,
     data::GaussianMixture,
-    gan::{EvolutionConfig, Member, MlpConfig, Population, Selection, flatten},
+    gan::{CoevolutionConfig, DcganConfig, Egan, EvolutionConfig, Member, MlpConfig, Population, Selection, flatten},
     pc::{
         Convolution, DirectFeedback, FitConfig, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, MarkedRuleConfig,
         NetworkBuilder, Order, Progress, States, Trainer, WeightUpdates,
@@ -167,7 +167,7 @@ fn evolutions_agree(cluster: &Cluster) {
             let mut evolution = config.init(Population::new(members.collect()).unwrap(), mlp(&[16, 5, 1], 9)).unwrap();
             evolution.set_cluster(cluster.clone());
             let mut reports = Vec::new();
-            let note = |progress: &mut backburn::gan::Progress<'_, _, 2>| {
+            let note = |progress: &mut backburn::gan::Progress<'_, _, Egan<_, 2>>| {
                 reports.push(format!("{:?}", progress.generation));
                 Ok(())
             };
@@ -176,6 +176,26 @@ fn evolutions_agree(cluster: &Cluster) {
         });
         assert_eq!(together, alone);
     }
+}
+
+fn coevolutions_agree(cluster: &Cluster) {
+    let device = Default::default();
+    let [together, alone] = [cluster, &Cluster::alone()].map(|cluster| {
+        let dcgan = |seed: u64| DcganConfig::new([1, 8, 8]).with_width(2).with_d_noise(3).with_seed(seed);
+        let members = (0..3).map(|seed| Member::new(dcgan(seed).generator::<Autodiff<B>>(&device).unwrap()).unwrap());
+        let discriminators = [3, 4].map(|seed| dcgan(seed).discriminator(4, &device).unwrap());
+        let config = CoevolutionConfig::new().with_batch_size(6).with_selection_interval(2).with_instance_noise(0.2);
+        let mut run = config.init(Population::new(members.collect()).unwrap(), discriminators.into()).unwrap();
+        run.set_cluster(cluster.clone());
+        let images = Samples::new(values(uniform::<B, 1>([20 * 64], 0)), &[1, 8, 8]).unwrap();
+        run.fit(&Examples::unlabeled(images), 6, |_| Ok(())).unwrap();
+
+        let config = SynthesizerConfig::new().with_population(3).with_generations(4).with_cluster(cluster.clone());
+        let points = config.fit::<B>(GaussianMixture::Ring, &device).unwrap();
+        let table = config.fit::<B>("docs/shapes.csv", &device).unwrap();
+        (values(flatten(&run.population())), points.rows(5, 0).unwrap(), table.rows(5, 0).unwrap())
+    });
+    assert_eq!(together, alone);
 }
 
 fn marked_models_agree(cluster: &Cluster) {
@@ -247,11 +267,10 @@ fn one_rank() {
         a_step_sends_one_pack_for_each_phase(&cluster);
         no_rank_is_left_waiting(&cluster);
         evolutions_agree(&cluster);
+        coevolutions_agree(&cluster);
         marked_models_agree(&cluster);
         let mut odd = trainer(&dense().with_seed(u64::from(cluster.rank() == 1)), &cluster);
         assert_refused(odd.fit(&examples(), None, &fit_config(), |_| Ok(())), &["rank 1", "same settings"]);
-        let coevolution = SynthesizerConfig::new().with_cluster(cluster.clone());
-        assert_refused(coevolution.fit::<Flex>(GaussianMixture::Ring, &Default::default()), &["--scheme egan"]);
     } else if let Some(job) = job.strip_prefix("pipeline ") {
         pipeline::run(job, &cluster, Path::new(&folder));
     } else {

@@ -120,7 +120,7 @@ fn a_divergence_reaches_the_first_rank(pipeline: &Pipeline) {
 }
 
 fn what_needs_the_top_error_is_refused(pipeline: &Pipeline) {
-    let (device, data) = (Default::default(), Split::new(examples(), examples()).unwrap());
+    let (device, data) = (Default::default(), Split::new(examples(), examples()));
     assert_refused(
         pipeline.trainer::<B>(&dense().with_direct(DirectFeedback::Gated), &device),
         &["gated", "output's error"],
@@ -141,7 +141,7 @@ fn what_needs_the_top_error_is_refused(pipeline: &Pipeline) {
 }
 
 fn a_task_keeps_its_best_epoch(pipeline: &Pipeline, folder: &Path) {
-    let (device, data) = (Default::default(), Split::new(examples(), examples()).unwrap());
+    let (device, data) = (Default::default(), Split::new(examples(), examples()));
     let config =
         ClassifierConfig::new().with_architecture(Architecture::Custom(dense())).with_epochs(40).with_patience(2);
     let split = config.clone().with_pipeline(pipeline.clone()).with_checkpoint(folder.join("best"));
@@ -209,8 +209,9 @@ fn train_marked<O: Optimizer<Block<A>, A>>(pipeline: &mut MarkedPipeline<A, Bloc
 }
 
 fn marked_models_are_exact(cluster: &Cluster, folder: &Path) {
+    let one_process = Cluster::alone();
     let Some(mut split) = marked(cluster, |_| random_block(3)) else { return };
-    let mut alone = marked(&Cluster::alone(), |_| random_block(3)).unwrap();
+    let mut alone = marked(&one_process, |_| random_block(3)).unwrap();
     // More steps than a queue holds.
     assert_eq!(train_marked(&mut split, 30), train_marked(&mut alone, 30));
     assert_eq!(split.loss().unwrap(), alone.loss().unwrap());
@@ -223,7 +224,7 @@ fn marked_models_are_exact(cluster: &Cluster, folder: &Path) {
         pipeline.restore(&path).unwrap();
         assert_eq!(train_marked(pipeline, 33), expected);
     }
-    let mut other = marked(&Cluster::alone(), |index| random_block(if index == 3 { 2 } else { 3 })).unwrap();
+    let mut other = marked(&one_process, |index| random_block(if index == 3 { 2 } else { 3 })).unwrap();
     other.save(&path, &()).unwrap();
     assert_refused(split.restore(&path), &["head.weight", "[5, 2]"]);
     assert_eq!(train_marked(&mut split, 33), expected);

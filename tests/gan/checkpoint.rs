@@ -2,7 +2,7 @@ use backburn::{
     batch::{Examples, Samples},
     checkpoint::DataInfo,
     data::Split,
-    gan::{Evolution, EvolutionConfig, Member, Mutation, Population, Progress, flatten},
+    gan::{Egan, Evolution, EvolutionConfig, Member, Mutation, Population, Progress, flatten},
 };
 
 use crate::{
@@ -48,9 +48,9 @@ fn a_resumed_evolution_is_bit_identical_to_one_that_never_stopped() {
     let mut info = DataInfo::of(&Split::new(real(), real()));
     info.feature_names = vec!["x".into(), "=y".into()];
     let path = folder.path().join("run");
-    let save_and_stop = |progress: &mut Progress<'_, B, 2>| {
+    let save_and_stop = |progress: &mut Progress<'_, B, Egan<B, 2>>| {
         progress.stop();
-        progress.evolution.save(&path, &info)
+        progress.run.save(&path, &info)
     };
     // Fresh founders have other weights, which the file must replace.
     let kinds: [fn() -> Evolution<B, 2>; 2] = [perceptrons, || mixed(normed(2, 2), normed(2, 1))];
@@ -82,7 +82,7 @@ fn perceptrons_load_alone_from_a_run_or_from_a_smaller_export() {
     }
     let bytes = std::fs::read(&export).unwrap();
     let names = safetensors::SafeTensors::deserialize(&bytes).unwrap().names().join(" ");
-    assert!(names.contains("members.1.0") && !names.contains("moment") && !names.contains("discriminator"));
+    assert!(names.contains("averages.1.0") && !names.contains("moment") && !names.contains("discriminator"));
 }
 
 #[test]

@@ -4,8 +4,8 @@ use backburn::{
     checkpoint::DataInfo,
     data::Split,
     gan::{
-        AdversarialLoss, Coevolution, CoevolutionConfig, CoevolutionProgress, ConditionalDiscriminator,
-        ConditionalGenerator, DcganConfig, EvolutionConfig, Member, Mlp, Population, flatten, load_flat,
+        AdversarialLoss, Coevolution, CoevolutionConfig, Coevolving, ConditionalDiscriminator, ConditionalGenerator,
+        DcganConfig, EvolutionConfig, Member, Mlp, Population, Progress, flatten, load_flat,
     },
 };
 use burn::{
@@ -151,8 +151,8 @@ fn selection_gives_each_mode_its_members_and_its_share() {
     // All members start in one mode, so only offspring can reach the others.
     run.generation(Tensor::<I, 2>::full([6, 1], 1.5, &Default::default()), None, 0, 1000).unwrap();
     let mut births = Vec::new();
-    let note = |progress: &mut CoevolutionProgress<'_, B>| {
-        births.extend(progress.round.replacements.iter().map(|_| progress.done));
+    let note = |progress: &mut Progress<'_, B, Coevolving>| {
+        births.extend(progress.generation.replacements.iter().map(|_| progress.done));
         Ok(())
     };
     run.fit(&modes(), 1500, note).unwrap();
@@ -174,10 +174,41 @@ fn conditional_samples_are_what_was_asked_for() {
     let samples = run.sample_given::<2>(crate::common::one_hot([12, 4]), 0).unwrap();
     assert_close(&values(samples), &[-1.5, -0.5, 0.5, 1.5].repeat(3), 0.3, "the samples");
 
+    let mut settings = EvolutionConfig::new().with_batch_size(40).with_instance_noise(0.5).with_averaging(0.95);
+    settings.generator_optimizer.rate = 3e-3;
+    let mut evolution = settings.init_conditional(population.clone(), mlp(&[1 + 4, 32, 32, 1], 0)).unwrap();
+    evolution.fit(&modes(), 1000, |_| Ok(())).unwrap();
+    let samples = evolution.sample_given(crate::common::one_hot([12, 4]), 0).unwrap();
+    assert_close(&values(samples), &[-1.5, -0.5, 0.5, 1.5].repeat(3), 0.3, "the samples of an E-GAN");
+
     assert_refused(run.sample::<2>(3, 0), &["conditions", "[3, 0]", "[3, 4]"]);
     assert_refused(config.init(population.clone(), vec![mlp(&[5, 3], 0)]), &["init_conditional"]);
-    assert_refused(EvolutionConfig::new().init(population, mlp(&[1, 1], 0)), &["d_condition", "Coevolution"]);
+    assert_refused(EvolutionConfig::new().init(population, mlp(&[1, 1], 0)), &["init_conditional"]);
     assert_refused(Member::conditional(mlp(&[4, 1], 0), 1, 4), &["generator's input", "[4]", "[5]"]);
+}
+
+#[test]
+fn a_conditional_dcgan_draws_the_class_that_is_asked_for_and_loads_alone() {
+    let _turn = crate::turn();
+    let (device, folder) = (Default::default(), tempfile::tempdir().unwrap());
+    // Images of the first class are dark, and those of the second bright.
+    let pixels = values(uniform::<I, 1>([40 * 64], 0)).into_iter().enumerate();
+    let pixels = pixels.map(|(at, noise)| [-0.6, 0.6][at / 64 % 2] + 0.1 * noise).collect();
+    let images = Examples::labeled(Samples::new(pixels, &[1, 8, 8]).unwrap(), [0, 1].repeat(20), 0..2).unwrap();
+    let dcgan = DcganConfig::new([1, 8, 8]).with_width(8).with_d_noise(2).with_d_condition(2);
+    let member = Member::conditional(dcgan.generator::<B>(&device).unwrap(), 2, 2).unwrap();
+    let mut config =
+        CoevolutionConfig::new().with_batch_size(16).with_instance_noise(0.5).with_last_instance_noise(0.5);
+    config.generator_optimizer.rate = 1e-3;
+    let discriminators = vec![dcgan.discriminator(1, &device).unwrap()];
+    let mut run = config.init_conditional(Population::new(vec![member]).unwrap(), discriminators).unwrap();
+    run.fit(&images, 600, |_| Ok(())).unwrap();
+    let drawn = |run: &Coevolution<B>| run.sample_given::<2>(crate::common::one_hot([4, 2]), 0).unwrap();
+    assert_close(&values(drawn(&run).mean_dim(1)), &[-0.6, 0.6, -0.6, 0.6], 0.3, "the brightness");
+
+    run.export(folder.path().join("model"), &DataInfo::default()).unwrap();
+    let (loaded, _) = Coevolution::<B>::load(folder.path().join("model"), &device).unwrap();
+    assert_eq!(values(drawn(&loaded)), values(drawn(&run)));
 }
 
 #[test]
@@ -225,9 +256,9 @@ fn a_resumed_run_is_bit_identical_to_one_that_never_stopped() {
     let _turn = crate::turn();
     let (folder, info) = (tempfile::tempdir().unwrap(), DataInfo::of(&Split::new(images(), images())));
     let [path, export] = ["run", "export"].map(|name| folder.path().join(name));
-    let save_and_stop = |progress: &mut CoevolutionProgress<'_, B>| {
+    let save_and_stop = |progress: &mut Progress<'_, B, Coevolving>| {
         progress.stop();
-        progress.coevolution.save(&path, &info)
+        progress.run.save(&path, &info)
     };
     let outcome = |run: &Coevolution<B>| [genome(run), values(run.sample::<2>(5, 0).unwrap())].concat();
     for (fresh, loads) in [(perceptrons as fn() -> _, true), (convolutional, true), (mixed, false)] {

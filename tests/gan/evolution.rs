@@ -222,7 +222,7 @@ fn fit_learns_a_distribution_and_a_seed_repeats_it() {
         let adam = OptimizerConfig::new(OptimizerKind::Adam, 0.01).with_beta_1(0.5);
         let settings = config().with_batch_size(32).with_generator_optimizer(adam).with_discriminator_optimizer(adam);
         let mut evolution = small(settings.with_instance_noise(0.3).with_noise_centers(50).with_seed(seed), 2);
-        evolution.fit(&examples, 400, |progress| progress.evolution.sample(1, 0).map(drop)).unwrap();
+        evolution.fit(&examples, 400, |progress| progress.run.sample(1, 0).map(drop)).unwrap();
         values(evolution.sample(200, 0).unwrap())
     };
     let samples = run(1);
@@ -236,7 +236,7 @@ fn images_evolve_under_a_packed_discriminator() {
     let population = Population::new(vec![Member::new(Pictorial { inner: mlp(&[3, 4], 0) }).unwrap()]).unwrap();
     let mut evolution = config().with_packing(2).init(population, Pictorial { inner: mlp(&[8, 1], 1) }).unwrap();
     let (before, images) = (genome(&evolution), Examples::unlabeled(Samples::new(vec![1u8; 20], &[1, 2, 2]).unwrap()));
-    let stop_early = |progress: &mut backburn::gan::Progress<'_, B, 4>| {
+    let stop_early = |progress: &mut backburn::gan::Progress<'_, B, backburn::gan::Egan<B, 4>>| {
         if progress.done == 3 {
             progress.stop();
         }

@@ -10,6 +10,7 @@ mod images;
 mod metrics;
 mod population;
 mod synthesizer;
+mod tables;
 
 use backburn::gan::{Discriminator, Generator, Mlp, MlpConfig};
 use burn::{

@@ -1,4 +1,4 @@
-//! The task on top of both schemes.
+//! The task on top of all schemes.
 
 use std::{fs, io, path::Path};
 
@@ -122,9 +122,10 @@ fn a_resumed_fit_follows_its_checkpoint_and_equals_one_that_never_stopped() {
     let table = folder.path().join("visits.csv");
     fs::write(&table, visits()).unwrap();
     let egan = quick().with_scheme(Scheme::Egan).with_mixture(true).with_packing(2);
-    let cases: [(SynthesizerConfig, SynthesizerData); 4] = [
+    let cases: [(SynthesizerConfig, SynthesizerData); 5] = [
         (quick().with_discriminators(2), GaussianMixture::Uneven.into()),
         (quick(), (&table).into()),
+        (quick().with_scheme(Scheme::Coevolution), (&table).into()),
         (quick().with_model(GeneratorKind::Dcgan), (&digits()).into()),
         (egan, (&table).into()),
     ];
@@ -143,11 +144,15 @@ fn a_resumed_fit_follows_its_checkpoint_and_equals_one_that_never_stopped() {
 
 #[test]
 fn a_checkpoint_is_kept_from_other_settings_other_data_and_a_fresh_start() {
+    [Scheme::Coevolution, Scheme::Likelihood].into_iter().for_each(keeps_its_checkpoint);
+}
+
+fn keeps_its_checkpoint(scheme: Scheme) {
     let _turn = crate::turn();
     let folder = tempfile::tempdir().unwrap();
     let [table, path, export] = ["visits.csv", "run", "export"].map(|name| folder.path().join(name));
     fs::write(&table, visits()).unwrap();
-    let config = quick().with_checkpoint(&path).with_resume(true);
+    let config = quick().with_checkpoint(&path).with_resume(true).with_scheme(scheme);
     half_fit(&config, &table).save(&export).unwrap();
     let saved = fs::read(&path).unwrap();
 
@@ -155,7 +160,7 @@ fn a_checkpoint_is_kept_from_other_settings_other_data_and_a_fresh_start() {
     assert_refused(fit(&config.clone().with_population(3), &table), &["population", "3", "2"]);
     assert_refused(fit(&config.clone().with_seed(1), &table), &["seed"]);
     assert_refused(fit(&config.clone().with_member_selection(false), &table), &["member_selection"]);
-    assert_refused(fit(&config.clone().with_scheme(Scheme::Egan), &table), &["`coevolution`", "--scheme"]);
+    assert_refused(fit(&config.clone().with_scheme(Scheme::Egan), &table), &[&format!("`{scheme}`"), "--scheme"]);
     assert_refused(fit(&config.clone().with_checkpoint(&export), &table), &["Only a checkpoint can be resumed"]);
     assert!(fit(&quick().with_checkpoint(&table), &table).is_err());
     assert_eq!(fs::read_to_string(&table).unwrap(), visits());
@@ -190,6 +195,8 @@ fn settings_that_cannot_hold_are_refused() {
     refused(quick().with_selection(Selection::None), &["`selection`", "--scheme egan"]);
     refused(quick().with_noise_centers(0), &["`noise_centers`", "--scheme egan"]);
     refused(quick().with_scheme(Scheme::Egan).with_control(true), &["`control`", "--scheme coevolution"]);
+    refused(quick().with_scheme(Scheme::Likelihood), &["no table", "--scheme coevolution"]);
+    refused(quick().with_scheme(Scheme::Likelihood).with_instance_noise(0.1), &["`instance_noise`", "`likelihood`"]);
     refused(quick().with_population(0), &["population is 0"]);
     refused(quick().with_discriminators(usize::MAX), &["discriminators", "from 1 to 64"]);
     refused(quick().with_generations(0), &["generations is 0"]);
@@ -203,6 +210,11 @@ fn settings_that_cannot_hold_are_refused() {
 
 #[test]
 fn a_table_is_sampled_as_rows_that_hold_nothing_of_one_person() {
+    [Scheme::Coevolution, Scheme::Likelihood].into_iter().for_each(holds_nothing_of_one_person);
+}
+
+fn holds_nothing_of_one_person(scheme: Scheme) {
+    let quick = || quick().with_scheme(scheme);
     let _turn = crate::turn();
     let folder = tempfile::tempdir().unwrap();
     let [table, path] = ["visits.csv", "run"].map(|name| folder.path().join(name));
@@ -319,8 +331,8 @@ fn a_table_that_format_2_described_resumes_under_its_own_codec() {
     let population =
         Population::new((1..=2).map(|seed| Member::new(mlp(&[2, 4, 3], seed)).unwrap()).collect()).unwrap();
     let mut whole = CoevolutionConfig::new().init(population, vec![mlp(&[3, 4, 3], 0)]).unwrap();
-    let fitted = whole
-        .fit(&train, 6, |progress| if progress.done == 3 { progress.coevolution.save(&path, &info) } else { Ok(()) });
+    let fitted =
+        whole.fit(&train, 6, |progress| if progress.done == 3 { progress.run.save(&path, &info) } else { Ok(()) });
     fitted.unwrap();
 
     let config =

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Result,
     compute::{
-        Buffer, Chain, Frame, Matrices, Operation, Peers, Program, Slot, Stage,
+        Buffer, Chain, Frame, Matrix, Operation, Peers, Program, Slot, Stage,
         executor::{self, Executor, Store},
         host::{self, Values},
     },
@@ -246,15 +246,19 @@ impl<B: Backend> Store<B> for CpuExecutor {
             [] => values.fill(0.0),
             stored => values.copy_from_slice(&stored[..rows * columns]),
         }
-        out.set(host::from_floats(values, [1, rows, columns]));
+        out.set(host::from_floats(values, [rows, columns]));
     }
 
-    fn write(&mut self, slot: Slot, value: Matrices<B>) {
+    fn write(&mut self, slot: Slot, value: Matrix<B>) {
         self.buffer(slot).borrowed = Some(Arc::new(host::read(&value)));
     }
 
+    fn release(&mut self, slot: Slot) {
+        self.buffer(slot).borrowed = None;
+    }
+
     /// Frees the slot's memory. New memory starts as zeros.
-    fn clear(&mut self, slot: Slot, _: &dyn Fn() -> Matrices<B>) {
+    fn clear(&mut self, slot: Slot, _: &dyn Fn() -> Matrix<B>) {
         *self.buffer(slot) = SlotBuffer::default();
     }
 }

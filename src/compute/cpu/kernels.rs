@@ -11,7 +11,7 @@ use super::{
     reduce,
 };
 use crate::compute::{
-    Activated, Activation, Buffer, Descent, Floats, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Product,
+    Activated, Activation, Buffer, Descent, Floats, Kernels, Matrix, Moments, Nonlinearity, Onto, Operand, Product,
     host::{self, read},
 };
 
@@ -21,7 +21,7 @@ pub(in crate::compute) struct CpuKernels;
 struct WriteGuard<'a, B: Backend> {
     buffer: &'a mut Buffer<B>,
     values: Floats,
-    dims: [usize; 3],
+    dims: [usize; 2],
 }
 
 impl<B: Backend> Drop for WriteGuard<'_, B> {
@@ -31,7 +31,7 @@ impl<B: Backend> Drop for WriteGuard<'_, B> {
 }
 
 /// Memory of this shape with any contents, which is that of the buffer if possible.
-fn overwrite<B: Backend>(buffer: &mut Buffer<B>, dims: [usize; 3]) -> WriteGuard<'_, B> {
+fn overwrite<B: Backend>(buffer: &mut Buffer<B>, dims: [usize; 2]) -> WriteGuard<'_, B> {
     WriteGuard { values: host::reuse_floats(buffer.take(), dims.iter().product()), buffer, dims }
 }
 
@@ -41,14 +41,8 @@ fn modify<B: Backend>(buffer: &mut Buffer<B>) -> WriteGuard<'_, B> {
     WriteGuard { dims: tensor.dims(), values: host::into_floats(tensor), buffer }
 }
 
-/// One matrix of a stack. A stack of one matrix is broadcast to every index.
-fn part(values: &[f32], size: usize, index: usize) -> &[f32] {
-    &values[index * size % values.len()..][..size]
-}
-
-fn scalars<B: Backend>(values: Vec<f32>) -> Matrices<B> {
-    let count = values.len();
-    host::from_vec(values, [count, 1, 1], &Default::default())
+fn scalar<B: Backend>(value: f32) -> Matrix<B> {
+    host::from_vec(vec![value], [1, 1], &Default::default())
 }
 
 /// Runs `work` on matching parts of equally long slices, each as a rectangle of one row. The rectangles are in bounds,
@@ -79,26 +73,25 @@ impl<B: Backend> Kernels<B> for CpuKernels {
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
-        let [left_count, rows, depth] = product.left.dims();
-        let [right_count, right_depth, columns] = product.right.dims();
+        let ([rows, depth], [right_depth, columns]) = (product.left.dims(), product.right.dims());
         assert_eq!(depth, right_depth, "the factors of a product must agree");
-        let dims = [left_count.max(right_count), rows, columns];
+        let dims = [rows, columns];
         let accumulate = matches!(product.onto, Onto::Itself);
         let mut out = if accumulate { modify(out) } else { overwrite(out, dims) };
         assert_eq!(out.dims, dims, "a product must fit what it is added to");
 
         let row = product.onto.row().map(read);
         let scale = product.scale as f32;
-        let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[2], operand.transposed);
+        let open = |operand: &Operand<'_, B>| (read(operand.tensor), operand.tensor.dims()[1], operand.transposed);
         let (left, right) = (open(&product.left), open(&product.right));
-        product::multiply(&mut out.values, dims, depth, scale, &|index| {
+        product::multiply(&mut out.values, [1, rows, columns], depth, scale, &|_| {
             let onto = match &row {
-                Some(row) => Onto::Row(part(row, columns, index)),
+                Some(row) => Onto::Row(&row[..]),
                 None if accumulate => Onto::Itself,
                 None => Onto::Zero,
             };
-            let views = [(&left, rows), (&right, columns)].map(|((values, stride, transposed), side)| View {
-                values: part(values, side * depth, index),
+            let views = [&left, &right].map(|(values, stride, transposed)| View {
+                values,
                 stride: *stride,
                 transposed: *transposed,
             });
@@ -106,7 +99,7 @@ impl<B: Backend> Kernels<B> for CpuKernels {
         });
     }
 
-    fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrices<B>) {
+    fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrix<B>) {
         let f = Nonlinearity { function, derivative: function };
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(COSTLY, [&mut overwrite(out, z.dims()).values], [&read(z)], |dims, [value], [z]| unsafe {
@@ -114,7 +107,7 @@ impl<B: Backend> Kernels<B> for CpuKernels {
         });
     }
 
-    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrices<B>) {
+    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrix<B>) {
         let (mut value, mut slope) = (overwrite(&mut out.value, z.dims()), overwrite(&mut out.slope, z.dims()));
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(COSTLY, [&mut value.values, &mut slope.values], [&read(z)], |dims, [value, slope], [z]| unsafe {
@@ -122,21 +115,21 @@ impl<B: Backend> Kernels<B> for CpuKernels {
         });
     }
 
-    fn add(&self, out: &mut Buffer<B>, weight: f64, other: &Matrices<B>) {
+    fn add(&self, out: &mut Buffer<B>, weight: f64, other: &Matrix<B>) {
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(CHEAP, [&mut modify(out).values], [&read(other)], |dims, [out], [other]| unsafe {
             elementwise::sum(dims, out, &[plain(1.0, out), plain(weight, other)])
         });
     }
 
-    fn multiply(&self, out: &mut Buffer<B>, other: &Matrices<B>) {
+    fn blend(&self, out: &mut Buffer<B>, share: f64, other: &Matrix<B>) {
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(CHEAP, [&mut modify(out).values], [&read(other)], |dims, [out], [other]| unsafe {
-            elementwise::sum(dims, out, &[Addend { gate: Some(other), ..plain(1.0, out) }])
+            elementwise::sum(dims, out, &[plain(1.0 - share, out), plain(share, other)])
         });
     }
 
-    fn subtract(&self, out: &mut Buffer<B>, left: &Matrices<B>, right: &Matrices<B>) {
+    fn subtract(&self, out: &mut Buffer<B>, left: &Matrix<B>, right: &Matrix<B>) {
         // SAFETY: `pass` gives rectangles that are in bounds, with outputs that nothing else uses.
         pass(
             CHEAP,
@@ -148,33 +141,28 @@ impl<B: Backend> Kernels<B> for CpuKernels {
         );
     }
 
-    fn zero(&self, out: &mut Buffer<B>, like: &Matrices<B>) {
+    fn zero(&self, out: &mut Buffer<B>, like: &Matrix<B>) {
         overwrite(out, like.dims()).values.fill(0.0);
     }
 
-    fn sum_rows(&self, out: &mut Buffer<B>, factor: f64, source: &Matrices<B>) {
-        let [count, rows, columns] = source.dims();
-        let mut out = overwrite(out, [count, 1, columns]);
-        let source = read(source);
-        for (out, source) in out.values.chunks_mut(columns).zip(source.chunks(rows * columns)) {
-            reduce::sum_rows(out, factor as f32, source, columns, 1);
-        }
+    fn sum_rows(&self, out: &mut Buffer<B>, factor: f64, source: &Matrix<B>) {
+        let columns = source.dims()[1];
+        reduce::sum_rows(&mut overwrite(out, [1, columns]).values, factor as f32, &read(source), columns, 1);
     }
 
-    fn sum_squares(&self, source: &Matrices<B>) -> Matrices<B> {
-        let [_, rows, columns] = source.dims();
-        scalars(read(source).chunks(rows * columns).map(reduce::sum_squares).collect())
+    fn sum_squares(&self, source: &Matrix<B>) -> Matrix<B> {
+        scalar(reduce::sum_squares(&read(source)))
     }
 
-    fn cross_entropy(&self, target: &Matrices<B>, logits: &Matrices<B>) -> Matrices<B> {
-        scalars(vec![reduce::cross_entropy(&read(target), &read(logits), logits.dims()[2])])
+    fn cross_entropy(&self, target: &Matrix<B>, logits: &Matrix<B>) -> Matrix<B> {
+        scalar(reduce::cross_entropy(&read(target), &read(logits), logits.dims()[1]))
     }
 
-    fn count_agreements(&self, left: &Matrices<B>, right: &Matrices<B>) -> Matrices<B> {
-        scalars(vec![reduce::count_agreements(&read(left), &read(right), left.dims()[2])])
+    fn count_agreements(&self, left: &Matrix<B>, right: &Matrix<B>) -> Matrix<B> {
+        scalar(reduce::count_agreements(&read(left), &read(right), left.dims()[1]))
     }
 
-    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
+    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrix<B>, descent: &Descent) {
         let mut parameter = modify(parameter);
         let gradient = read(gradient);
         if descent.adam.is_none() {

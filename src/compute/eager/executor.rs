@@ -8,7 +8,7 @@ use super::interpreter::Interpreter;
 use crate::{
     Result,
     compute::{
-        Buffer, Frame, Matrices, Peers, Program, Slot,
+        Buffer, Frame, Matrix, Peers, Program, Slot,
         executor::{Executor, Store},
     },
 };
@@ -30,12 +30,16 @@ impl<B: Backend> Store<B> for EagerExecutor<B> {
         out.set(self.slots[slot.index()].get().clone());
     }
 
-    fn write(&mut self, slot: Slot, value: Matrices<B>) {
+    fn write(&mut self, slot: Slot, value: Matrix<B>) {
         self.slots.resize_with(self.slots.len().max(slot.index() + 1), Buffer::default);
         self.slots[slot.index()].set(value);
     }
 
-    fn take(&mut self, slot: Slot, _: &Frame<'_>) -> Matrices<B> {
+    fn release(&mut self, slot: Slot) {
+        self.slots[slot.index()] = Buffer::default();
+    }
+
+    fn take(&mut self, slot: Slot, _: &Frame<'_>) -> Matrix<B> {
         std::mem::take(&mut self.slots[slot.index()]).into_tensor()
     }
 }

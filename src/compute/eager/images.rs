@@ -9,12 +9,15 @@ use burn::{
     },
 };
 
-use crate::compute::{Convolution, ConvolutionPass, Matrices, PoolShape, Pooling, Window};
+use crate::compute::{Convolution, ConvolutionPass, Matrix, PoolShape, Pooling, Window};
 
-/// Adds a row with one value for each channel to images, `[samples, channels, pixels]`.
-pub(super) fn add_bias<B: Backend>(images: Matrices<B>, bias: Option<Matrices<B>>) -> Matrices<B> {
+/// `[samples, channels, pixels]`
+pub(super) type Images<B> = Tensor<B, 3>;
+
+/// Adds a row with one value for each channel to images.
+pub(super) fn add_bias<B: Backend>(images: Images<B>, bias: Option<Matrix<B>>) -> Images<B> {
     match bias {
-        Some(bias) => images + bias.transpose(),
+        Some(bias) => images + bias.unsqueeze_dim(2),
         None => images,
     }
 }
@@ -23,13 +26,16 @@ fn primitive<B: Backend>(tensor: Tensor<B, 4>) -> FloatTensor<B> {
     tensor.into_primitive().tensor()
 }
 
-/// One pass of a convolution. It gives images as `[samples, channels, pixels]`, or the weights' gradient as `[1, patch, channels]`.
+/// One pass of a convolution. It gives images, or the weights' gradient as `[1, patch, channels]`.
 pub(in crate::compute) fn convolve<B: Backend>(
     pass: ConvolutionPass,
     shape: &Convolution,
-    [first, second]: [Matrices<B>; 2],
-) -> Matrices<B> {
-    let (rows, device, dtype) = (first.dims()[1], first.device(), first.dtype());
+    [first, second]: [Matrix<B>; 2],
+) -> Images<B> {
+    if shape.is_grouped_product() {
+        return grouped_product(pass, shape.groups, [first, second]);
+    }
+    let (rows, device, dtype) = (first.dims()[0], first.device(), first.dtype());
     let [channels, height, width] = shape.input;
     let [down, across] = shape.unpooled();
     let Window { size, stride, padding } = shape.window;
@@ -69,6 +75,20 @@ pub(in crate::compute) fn convolve<B: Backend>(
     }
 }
 
+/// [`convolve`] as one batched product, which Burn runs far faster than a convolution of single pixels.
+fn grouped_product<B: Backend>(pass: ConvolutionPass, groups: usize, operands: [Matrix<B>; 2]) -> Images<B> {
+    let [first, second] = operands.map(|operand| {
+        let [rows, columns] = operand.dims();
+        operand.reshape([rows, groups, columns / groups]).swap_dims(0, 1)
+    });
+    let joined = |products: Tensor<B, 3>| products.swap_dims(0, 1).flatten::<2>(1, 2);
+    match pass {
+        ConvolutionPass::Forward => joined(first.matmul(second)).unsqueeze_dim(2),
+        ConvolutionPass::InputGradient => joined(first.matmul(second.transpose())).unsqueeze_dim(2),
+        ConvolutionPass::WeightGradient => joined(first.transpose().matmul(second)).unsqueeze(),
+    }
+}
+
 /// The row and the column of the image at which each window starts, both as `[1, 1, places]`.
 fn corners<B: Backend>(shape: &PoolShape, device: &B::Device) -> [Tensor<B, 3, Int>; 2] {
     let Window { stride, padding, .. } = *shape.pooling.window();
@@ -84,11 +104,11 @@ fn divide<B: Backend>(values: Tensor<B, 3, Int>, by: usize) -> [Tensor<B, 3, Int
     [quotient.clone(), values - quotient * by as i64]
 }
 
-/// The pooled images as `[samples, channels, places]`, and the switches of max pooling.
-pub(super) fn pool<B: Backend>(shape: &PoolShape, images: Matrices<B>) -> (Matrices<B>, Option<Matrices<B>>) {
+/// The pooled images, and the switches of max pooling.
+pub(super) fn pool<B: Backend>(shape: &PoolShape, images: Matrix<B>) -> (Images<B>, Option<Images<B>>) {
     let Window { size, stride, padding } = *shape.pooling.window();
     let [height, width] = shape.image;
-    let (rows, dtype) = (images.dims()[1], images.dtype());
+    let (rows, dtype) = (images.dims()[0], images.dtype());
     let images = images.reshape([rows, shape.channels, height, width]);
     match shape.pooling {
         Pooling::Average(_) => (avg_pool2d(images, size, stride, padding, true, false).flatten(2, 3), None),
@@ -103,18 +123,18 @@ pub(super) fn pool<B: Backend>(shape: &PoolShape, images: Matrices<B>) -> (Matri
 }
 
 /// The error before pooling. Burn's own gradients of pooling would panic on an autodiff backend.
-pub(super) fn unpool<B: Backend>(shape: &PoolShape, error: Matrices<B>, switches: Option<&Matrices<B>>) -> Matrices<B> {
+pub(super) fn unpool<B: Backend>(shape: &PoolShape, error: Matrix<B>, switches: Option<&Matrix<B>>) -> Images<B> {
     let window = *shape.pooling.window();
     let [height, width] = shape.image;
     let [down, across] = shape.places();
-    let (rows, device, dtype) = (error.dims()[1], error.device(), error.dtype());
+    let (rows, device, dtype) = (error.dims()[0], error.device(), error.dtype());
     let Some(switches) = switches else {
         let mean = Convolution { window, ..Convolution::new([1, height, width], 1, 1) };
-        let shares = Tensor::full([1, window.area(), 1], 1.0 / window.area() as f64, (&device, dtype));
+        let shares = Tensor::full([window.area(), 1], 1.0 / window.area() as f64, (&device, dtype));
         return convolve(
             ConvolutionPass::InputGradient,
             &mean,
-            [error.reshape([1, rows * shape.channels, down * across]), shares],
+            [error.reshape([rows * shape.channels, down * across]), shares],
         );
     };
     let dims = [rows, shape.channels, down * across];

@@ -9,7 +9,7 @@ use super::{images, transform};
 use crate::{
     Result,
     compute::{
-        Activated, Buffer, Frame, Kernels, Matrices, Moments, Onto, Operand, Operation, Peers, Product,
+        Activated, Buffer, Frame, Kernels, Matrix, Moments, Onto, Operand, Operation, Peers, Product,
         ScaledConvolution, Slot, Term,
         executor::{self, Store},
         kernels::scale,
@@ -24,15 +24,9 @@ pub(in crate::compute) struct Interpreter<B: Backend> {
     pub dtype: DType,
 }
 
-/// Writes values of any shape to a slot of the same size.
-fn write_reshaped<B: Backend>(store: &mut dyn Store<B>, slot: Slot, values: Matrices<B>, frame: &Frame<'_>) {
-    let [rows, columns] = frame.dims(slot);
-    store.write(slot, values.reshape([1, rows, columns]));
-}
-
 impl<B: Backend> Interpreter<B> {
-    pub fn zeros(&self, [rows, columns]: [usize; 2]) -> Matrices<B> {
-        Tensor::zeros([1, rows, columns], (&self.device, self.dtype))
+    pub fn zeros(&self, dims: [usize; 2]) -> Matrix<B> {
+        Tensor::zeros(dims, (&self.device, self.dtype))
     }
 
     pub fn run(
@@ -76,13 +70,13 @@ impl<B: Backend> Interpreter<B> {
                 }
                 store.write(value, activated.value.into_tensor());
             }
-            Operation::Softmax { out, logits } => store.write(out, softmax(store.get(logits, frame), 2)),
+            Operation::Softmax { out, logits } => store.write(out, softmax(store.get(logits, frame), 1)),
             Operation::SumRows { out, source, scale } => {
                 let [columns, width] = [out, source].map(|slot| frame.dims(slot)[1]);
                 let mut sums = Buffer::default();
                 self.kernels.sum_rows(&mut sums, frame.value(scale), &store.get(source, frame));
                 if columns < width {
-                    sums.update(|sums| sums.reshape([1, columns, width / columns]).sum_dim(2).reshape([1, 1, columns]));
+                    sums.update(|sums| sums.reshape([columns, width / columns]).sum_dim(1).reshape([1, columns]));
                 }
                 store.write(out, sums.into_tensor());
             }
@@ -103,7 +97,7 @@ impl<B: Backend> Interpreter<B> {
             Operation::Transform { ref how, ref inputs, ref outputs } => {
                 let inputs: Vec<_> = inputs.iter().map(|&slot| store.get(slot, frame)).collect();
                 for (&out, result) in outputs.iter().zip(transform::run(self.kernels, how, &inputs, &frame.draw)) {
-                    write_reshaped(store, out, result, frame);
+                    store.write(out, result.reshape(frame.dims(out)));
                 }
             }
             Operation::Call { .. } => executor::call(store, operation, frame)?,
@@ -140,7 +134,8 @@ impl<B: Backend> Interpreter<B> {
     fn convolve(store: &mut dyn Store<B>, out: Slot, convolution: &ScaledConvolution, frame: &Frame<'_>) {
         let operands = convolution.operands.map(|slot| store.get(slot, frame));
         let result = images::convolve(convolution.pass, &convolution.shape, operands);
+        let result = scale(result, frame.value(convolution.scale));
         let bias = convolution.bias.map(|bias| store.get(bias, frame));
-        write_reshaped(store, out, images::add_bias(scale(result, frame.value(convolution.scale)), bias), frame);
+        store.write(out, images::add_bias(result, bias).reshape(frame.dims(out)));
     }
 }

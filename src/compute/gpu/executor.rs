@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     compute::{
-        Buffer, Frame, Matrices, Peers, Program, Slot,
+        Buffer, Frame, Matrix, Peers, Program, Slot,
         eager::Interpreter,
         executor::{Executor, Store},
     },
@@ -24,7 +24,7 @@ const MAX_TABLES: usize = 4096;
 #[derive(Clone)]
 pub(in crate::compute) struct GpuExecutor<B: Backend> {
     /// The buffer of all slots, as one row. Duplicates of the executor share it until one of them writes.
-    values: Option<Arc<Matrices<B>>>,
+    values: Option<Arc<Matrix<B>>>,
     /// The part of the buffer that each slot has.
     places: HashMap<Slot, Range<usize>>,
     /// The end of the last slot in the buffer.
@@ -70,22 +70,22 @@ impl<B: Backend> GpuExecutor<B> {
     }
 
     /// Takes the buffer out, long enough for every slot and shared with no duplicate.
-    fn take_buffer(&mut self) -> Matrices<B> {
-        let length = self.values.as_ref().map_or(0, |values| values.dims()[2]);
+    fn take_buffer(&mut self) -> Matrix<B> {
+        let length = self.values.as_ref().map_or(0, |values| values.dims()[1]);
         let old = match self.values.take().map(Arc::try_unwrap) {
             Some(Ok(unshared)) if length >= self.end => return unshared,
             other => other.map(|values| values.unwrap_or_else(|shared| (*shared).clone())),
         };
         let length = if length >= self.end { length } else { self.end.max(length + length / 4).min(self.limit) };
-        let new = Tensor::empty([1, 1, length], (&self.interpreter.device, self.interpreter.dtype));
+        let new = Tensor::empty([1, length], (&self.interpreter.device, self.interpreter.dtype));
         match old {
-            Some(old) => fusion::launch(Kernel::Put(0), vec![new, old], [1, 1, length], 1).remove(0),
+            Some(old) => fusion::launch(Kernel::Put(0), vec![new, old], [1, length], 1).remove(0),
             None => new,
         }
     }
 
     /// Launches a kernel that changes the buffer in place.
-    fn change(&mut self, kernel: Kernel, input: Option<Matrices<B>>) {
+    fn change(&mut self, kernel: Kernel, input: Option<Matrix<B>>) {
         let values = self.take_buffer();
         let dims = values.dims();
         self.values = fusion::launch(kernel, [values].into_iter().chain(input).collect(), dims, 1).pop().map(Arc::new);
@@ -102,12 +102,12 @@ impl<B: Backend> GpuExecutor<B> {
 }
 
 impl<B: Backend> Store<B> for GpuExecutor<B> {
-    fn read(&self, slot: Slot, [rows, columns]: [usize; 2], out: &mut Buffer<B>) {
+    fn read(&self, slot: Slot, dims: [usize; 2], out: &mut Buffer<B>) {
         let values = self.values.as_deref().expect("a slot is written before it is read").clone();
-        out.set(fusion::launch(Kernel::Get(self.places[&slot].start), vec![values], [1, rows, columns], 1).remove(0));
+        out.set(fusion::launch(Kernel::Get(self.places[&slot].start), vec![values], dims, 1).remove(0));
     }
 
-    fn write(&mut self, slot: Slot, value: Matrices<B>) {
+    fn write(&mut self, slot: Slot, value: Matrix<B>) {
         let offset = self.place(slot, value.shape().num_elements());
         self.change(Kernel::Put(offset), Some(value));
     }

@@ -22,7 +22,7 @@ use super::{
     stage::{self, Launches},
     transfer::{self, Direction},
 };
-use crate::compute::{Matrices, tensors::unbox};
+use crate::compute::{Matrix, tensors::unbox};
 
 type Boxes = Vec<Box<dyn Any>>;
 type Primitive<R> = FusionTensor<FusionCubeRuntime<R>>;
@@ -49,7 +49,7 @@ pub(super) enum Kernel {
 /// How to launch kernels on the tensors of one backend.
 struct Launcher {
     primitive: TypeId,
-    launch: fn(Kernel, Boxes, [usize; 3], usize) -> Boxes,
+    launch: fn(Kernel, Boxes, [usize; 2], usize) -> Boxes,
     largest_buffer: fn(&dyn Any) -> u64,
 }
 
@@ -107,10 +107,10 @@ pub(super) fn largest_buffer<B: Backend>(device: &B::Device) -> u64 {
 
 /// The same values in rows that are padded with NaN. Outside tests, only CUDA pads rows.
 #[cfg(test)]
-pub(in crate::compute) fn padded<B: Backend>(values: Matrices<B>) -> Matrices<B> {
-    let dims @ [count, rows, columns] = values.dims();
-    let wide = Tensor::full([count, rows, (columns + 1).next_multiple_of(32)], f32::NAN, &values.device());
-    launch(Kernel::Crop, vec![wide.slice_assign([0..count, 0..rows, 0..columns], values)], dims, 1).remove(0)
+pub(in crate::compute) fn padded<B: Backend>(values: Matrix<B>) -> Matrix<B> {
+    let dims @ [rows, columns] = values.dims();
+    let wide = Tensor::full([rows, (columns + 1).next_multiple_of(32)], f32::NAN, &values.device());
+    launch(Kernel::Crop, vec![wide.slice_assign([0..rows, 0..columns], values)], dims, 1).remove(0)
 }
 
 fn largest_page<R: CubeRuntime>(device: &dyn Any) -> u64 {
@@ -120,10 +120,10 @@ fn largest_page<R: CubeRuntime>(device: &dyn Any) -> u64 {
 /// Queues a kernel that has `count` outputs of the shape `dims`.
 pub(super) fn launch<B: Backend>(
     kernel: Kernel,
-    inputs: Vec<Matrices<B>>,
-    dims: [usize; 3],
+    inputs: Vec<Matrix<B>>,
+    dims: [usize; 2],
     count: usize,
-) -> Vec<Matrices<B>> {
+) -> Vec<Matrix<B>> {
     let inputs = inputs.into_iter().map(|input| Box::new(input.into_primitive().tensor()) as _).collect();
     let outputs = (launcher::<B>().expect("callers ask `holds` first").launch)(kernel, inputs, dims, count);
     outputs.into_iter().map(|output| Tensor::from_primitive(TensorPrimitive::Float(unbox(output)))).collect()
@@ -132,7 +132,7 @@ pub(super) fn launch<B: Backend>(
 fn register<R: CubeRuntime>(
     kernel: Kernel,
     inputs: Vec<Primitive<R>>,
-    dims: [usize; 3],
+    dims: [usize; 2],
     count: usize,
 ) -> Vec<Primitive<R>> {
     let (streams, client) = (OperationStreams::with_inputs(&inputs), inputs[0].client.clone());

@@ -10,7 +10,7 @@ use super::{
     fusion::{self, Kernel, launch},
     product::SIDE,
 };
-use crate::compute::{Activated, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Portable, Product};
+use crate::compute::{Activated, Buffer, Descent, Kernels, Matrix, Moments, Nonlinearity, Onto, Portable, Product};
 
 /// A data set may take this many bytes of the device's memory.
 const RESIDENT_BYTES: u64 = 2 << 30;
@@ -20,13 +20,13 @@ const LONGEST_SIDE: usize = 65_535 * SIDE;
 pub(in crate::compute) struct GpuKernels;
 
 /// Launches a kernel whose outputs all have the shape `dims`.
-fn run<B: Backend>(kernel: Kernel, inputs: Vec<Matrices<B>>, dims: [usize; 3], outputs: Vec<&mut Buffer<B>>) {
+fn run<B: Backend>(kernel: Kernel, inputs: Vec<Matrix<B>>, dims: [usize; 2], outputs: Vec<&mut Buffer<B>>) {
     let results = launch(kernel, inputs, dims, outputs.len());
     outputs.into_iter().zip(results).for_each(|(output, result)| output.set(result));
 }
 
 /// Takes the tensor out of a buffer, so that the device can free it as soon as the kernel has run.
-fn take_input<B: Backend>(buffer: &mut Buffer<B>) -> Matrices<B> {
+fn take_input<B: Backend>(buffer: &mut Buffer<B>) -> Matrix<B> {
     buffer.take().expect("a buffer is written before it is updated")
 }
 
@@ -41,11 +41,9 @@ impl<B: Backend> Kernels<B> for GpuKernels {
     }
 
     fn product(&self, out: &mut Buffer<B>, product: Product<'_, B>) {
-        let [left_count, rows, depth] = product.left.dims();
-        let [right_count, right_depth, columns] = product.right.dims();
+        let ([rows, depth], [right_depth, columns]) = (product.left.dims(), product.right.dims());
         assert_eq!(depth, right_depth, "the factors of a product must agree");
-        let dims = [left_count.max(right_count), rows, columns];
-        if rows.max(columns) > LONGEST_SIDE || dims[0] > 65_535 {
+        if rows.max(columns) > LONGEST_SIDE {
             return Portable.product(out, product);
         }
         let onto = match product.onto {
@@ -55,10 +53,10 @@ impl<B: Backend> Kernels<B> for GpuKernels {
         };
         let inputs = [product.left.tensor.clone(), product.right.tensor.clone()].into_iter().chain(onto).collect();
         let transposed = [product.left.transposed, product.right.transposed];
-        run(Kernel::Product { transposed, scale: product.scale as f32 }, inputs, dims, vec![out]);
+        run(Kernel::Product { transposed, scale: product.scale as f32 }, inputs, [rows, columns], vec![out]);
     }
 
-    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrices<B>) {
+    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrix<B>) {
         run(
             Kernel::Elementwise(ElementwiseKernel::Activate(f)),
             vec![z.clone()],
@@ -67,7 +65,7 @@ impl<B: Backend> Kernels<B> for GpuKernels {
         );
     }
 
-    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
+    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrix<B>, descent: &Descent) {
         let mut outputs = vec![parameter];
         if descent.adam.is_some() {
             outputs.extend([&mut moments.first, &mut moments.second]);

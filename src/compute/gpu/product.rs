@@ -1,4 +1,4 @@
-//! The batched matrix product with its scale and its addend, in one launch and in full f32.
+//! The matrix product with its scale and its addend, in one launch and in full f32.
 //!
 //! Burn's own product rounds its factors to TF32 on NVIDIA's tensor cores.
 
@@ -12,10 +12,9 @@ pub const SIDE: usize = 16;
 /// With fewer cubes than this, smaller tiles keep more of a large GPU busy.
 pub const ENOUGH_CUBES: usize = 128;
 
-/// How far apart a tensor's matrices, sides and levels of depth lie.
+/// How far apart a matrix's sides and levels of depth lie.
 #[derive(CubeType, CubeLaunch)]
 struct Steps {
-    layer: u32,
     side: u32,
     depth: u32,
 }
@@ -104,8 +103,7 @@ pub fn tile(
 
 #[cube]
 fn strip(steps: &Steps, first: usize, sides: usize) -> Strip {
-    let start = CUBE_POS_Z as usize * steps.layer as usize;
-    Strip { start, side_step: steps.side as usize, depth_step: steps.depth as usize, first, sides }
+    Strip { start: 0, side_step: steps.side as usize, depth_step: steps.depth as usize, first, sides }
 }
 
 /// `out ← addend + scale · left × right`. In the addend's steps, `side` is for its rows and `depth` for its columns.
@@ -138,34 +136,33 @@ fn multiply(
 
     #[unroll]
     for at in 0..comptime!(reach * reach) {
-        let (layer, row, column) = (CUBE_POS_Z as usize, top + at / reach * SIDE + y, first + at % reach * SIDE + x);
+        let (row, column) = (top + at / reach * SIDE + y, first + at % reach * SIDE + x);
         if row < rows && column < columns {
             let mut value = scale * sums[at];
             if adds {
-                let offset = row * addend_steps.side as usize + column * addend_steps.depth as usize;
-                value += addend[layer * addend_steps.layer as usize + offset];
+                value += addend[row * addend_steps.side as usize + column * addend_steps.depth as usize];
             }
-            out[(layer * rows + row) * columns + column] = value;
+            out[row * columns + column] = value;
         }
     }
 }
 
 /// `inputs` holds the two factors, in any layout, and perhaps an addend.
 pub fn launch<R: CubeRuntime>(inputs: &[CubeTensor<R>], out: &CubeTensor<R>, transposed: [bool; 2], scale: f32) {
-    let [layers, rows, columns] = out.meta.shape().dims();
+    let [rows, columns] = out.meta.shape().dims();
     let (left, right, addend) = (&inputs[0], &inputs[1], &inputs[inputs.len() - 1]);
-    let [left_depth, right_depth] = [if transposed[0] { 1 } else { 2 }, if transposed[1] { 2 } else { 1 }];
+    let [left_depth, right_depth] = [usize::from(!transposed[0]), usize::from(transposed[1])];
     let steps = |tensor: &CubeTensor<R>, depth: usize| {
         // An axis of length 1 is broadcast.
         let step = |axis: usize| if tensor.meta.shape()[axis] == 1 { 0 } else { tensor.meta.strides()[axis] as u32 };
-        StepsLaunch::new(step(0), step(3 - depth), step(depth))
+        StepsLaunch::new(step(1 - depth), step(depth))
     };
-    let cubes = |reach: usize| [columns.div_ceil(SIDE * reach), rows.div_ceil(SIDE * reach), layers];
+    let cubes = |reach: usize| [columns.div_ceil(SIDE * reach), rows.div_ceil(SIDE * reach)];
     let reach = if cubes(4).iter().product::<usize>() >= ENOUGH_CUBES { 4 } else { 2 };
-    let [across, down, deep] = cubes(reach).map(|count| count as u32);
+    let [across, down] = cubes(reach).map(|count| count as u32);
     multiply::launch::<R>(
         &out.client,
-        CubeCount::Static(across, down, deep),
+        CubeCount::Static(across, down, 1),
         CubeDim::new_2d(SIDE as u32, SIDE as u32),
         memory(left),
         memory(right),
@@ -173,7 +170,7 @@ pub fn launch<R: CubeRuntime>(inputs: &[CubeTensor<R>], out: &CubeTensor<R>, tra
         memory(out),
         steps(left, left_depth),
         steps(right, right_depth),
-        steps(addend, 2),
+        steps(addend, 1),
         rows as u32,
         columns as u32,
         left.meta.shape()[left_depth] as u32,

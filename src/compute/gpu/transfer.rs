@@ -37,10 +37,10 @@ pub enum Direction {
 }
 
 pub fn launch<R: CubeRuntime>(direction: Direction, arena: &CubeTensor<R>, offset: usize, matrix: &CubeTensor<R>) {
-    let [_, rows, columns] = matrix.meta.shape().dims();
+    let [rows, columns] = matrix.meta.shape().dims();
     let strides = matrix.meta.strides();
     let inside = (memory(arena), StridesLaunch::new(offset as u32, columns as u32, 1));
-    let outside = (memory(matrix), StridesLaunch::new(0, strides[1] as u32, strides[2] as u32));
+    let outside = (memory(matrix), StridesLaunch::new(0, strides[0] as u32, strides[1] as u32));
     let ((source, from), (target, to)) = match direction {
         Direction::IntoArena => (outside, inside),
         Direction::OutOfArena => (inside, outside),

@@ -3,27 +3,19 @@
 use burn::prelude::*;
 
 use super::buffer::Buffer;
-use crate::compute::{Matrices, Onto};
+use crate::compute::{Matrix, Onto};
 
-/// A factor of a matrix product. A stack of one matrix is broadcast over the stack of the other factor.
+/// A factor of a matrix product.
 pub(crate) struct Operand<'a, B: Backend> {
-    pub tensor: &'a Matrices<B>,
+    pub tensor: &'a Matrix<B>,
     pub transposed: bool,
 }
 
 impl<'a, B: Backend> Operand<'a, B> {
-    pub fn of(tensor: &'a Matrices<B>) -> Self {
-        Self { tensor, transposed: false }
-    }
-
-    pub fn transposed(tensor: &'a Matrices<B>) -> Self {
-        Self { tensor, transposed: true }
-    }
-
-    /// `[count, rows, columns]` as the product sees them.
-    pub fn dims(&self) -> [usize; 3] {
-        let [count, rows, columns] = self.tensor.dims();
-        if self.transposed { [count, columns, rows] } else { [count, rows, columns] }
+    /// `[rows, columns]` as the product sees them.
+    pub fn dims(&self) -> [usize; 2] {
+        let [rows, columns] = self.tensor.dims();
+        if self.transposed { [columns, rows] } else { [rows, columns] }
     }
 }
 
@@ -32,7 +24,7 @@ pub(crate) struct Product<'a, B: Backend> {
     pub left: Operand<'a, B>,
     pub right: Operand<'a, B>,
     pub scale: f64,
-    pub onto: Onto<&'a Matrices<B>>,
+    pub onto: Onto<&'a Matrix<B>>,
 }
 
 impl<'a, B: Backend> Product<'a, B> {
@@ -44,7 +36,7 @@ impl<'a, B: Backend> Product<'a, B> {
         Self { scale, ..self }
     }
 
-    pub fn onto(self, onto: Onto<&'a Matrices<B>>) -> Self {
+    pub fn onto(self, onto: Onto<&'a Matrix<B>>) -> Self {
         Self { onto, ..self }
     }
 }

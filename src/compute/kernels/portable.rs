@@ -11,14 +11,14 @@ use super::{
     buffer::Buffer,
     operands::{Activated, Moments, Operand, Product},
 };
-use crate::compute::{Activation, Descent, Matrices, Nonlinearity, Onto, operations::LEAK};
+use crate::compute::{Activation, Descent, Matrix, Nonlinearity, Onto, operations::LEAK};
 
 /// The kernels of any backend that has no tuned ones.
 pub(crate) struct Portable;
 
 impl<B: Backend> Kernels<B> for Portable {}
 
-/// Kernels on stacks of matrices. The default methods define the results, and tuned kernels override them.
+/// Kernels on matrices. The default methods define the results, and tuned kernels override them.
 pub(crate) trait Kernels<B: Backend>: Sync {
     /// Whether these kernels run on the host's thread pool, where reading a result costs nothing.
     fn on_host(&self) -> bool {
@@ -50,65 +50,64 @@ pub(crate) trait Kernels<B: Backend>: Sync {
     }
 
     /// `out ← f(z)`
-    fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrices<B>) {
+    fn apply(&self, out: &mut Buffer<B>, function: Activation, z: &Matrix<B>) {
         out.set(value(function, z.clone()));
     }
 
     /// `out ← f(z), f′(z)`
-    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrices<B>) {
+    fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrix<B>) {
         out.value.set(value(f.function, z.clone()));
         out.slope.set(slope(f.derivative, z.clone()));
     }
 
     /// `out ← out + weight · other`
-    fn add(&self, out: &mut Buffer<B>, weight: f64, other: &Matrices<B>) {
+    fn add(&self, out: &mut Buffer<B>, weight: f64, other: &Matrix<B>) {
         out.update(|out| out + scale(other.clone(), weight));
     }
 
-    /// `out ← out ⊙ other`
-    fn multiply(&self, out: &mut Buffer<B>, other: &Matrices<B>) {
-        out.update(|out| out * other.clone());
+    /// `out ← (1 − share) · out + share · other`
+    fn blend(&self, out: &mut Buffer<B>, share: f64, other: &Matrix<B>) {
+        out.update(|out| out * (1.0 - share) + other.clone() * share);
     }
 
     /// `out ← left − right`
-    fn subtract(&self, out: &mut Buffer<B>, left: &Matrices<B>, right: &Matrices<B>) {
+    fn subtract(&self, out: &mut Buffer<B>, left: &Matrix<B>, right: &Matrix<B>) {
         out.set(left.clone() - right.clone());
     }
 
     /// `out ← 0`, with the shape of `like`.
-    fn zero(&self, out: &mut Buffer<B>, like: &Matrices<B>) {
+    fn zero(&self, out: &mut Buffer<B>, like: &Matrix<B>) {
         out.set(like.zeros_like());
     }
 
-    /// `out ← scale · Σ rows`, as `[count, 1, columns]`.
-    fn sum_rows(&self, out: &mut Buffer<B>, factor: f64, source: &Matrices<B>) {
-        out.set(scale(source.clone().sum_dim(1), factor));
+    /// `out ← scale · Σ rows`, as one row.
+    fn sum_rows(&self, out: &mut Buffer<B>, factor: f64, source: &Matrix<B>) {
+        out.set(scale(source.clone().sum_dim(0), factor));
     }
 
-    /// Each matrix's sum of squares, as `[count, 1, 1]`.
-    fn sum_squares(&self, source: &Matrices<B>) -> Matrices<B> {
-        source.clone().square().sum_dim(2).sum_dim(1)
+    /// The sum of squares, as `[1, 1]`.
+    fn sum_squares(&self, source: &Matrix<B>) -> Matrix<B> {
+        source.clone().square().sum_dim(1).sum_dim(0)
     }
 
-    /// `−Σ target ⊙ log softmax(logits)` over one matrix, as `[1, 1, 1]`.
-    fn cross_entropy(&self, target: &Matrices<B>, logits: &Matrices<B>) -> Matrices<B> {
-        -(target.clone() * log_softmax(logits.clone(), 2)).sum_dim(2).sum_dim(1)
+    /// `−Σ target ⊙ log softmax(logits)`, as `[1, 1]`.
+    fn cross_entropy(&self, target: &Matrix<B>, logits: &Matrix<B>) -> Matrix<B> {
+        -(target.clone() * log_softmax(logits.clone(), 1)).sum_dim(1).sum_dim(0)
     }
 
-    /// How many rows of two matrices peak in the same column, as `[1, 1, 1]`.
-    fn count_agreements(&self, left: &Matrices<B>, right: &Matrices<B>) -> Matrices<B> {
-        left.clone().argmax(2).equal(right.clone().argmax(2)).float().sum_dim(1).cast(left.dtype())
+    /// How many rows of two matrices peak in the same column, as `[1, 1]`.
+    fn count_agreements(&self, left: &Matrix<B>, right: &Matrix<B>) -> Matrix<B> {
+        left.clone().argmax(1).equal(right.clone().argmax(1)).float().sum_dim(0).cast(left.dtype())
     }
 
     /// One optimiser update, as [`Descent`] defines it. Adam needs `moments` to hold values.
-    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrices<B>, descent: &Descent) {
+    fn descend(&self, parameter: &mut Buffer<B>, moments: &mut Moments<B>, gradient: &Matrix<B>, descent: &Descent) {
         let mut direction = gradient.clone();
         if descent.penalty != 0.0 {
             direction = direction + scale(parameter.get().clone(), descent.penalty);
         }
         if let Some(adam) = descent.adam {
-            let average =
-                |mean: Matrices<B>, beta: f64, sample: Matrices<B>| flush(mean * beta + sample * (1.0 - beta));
+            let average = |mean: Matrix<B>, beta: f64, sample: Matrix<B>| flush(mean * beta + sample * (1.0 - beta));
             moments.first.update(|first| average(first, adam.beta_1, direction.clone()));
             moments.second.update(|second| average(second, adam.beta_2, direction.square()));
             let spread = moments.second.get().clone().sqrt() * adam.root_correction + adam.epsilon;
@@ -119,32 +118,32 @@ pub(crate) trait Kernels<B: Backend>: Sync {
 }
 
 /// `factor · tensor`, with no work for a factor of 1.
-pub(in crate::compute) fn scale<B: Backend>(tensor: Matrices<B>, factor: f64) -> Matrices<B> {
+pub(in crate::compute) fn scale<B: Backend, const D: usize>(tensor: Tensor<B, D>, factor: f64) -> Tensor<B, D> {
     if factor == 1.0 { tensor } else { tensor * factor }
 }
 
 /// Rounds subnormal numbers to zero. A decaying moment would otherwise pass through them, and they are slow on CPUs.
-fn flush<B: Backend>(moment: Matrices<B>) -> Matrices<B> {
+fn flush<B: Backend>(moment: Matrix<B>) -> Matrix<B> {
     let subnormal = magnitude(moment.clone()).lower_elem(f32::MIN_POSITIVE);
     moment.mask_fill(subnormal, 0.0)
 }
 
 /// `|z|`. burn-ndarray's `abs` scrambles a transposed tensor that has a clone.
-fn magnitude<B: Backend>(z: Matrices<B>) -> Matrices<B> {
+fn magnitude<B: Backend>(z: Matrix<B>) -> Matrix<B> {
     z.clone().mask_where(z.clone().lower_elem(0.0), -z)
 }
 
 /// `min(z, 0)`
-fn below_zero<B: Backend>(z: Matrices<B>) -> Matrices<B> {
+fn below_zero<B: Backend>(z: Matrix<B>) -> Matrix<B> {
     z.clone().mask_fill(z.greater_elem(0.0), 0.0)
 }
 
-fn normal_cdf<B: Backend>(z: Matrices<B>) -> Matrices<B> {
+fn normal_cdf<B: Backend>(z: Matrix<B>) -> Matrix<B> {
     ((z * FRAC_1_SQRT_2).erf() + 1.0) * 0.5
 }
 
 /// `f(z)`. Masks stand in for `max` and `clamp`, which hide NaN on some backends.
-fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
+fn value<B: Backend>(function: Activation, z: Matrix<B>) -> Matrix<B> {
     match function {
         Activation::Linear => z,
         Activation::Relu => z.clone().mask_fill(z.lower_equal_elem(0.0), 0.0),
@@ -165,7 +164,7 @@ fn value<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
 }
 
 /// `f′(z)`
-fn slope<B: Backend>(function: Activation, z: Matrices<B>) -> Matrices<B> {
+fn slope<B: Backend>(function: Activation, z: Matrix<B>) -> Matrix<B> {
     match function {
         Activation::Linear => z.ones_like(),
         Activation::Relu => z.ones_like().mask_fill(z.lower_equal_elem(0.0), 0.0),

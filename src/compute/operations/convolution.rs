@@ -145,6 +145,13 @@ impl Convolution {
         (self.input[0] / self.groups.max(1)).saturating_mul(self.window.area())
     }
 
+    /// Whether a [bare](Self::bare) convolution is one dense map for each of several groups: its image is a single pixel.
+    pub(crate) fn is_grouped_product(&self) -> bool {
+        self.groups > 1
+            && [self.image(), self.window.size, self.unpooled()] == [[1; 2]; 3]
+            && self.window.padding == [0; 2]
+    }
+
     /// The values in a sample of the input and in one of the output.
     pub(crate) fn widths(&self) -> [usize; 2] {
         [self.input, self.output()].map(|shape| size_of_shape(&shape))

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::{pooling::PoolShape, shrinking::Shrinking};
 use crate::compute::{
-    Matrices,
+    Matrix,
     random::{self, Purpose},
 };
 
@@ -56,8 +56,8 @@ impl Weighing {
         self.smoothing / if self.is_exclusive { columns as f64 } else { 2.0 }
     }
 
-    pub fn smooth<B: Backend>(&self, targets: Matrices<B>) -> Matrices<B> {
-        let floor = self.floor(targets.dims()[2]);
+    pub fn smooth<B: Backend>(&self, targets: Matrix<B>) -> Matrix<B> {
+        let floor = self.floor(targets.dims()[1]);
         targets * (1.0 - self.smoothing) + floor
     }
 }

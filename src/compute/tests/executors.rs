@@ -27,7 +27,7 @@ fn write_given<B: Backend>(arena: &mut Arena<B>, example: &Example, place: impl 
     for (number, variable) in (0..).map(Slot).zip(&example.variables) {
         if let Some(values) = &variable.given {
             let [rows, columns] = variable.shape.dims(example.batch);
-            let data = TensorData::new(values.clone(), [1, rows, columns]);
+            let data = TensorData::new(values.clone(), [rows, columns]);
             arena.write(place(number), Tensor::from_data(data, (&Default::default(), DType::F32)));
         }
     }

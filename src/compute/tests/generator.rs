@@ -376,6 +376,11 @@ impl Generator {
             shape.window = self.window();
             shape.groups = if self.image[0].is_multiple_of(2) && self.chance(0.3) { 2 } else { 1 };
         }
+        if self.chance(0.15) {
+            let [groups, d_input, d_output] = [2..5, 1..20, 1..20].map(|range| self.random.random_range(range));
+            self.image = [groups * d_input, 1, 1];
+            shape = Convolution::new(self.image, groups * d_output, 1).with_groups(groups);
+        }
         let [inputs, outputs] = shape.widths().map(Shape::batch);
         let weight_shape = Shape::fixed([shape.patch(), shape.channels]);
         let images = self.images();

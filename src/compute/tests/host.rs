@@ -70,7 +70,7 @@ fn memory_is_taken_over_only_from_a_tensor_that_has_no_clone() {
         for copy in [host::into_vec(tensor.clone()), host::reuse(Some(tensor.clone()), 12)] {
             assert_ne!(copy.as_ptr(), address);
         }
-        let values = host::reuse(Some(host::lower(host::lift(tensor))), 6);
+        let values = host::reuse(Some(host::detached(tensor)), 6);
         assert_eq!(values.as_ptr(), address);
         let values = host::into_vec(host::from_vec::<B, 2>(values, [1, 6], &Default::default()).transpose());
         assert_eq!(values.as_ptr(), address);
@@ -84,6 +84,6 @@ fn f64_values_keep_all_their_digits() {
     let values = vec![1.0 + f64::EPSILON, 1e-300, -1e300, 0.1];
     let tensor =
         Tensor::<Flex, 2>::from_data(TensorData::new(values.clone(), [2, 2]), (&Default::default(), DType::F64));
-    assert_eq!(to_f64s(host::lift(tensor.clone())), values);
+    assert_eq!(to_f64s(host::detached(tensor.clone())), values);
     assert_eq!(to_f64s(host::join(vec![tensor.clone(), tensor], [8])), values.repeat(2));
 }

@@ -4,7 +4,7 @@ use burn::{prelude::*, tensor::DType};
 use rand::RngExt;
 
 use crate::compute::{
-    Activated, Activation, Adam, Buffer, Descent, Kernels, Matrices, Moments, Nonlinearity, Onto, Operand, Portable,
+    Activated, Activation, Adam, Buffer, Descent, Kernels, Matrix, Moments, Nonlinearity, Onto, Operand, Portable,
     Product, choice,
     random::{self, Purpose},
     select, to_f64s, with_portable_kernels,
@@ -19,23 +19,23 @@ const PADDED: u64 = 1001;
 /// One way to call the kernels: the shapes, and how each tensor lies in memory.
 #[derive(Clone, Copy, Debug)]
 struct Case {
-    dims: [usize; 3],
+    dims: [usize; 2],
     depth: usize,
     seed: u64,
 }
 
 impl Case {
     /// Tensor number `index` of the case: plain, transposed, or a slice of a larger one.
-    fn tensor<B: Backend>(&self, index: u64, [layers, rows, columns]: [usize; 3]) -> Matrices<B> {
+    fn tensor<B: Backend>(&self, index: u64, [rows, columns]: [usize; 2]) -> Matrix<B> {
         let mut generator = random::generator(self.seed, Purpose::Weights, index);
-        let mut draw = |dims: [usize; 3]| random::normal::<B, 3>(dims, 1.5, &mut generator, &Default::default());
+        let mut draw = |dims: [usize; 2]| random::normal::<B, 2>(dims, 1.5, &mut generator, &Default::default());
         match (self.seed >> (2 * index)) % 4 {
             #[cfg(feature = "_gpu")]
-            _ if self.seed == PADDED && gpu::holds::<B>(DType::F32) => gpu::padded(draw([layers, rows, columns])),
-            0 => draw([layers, rows, columns]),
-            1 => draw([layers, columns, rows]).transpose(),
-            2 => draw([layers + 2, rows, columns]).narrow(0, 1, layers),
-            _ => draw([layers, rows + 1, columns + 3]).narrow(1, 1, rows).narrow(2, 2, columns),
+            _ if self.seed == PADDED && gpu::holds::<B>(DType::F32) => gpu::padded(draw([rows, columns])),
+            0 => draw([rows, columns]),
+            1 => draw([columns, rows]).transpose(),
+            2 => draw([rows + 2, columns]).narrow(0, 1, rows),
+            _ => draw([rows + 1, columns + 3]).narrow(0, 1, rows).narrow(1, 2, columns),
         }
     }
 
@@ -44,7 +44,7 @@ impl Case {
     fn compare<B: Backend>(
         &self,
         name: &str,
-        call: impl Fn(&dyn Kernels<B>, [Buffer<B>; 4], [&Matrices<B>; 3]) -> Vec<Buffer<B>>,
+        call: impl Fn(&dyn Kernels<B>, [Buffer<B>; 4], [&Matrix<B>; 3]) -> Vec<Buffer<B>>,
     ) {
         let [tuned, portable] = [select::<B>(DType::F32), &Portable].map(|kernels| {
             let make = |index: u64| self.tensor::<B>(index, self.dims);
@@ -72,18 +72,14 @@ impl Case {
     }
 
     fn products<B: Backend>(&self) {
-        let [layers, rows, columns] = self.dims;
+        let [rows, columns] = self.dims;
         for variant in 0..12 {
-            let operand = |index: u64, layers: usize, [rows, columns]: [usize; 2], transposed: bool| {
-                (
-                    self.tensor::<B>(index, if transposed { [layers, columns, rows] } else { [layers, rows, columns] }),
-                    transposed,
-                )
+            let operand = |index: u64, [rows, columns]: [usize; 2], transposed: bool| {
+                (self.tensor::<B>(index, if transposed { [columns, rows] } else { [rows, columns] }), transposed)
             };
-            let left =
-                operand(7, if self.seed.is_multiple_of(5) { 1 } else { layers }, [rows, self.depth], variant & 1 > 0);
-            let right = operand(8, layers, [self.depth, columns], variant & 2 > 0);
-            let (row, scale) = (self.tensor::<B>(9, [layers, 1, columns]), -0.5);
+            let left = operand(7, [rows, self.depth], variant & 1 > 0);
+            let right = operand(8, [self.depth, columns], variant & 2 > 0);
+            let (row, scale) = (self.tensor::<B>(9, [1, columns]), -0.5);
             self.compare::<B>("product", |kernels, [mut out, ..], _| {
                 let [left, right] =
                     [&left, &right].map(|(tensor, transposed)| Operand { tensor, transposed: *transposed });
@@ -110,19 +106,15 @@ impl Case {
     fn passes<B: Backend>(&self) {
         self.compare::<B>("arithmetic", |kernels, [mut a, mut b, mut c, _], [x, y, _]| {
             kernels.add(&mut a, -0.3, x);
-            kernels.multiply(&mut b, x);
+            kernels.blend(&mut b, 0.2, x);
             kernels.subtract(&mut c, x, y);
             vec![a, b, c]
         });
         self.compare::<B>("reductions", |kernels, [mut a, mut c, ..], [x, y, _]| {
             kernels.zero(&mut a, x);
             kernels.sum_rows(&mut c, -0.25, x);
-            let [x_0, y_0] = [x, y].map(|stack| stack.clone().narrow(0, 0, 1));
-            let scores = [
-                kernels.sum_squares(x),
-                kernels.cross_entropy(&x_0.clone().square(), &y_0),
-                kernels.count_agreements(&x_0, &y_0),
-            ];
+            let scores =
+                [kernels.sum_squares(x), kernels.cross_entropy(&x.clone().square(), y), kernels.count_agreements(x, y)];
             [a, c].into_iter().chain(scores.map(Buffer::from)).collect()
         });
         for adam in [None, Some(Adam { beta_1: 0.9, beta_2: 0.99, epsilon: 1e-3, root_correction: 1.3 })] {
@@ -149,12 +141,11 @@ macro_rules! on_each_backend {
 fn cases() -> impl Iterator<Item = Case> {
     (0..if cfg!(feature = "_gpu") { 5 } else { 40 }).map(|seed| {
         let mut random = <random::Rng as rand::SeedableRng>::seed_from_u64(seed);
-        let layers = random.random_range(1..4);
         let [rows, columns, depth] = [100..300, 100..300, 380..800].map(|large| {
             let sides = if random.random_ratio(1, 5) { large } else { 1..40 };
             random.random_range(sides)
         });
-        Case { dims: [layers, rows, columns], depth, seed: random.random() }
+        Case { dims: [rows, columns], depth, seed: random.random() }
     })
 }
 
@@ -181,14 +172,14 @@ fn passes_agree() {
 
 #[test]
 fn long_passes_and_wide_products_agree() {
-    let case = Case { dims: [1, 131, 601], depth: 401, seed: 0 };
+    let case = Case { dims: [131, 601], depth: 401, seed: 0 };
     on_each_backend!(case.products);
     on_each_backend!(case.passes);
     // A GPU takes larger tiles once there are many.
-    let case = Case { dims: [3, 420, 450], depth: 21, seed: 2 };
+    let case = Case { dims: [720, 750], depth: 21, seed: 2 };
     on_each_backend!(case.products);
     // Few rows are cut between columns.
-    let case = Case { dims: [1, 31, 1101], depth: 130, seed: 1 };
+    let case = Case { dims: [31, 1101], depth: 130, seed: 1 };
     on_each_backend!(case.products);
 }
 
@@ -196,19 +187,19 @@ fn long_passes_and_wide_products_agree() {
 #[test]
 fn rows_may_be_padded_as_on_cuda() {
     type B = crate::DefaultBackend;
-    let case = Case { dims: [2, 19, 37], depth: 21, seed: PADDED };
+    let case = Case { dims: [19, 37], depth: 21, seed: PADDED };
     case.products::<B>();
     case.activations::<B>();
     case.passes::<B>();
 
-    let plain = Case { seed: 0, ..case }.tensor::<B>(0, [1, 2, 75]);
+    let plain = Case { seed: 0, ..case }.tensor::<B>(0, [2, 75]);
     let (mut arena, mut read) = (Arena::<B>::new(&Default::default(), DType::F32), Buffer::default());
     for view in [std::convert::identity, Tensor::transpose] {
         arena.write(Slot(0), view(gpu::padded(plain.clone())));
         arena.read(Slot(0), &mut read);
         assert_eq!(to_f64s(read.get().clone()), to_f64s(view(plain.clone())));
     }
-    let (shape, weights) = (Convolution::new([3, 5, 5], 4, 3), Case { seed: 0, ..case }.tensor::<B>(1, [1, 27, 4]));
+    let (shape, weights) = (Convolution::new([3, 5, 5], 4, 3), Case { seed: 0, ..case }.tensor::<B>(1, [27, 4]));
     let [found, expected] = [[plain.clone(), weights.clone()].map(gpu::padded), [plain, weights]]
         .map(|operands| to_f64s(images::convolve(ConvolutionPass::Forward, &shape, operands)));
     assert_eq!(found, expected);
@@ -230,8 +221,8 @@ mod on_the_cpu {
 
     type B = burn::backend::Flex;
 
-    fn row<B: Backend>(values: &[f32]) -> Matrices<B> {
-        Tensor::from_data(TensorData::new(values.to_vec(), [1, 1, values.len()]), &Default::default())
+    fn row<B: Backend>(values: &[f32]) -> Matrix<B> {
+        Tensor::from_data(TensorData::new(values.to_vec(), [1, values.len()]), &Default::default())
     }
 
     fn activated(dtype: DType, function: Activation, z: &[f32]) -> Vec<f64> {
@@ -285,11 +276,12 @@ mod counter;
 #[ignore = "it counts the launches of the whole process, so it runs alone"]
 fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
     type B = crate::DefaultBackend;
-    type Call = fn(&dyn Kernels<B>, [Buffer<B>; 4], &Matrices<B>) -> Vec<Buffer<B>>;
+    type Call = fn(&dyn Kernels<B>, [Buffer<B>; 4], &Matrix<B>) -> Vec<Buffer<B>>;
     const GELU: Nonlinearity = Nonlinearity { function: Activation::Gelu, derivative: Activation::Gelu };
     let calls: [(&str, Call); 3] = [
         ("product", |kernels, [mut out, ..], x| {
-            let product = Product::new(Operand::transposed(x), Operand::of(x));
+            let product =
+                Product::new(Operand { tensor: x, transposed: true }, Operand { tensor: x, transposed: false });
             kernels.product(&mut out, product.scaled(0.5).onto(Onto::Itself));
             vec![out]
         }),
@@ -306,7 +298,7 @@ fn each_gpu_kernel_is_one_launch_and_the_product_saves_one() {
             vec![parameter, moments.first, moments.second]
         }),
     ];
-    let case = Case { dims: [2, 32, 32], depth: 32, seed: 0 };
+    let case = Case { dims: [32, 32], depth: 32, seed: 0 };
     let counts = calls.map(|(name, call)| {
         let launches = [select::<B>(DType::F32), &Portable].map(|kernels| {
             let (buffers, x) =

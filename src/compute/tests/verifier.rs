@@ -332,8 +332,8 @@ fn a_draft_with_a_wrong_shape_gives_no_plan() {
     draft.finish();
 }
 
-fn ones(dims: [usize; 2]) -> Tensor<DefaultBackend, 3> {
-    Tensor::ones([1, dims[0], dims[1]], (&Default::default(), DType::F32))
+fn ones(dims: [usize; 2]) -> Tensor<DefaultBackend, 2> {
+    Tensor::ones(dims, (&Default::default(), DType::F32))
 }
 
 fn arenas() -> [Arena<DefaultBackend>; 2] {

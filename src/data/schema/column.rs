@@ -134,8 +134,24 @@ impl Column {
         }
     }
 
-    /// The cell that stands for the category at `index` in a generated row.
-    pub(crate) fn write_category(&self, index: usize) -> String {
+    /// What a row's features, from this column's first on, say of it: a category's index, a number, or that it is missing.
+    pub(crate) fn value(&self, features: &[f64]) -> Option<f64> {
+        match self.kind {
+            ColumnKind::Category => Some(highest(&features[..self.categories.len()]) as f64),
+            _ => (!self.is_flagged || features[1] == 0.0).then_some(features[0]),
+        }
+    }
+
+    /// The cell of a generated row that has this [`value`](Self::value).
+    pub(crate) fn cell(&self, value: Option<f64>) -> String {
+        match value {
+            Some(index) if self.kind == ColumnKind::Category => self.write_category(index as usize),
+            Some(value) => self.write(value),
+            None => self.missing.clone(),
+        }
+    }
+
+    fn write_category(&self, index: usize) -> String {
         match self.categories.get(index) {
             Some(_) if self.codes.is_some_and(|codes| index < codes) => {
                 format!("{}-{}", if self.name.is_empty() { "code" } else { &self.name }, index + 1)
@@ -143,6 +159,11 @@ impl Column {
             Some(category) if !category.is_empty() => category.clone(),
             _ => self.missing.clone(),
         }
+    }
+
+    /// Appends the indicators of the category at `index`.
+    pub(crate) fn push_category(&self, index: usize, features: &mut Vec<f64>) {
+        features.extend((0..self.categories.len()).map(|at| f64::from(at == index)));
     }
 
     /// Appends the features of a value, or of a missing one: the number, its flag, and a date's cycles.
@@ -167,4 +188,9 @@ impl Column {
         let cycles = self.date.iter().flat_map(DateFormat::cycle_names).map(|cycle| format!("{name}: {cycle}"));
         [name.clone()].into_iter().chain(flag).chain(cycles).collect()
     }
+}
+
+/// The index of the highest value.
+pub(in crate::data) fn highest(values: &[f64]) -> usize {
+    (0..values.len()).max_by(|&left, &right| values[left].total_cmp(&values[right])).unwrap_or(0)
 }

@@ -224,6 +224,11 @@ impl DateFormat {
         ((days * DAY_SECONDS as f64 / step as f64).round() as i64).saturating_mul(step)
     }
 
+    /// The time from one moment that the column could hold to the next, in days.
+    pub fn step_days(&self) -> f64 {
+        self.step.max(1) as f64 / DAY_SECONDS as f64
+    }
+
     /// The nearest moment that the column could hold.
     pub fn nearest(&self, days: f64) -> f64 {
         self.seconds(days) as f64 / DAY_SECONDS as f64

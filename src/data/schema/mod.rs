@@ -4,11 +4,13 @@ pub(super) mod amount;
 mod column;
 pub(super) mod date;
 
+pub(super) use column::highest;
 pub use column::{Column, ColumnKind, Role};
 pub use date::DateOrder;
 use serde::{Deserialize, Serialize};
 
 use super::cell::listing;
+use crate::{Result, support::error::check_shape};
 use amount::AmountFormat;
 
 /// The columns of a training table, in its order. It prints as a few lines.
@@ -41,12 +43,23 @@ impl Schema {
     }
 
     /// The columns that are features, each with the index of its first feature.
-    pub(super) fn features(&self) -> impl Iterator<Item = (usize, &Column)> {
+    pub(crate) fn features(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.having(Role::Feature).scan(0, |next, (_, column)| {
             let start = *next;
             *next += column.width();
             Some((start, column))
         })
+    }
+
+    /// The [value](Column::value) of each column that is a feature, from a row's features.
+    pub(crate) fn values(&self, row: &[f64]) -> Vec<Option<f64>> {
+        self.features().map(|(at, column)| column.value(&row[at..])).collect()
+    }
+
+    /// The cells of a generated row, from its features.
+    pub(crate) fn cells(&self, row: &[f64]) -> Result<Vec<String>> {
+        check_shape("a row", &[self.width()], &[row.len()])?;
+        Ok(self.features().map(|(at, column)| column.cell(column.value(&row[at..]))).collect())
     }
 
     pub(super) fn has_names(&self) -> bool {

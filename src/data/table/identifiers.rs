@@ -45,11 +45,15 @@ fn of_whole_numbers(profile: &Profile, is_alone: bool) -> Usage {
     let has_one_length = least.log10().floor() == most.log10().floor();
     let are_repeated = distinct > 2 && 2 * distinct <= count.min(Schema::MOST_CATEGORIES * 2);
     let is_unix_time = [1e9, 1e12].iter().any(|&unit| least >= 0.9 * unit && most < 2.2 * unit);
+    // As numbers, these would lose their last digits, and different ones would become equal.
+    let is_inexact = most.max(-least) >= 2f64.powi(53);
     match profile.meaning {
         Meaning::Person if distinct > 2 || are_codes(5) => of_categories(profile),
+        _ if is_inexact && distinct < SEVERAL && 2 * distinct <= count => Usage::Feature(ColumnKind::Category),
         Meaning::Axis => Usage::Feature(ColumnKind::Integer),
         // Long numbers that do not repeat may as well be quantities, and only rounded statistics of those are saved.
         _ if are_codes(9) && has_one_length && are_repeated && !is_unix_time => PERSONAL,
+        _ if is_inexact && are_repeated => of_categories(profile),
         _ if is_alone => Usage::Feature(ColumnKind::Integer),
         _ if is_row_number => Usage::Identifier("it counts the rows"),
         Meaning::Id => of_categories(profile),

@@ -6,7 +6,7 @@ use crate::{
     Error, OptimizerConfig, OptimizerKind, Result, Schedule,
     support::{
         config::config,
-        error::{check_positive, check_rate},
+        error::{check_fraction, check_positive, check_rate},
     },
 };
 
@@ -70,6 +70,9 @@ config! {
         pub crossover: bool = false,
         /// Whether the members' shares of the mixture evolve. Otherwise they stay equal.
         pub mixture: bool = false,
+        /// The decay of the running average of each generator's weights, which a child inherits. Samples come from that
+        /// average, so with 0 they come from the generator itself.
+        pub averaging: f64 = 0.0,
         /// The number of samples that the discriminator sees at once, side by side along axis 1.
         pub packing: usize = 1,
         /// The deviation of noise on all that the discriminator sees, at the start of a `fit`. It falls
@@ -97,6 +100,7 @@ impl EvolutionConfig {
         self.generator_optimizer.check("learning", "the generators")?;
         self.discriminator_optimizer.check("learning", "the discriminator")?;
         check_rate("the diversity weight", self.diversity_weight)?;
+        check_fraction("the averaging", self.averaging)?;
         check_rate("the instance noise", self.instance_noise)?;
         check_rate("the last instance noise", self.last_instance_noise)?;
         check_rate("the noise deviation", self.noise_deviation)?;

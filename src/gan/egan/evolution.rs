@@ -1,52 +1,32 @@
-//! The type [`Evolution`]: how it is built, its settings, and its samples.
+//! The calls that only an [`Evolution`] has. They check what callers give, and hand the work to the scheme.
 
 use std::sync::Arc;
 
-use burn::{module::AutodiffModule, optim::SimpleOptimizer, prelude::*, tensor::backend::AutodiffBackend};
+use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
 use super::{
-    config::EvolutionConfig,
-    discriminator::DiscriminatorState,
+    config::{EvolutionConfig, Selection},
+    generation::Egan,
     mutation::Mutation,
-    noise::NoiseSource,
-    parents::Parents,
-    score::{Candidate, Scoring},
-    vary::Variation,
+    report::{Child, Generation, Score},
+    score::Candidate,
+    selection, weights,
 };
 use crate::{
     Error, Result,
-    cluster::Cluster,
-    compute::Threads,
     gan::{
-        fitting::Position,
-        networks::{Architecture, Discriminator, Individual, Inner, Optimizer, roles},
-        population::{Population, check_rank},
-        sampling,
+        networks::{ConditionalDiscriminator, Discriminator, Inner, Rows},
+        population::Population,
+        run::{Batch, DiscriminatorState, Gan, check_count},
     },
-    nn::parameters::unflatten,
-    support::error::{check_positive, check_shape},
+    support::error::{check_index, check_positive, check_shape},
 };
 
 /// An Evolutionary GAN over samples of rank `D`.
 ///
-/// A [`generation`](Self::generation) is made of four public phases: [`vary`](Self::vary),
-/// [`score`](Self::score), [`select`](Self::select) and
-/// [`train_discriminator`](Self::train_discriminator). Tensors go in and out on the inner backend.
-#[derive(Clone)]
-pub struct Evolution<B: AutodiffBackend, const D: usize> {
-    pub(super) config: EvolutionConfig,
-    pub(super) parents: Parents<B>,
-    pub(super) discriminator: DiscriminatorState<B>,
-    pub(super) variation: Variation<B>,
-    pub(super) scoring: Scoring<B, D>,
-    pub(super) noise: NoiseSource<B>,
-    /// The schedule's present factor on both learning rates.
-    pub(super) rate_scale: f64,
-    pub(super) generations: u64,
-    /// How far the last fit has come.
-    pub(super) position: Option<Position>,
-    pub(super) cluster: Cluster,
-}
+/// A `generation` is made of four public phases: `vary`, `score`, `select` and `train_discriminator`. They take no
+/// conditions, so a conditional run is trained by `fit`. [`Gan`] has the methods.
+pub type Evolution<B, const D: usize> = Gan<B, Egan<B, D>>;
 
 impl EvolutionConfig {
     /// An evolution that starts from copies of these networks.
@@ -59,55 +39,32 @@ impl EvolutionConfig {
         M: Discriminator<B, D> + AutodiffModule<B, InnerModule: Discriminator<Inner<B>, D> + 'static> + 'static,
     {
         const { assert!(D >= 2, "samples need an axis besides the rows") };
-        self.check(population.size())?;
-        let first = population.member(0)?;
-        let founders = population.founders()?;
-        let shape = first.sample_shape().to_vec();
-        check_rank::<D>(&shape)?;
-        if first.d_condition() > 0 {
-            return Err(Error::other(format!(
-                "The members have a `d_condition` of {}, but an E-GAN takes no conditions. Train them in a `Coevolution`.",
-                first.d_condition()
-            )));
-        }
-        let (architecture, values) = Architecture::new(&discriminator, roles::discriminate, roles::discriminate)?;
-        let packed = [&[shape[0] * self.packing], &shape[1..]].concat();
-        if let Some(width) = architecture.input_width() {
-            let what = "the discriminator's input, which is a sample times the packing,";
-            check_shape(what, &[packed.iter().product()], &[width])?;
-        }
-        let d_noise = founders.iter().map(|founder| founder.input_shape[0]).max().unwrap_or(1);
-        let evolution = Evolution {
-            config: self.clone(),
-            parents: Parents::new(founders, shape),
-            noise: NoiseSource::new(self, d_noise, values[0].device())?,
-            discriminator: DiscriminatorState {
-                network: Individual::new(architecture, packed, values),
-                optimizer: Optimizer::new(self.discriminator_optimizer),
-                rows_are_independent: discriminator.rows_are_independent(),
-                packing: self.packing,
-            },
-            variation: Variation::new(self),
-            scoring: Scoring { diversity: self.diversity, weight: self.diversity_weight, fitness: None },
-            rate_scale: 1.0,
-            generations: 0,
-            position: None,
-            cluster: Cluster::alone(),
-        };
-        evolution.check_count(self.batch_size)?;
-        let trial = evolution.discriminator.network.trial(evolution.parents.width() * self.packing);
-        check_shape("the discriminator's output for 2 rows", &[2, 1], &trial[1..])?;
-        Ok(evolution)
+        Gan::start::<D>(self, population, vec![DiscriminatorState::of(&discriminator)?], false)
+    }
+
+    /// [`init`](Self::init) for [conditional](crate::gan::Member::conditional) members. Under packing, the discriminator gets
+    /// the conditions of its samples side by side.
+    pub fn init_conditional<B: AutodiffBackend, const D: usize, M>(
+        &self,
+        population: Population<B>,
+        discriminator: M,
+    ) -> Result<Evolution<B, D>>
+    where
+        M: ConditionalDiscriminator<B, D>
+            + AutodiffModule<B, InnerModule: ConditionalDiscriminator<Inner<B>, D> + 'static>
+            + 'static,
+    {
+        Gan::start::<D>(self, population, vec![DiscriminatorState::conditional(&discriminator)?], true)
     }
 }
 
-/// Settings and state.
+/// E-GAN: settings and samples.
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Replaces the mutations, which by default are heuristic, minimax and least squares.
     pub fn with_mutations(mut self, mutations: Vec<Mutation<B>>) -> Result<Self> {
         check_positive("the number of mutations", mutations.len())?;
-        self.variation.mutations = mutations;
-        Ok(self)
+        self.scheme.variation.mutations = mutations;
+        Ok(self.without_fallback())
     }
 
     /// Replaces `quality + γ · diversity` by your own fitness. Higher is better.
@@ -115,120 +72,148 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         mut self,
         fitness: impl Fn(&Candidate<B::InnerBackend, D>) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        self.scoring.fitness = Some(Arc::new(fitness));
-        self
-    }
-
-    /// Trains the generators by one of Burn's optimisers, at the configured rate. Children inherit its state.
-    pub fn with_generator_optimizer(mut self, optimizer: impl SimpleOptimizer<B::InnerBackend> + 'static) -> Self {
-        self.variation.optimizer.replace(optimizer);
-        self
-    }
-
-    /// Trains the discriminator by one of Burn's optimisers, at the configured rate.
-    pub fn with_discriminator_optimizer(mut self, optimizer: impl SimpleOptimizer<B::InnerBackend> + 'static) -> Self {
-        self.discriminator.optimizer.replace(optimizer);
-        self
-    }
-
-    /// Spreads each [generation](Self::generation)'s children over the ranks. All ranks must hold the
-    /// same run, and make the same calls on the same data.
-    pub fn set_cluster(&mut self, cluster: Cluster) {
-        self.cluster = cluster;
-    }
-
-    /// A copy of the present generators.
-    pub fn population(&self) -> Population<B> {
-        Population::of(&Vec::from_iter(self.parents.networks().cloned()), 0, &self.parents.shape)
-    }
-
-    /// For each member, the index of the first member that it descends from. A record of a mixed
-    /// [`population`](Self::population) loads into one that is built from these founders.
-    pub fn founders(&self) -> Vec<usize> {
-        self.parents.networks().map(|network| network.founder).collect()
+        self.scheme.scoring.fitness = Some(Arc::new(fitness));
+        self.without_fallback()
     }
 
     /// A copy of the present discriminator, which has the type `M` that was given.
     pub fn discriminator<M: Module<B> + 'static>(&self) -> Result<M> {
-        self.discriminator.network.module()
+        self.state.discriminators[0].network.module()
     }
 
-    /// The settings.
-    pub fn config(&self) -> &EvolutionConfig {
-        &self.config
-    }
-
-    /// The number of generations so far.
-    pub fn generations(&self) -> u64 {
-        self.generations
-    }
-
-    /// The length of the fit that [`resume`](Self::resume) would go on with.
-    pub fn fit_generations(&self) -> Option<usize> {
-        self.position.map(|position| position.total)
-    }
-}
-
-/// Sampling.
-impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
-    /// The index of the member that was fittest at the last selection.
+    /// The index of the member that was fittest at the last selection. Among equals, it is the first.
     pub fn best(&self) -> usize {
-        self.parents.best()
+        let fitness = |member: usize| self.scheme.fitness[member].unwrap_or(f64::NEG_INFINITY);
+        (0..self.scheme.fitness.len())
+            .rev()
+            .max_by(|&left, &right| fitness(left).total_cmp(&fitness(right)))
+            .unwrap_or(0)
     }
 
     /// Each member's share of the mixture.
     pub fn mixture_weights(&self) -> Vec<f64> {
-        self.parents.weights()
+        self.shares().to_vec()
     }
 
     /// Samples of the [best](Self::best) member, in inference mode. They depend on `seed`, and drawing
     /// them does not change the run.
     pub fn sample(&self, count: usize, seed: u64) -> Result<Tensor<B::InnerBackend, D>> {
-        let mut weights = vec![0.0; self.parents.size()];
-        weights[self.best()] = 1.0;
-        self.sample_with(count, seed, &weights)
+        self.draw(count, None, seed, &self.best_alone())
     }
 
-    /// Like [`sample`](Self::sample), but each row comes from a member drawn by the mixture's weights.
+    /// A sample of the best member for each row of `conditions`.
+    pub fn sample_given(
+        &self,
+        conditions: Tensor<B::InnerBackend, 2>,
+        seed: u64,
+    ) -> Result<Tensor<B::InnerBackend, D>> {
+        self.draw(conditions.dims()[0], Some(conditions), seed, &self.best_alone())
+    }
+
+    /// Like `sample`, but each row comes from a member drawn by the mixture's weights.
     pub fn sample_mixture(&self, count: usize, seed: u64) -> Result<Tensor<B::InnerBackend, D>> {
-        self.sample_with(count, seed, &self.mixture_weights())
+        self.draw(count, None, seed, self.shares())
     }
 
-    fn sample_with(&self, count: usize, seed: u64, weights: &[f64]) -> Result<Tensor<B::InnerBackend, D>> {
-        self.check_count(count)?;
-        let samples = sampling::sample(count, seed, weights, |member, rows, rng| {
-            self.parents.samples(member, &self.noise.draw_from(rows.len(), rng))
-        })?;
-        Ok(unflatten(samples, &self.parents.shape))
+    /// The weights of a mixture that has only the best member.
+    fn best_alone(&self) -> Vec<f64> {
+        let best = self.best();
+        (0..self.shares().len()).map(|member| f64::from(member == best)).collect()
     }
 }
 
+/// E-GAN: a generation and its phases.
 impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
-    /// The generators, and then the discriminator.
-    pub(super) fn networks(&self) -> impl Iterator<Item = &Individual<B>> {
-        self.parents.networks().chain([&self.discriminator.network])
+    /// Varies, scores, selects, and trains the discriminator.
+    ///
+    /// The children are scored on `scoring`, and the discriminator takes a step on each batch of
+    /// `training`. After an error, all is as it was.
+    pub fn generation(
+        &mut self,
+        scoring: Tensor<B::InnerBackend, D>,
+        training: &[Tensor<B::InnerBackend, D>],
+    ) -> Result<Generation> {
+        check_positive("the number of training batches", training.len())?;
+        let scoring = self.checked_batch(scoring, None)?;
+        let training: Vec<_> =
+            training.iter().map(|real| self.checked_batch(real.clone(), None)).collect::<Result<_>>()?;
+        self.scheme.generation(&self.setup, &mut self.state, &scoring, &training)
     }
 
-    /// Where the children's passes run. Burn's autodiff and its random numbers belong to the whole process, so users'
-    /// modules take turns on the calling thread.
-    pub(super) fn threads(&self) -> Threads {
-        Threads::new::<Inner<B>>(self.discriminator.network.dtype(), self.uses_autodiff())
+    /// Fresh noise from the configured distribution. It is as wide as the widest member needs, and
+    /// the others take its first columns.
+    pub fn noise(&mut self, rows: usize) -> Result<Tensor<B::InnerBackend, 2>> {
+        check_count(rows, self.setup.width() + self.scheme.noise.width).map(|()| self.scheme.noise.draw(rows))
     }
 
-    /// Whether any network is not an `Mlp`, or any mutation needs Burn's autodiff.
-    pub(super) fn uses_autodiff(&self) -> bool {
-        self.networks().any(|network| network.architecture.mlp.is_none())
-            || self.variation.mutations.iter().any(|mutation| mutation.uses_autodiff)
+    /// The children of all parents, in order, each after one optimiser step on this noise. The
+    /// parents and the discriminator do not change.
+    pub fn vary(&mut self, noise: Tensor<B::InnerBackend, 2>) -> Result<Vec<Child<B>>> {
+        let noise = self.checked_noise(noise)?;
+        Ok(self.scheme.vary(&self.setup, &self.state, &noise, &|_| true))
     }
 
-    /// Checks that a batch of so many samples, with their noise, fits into memory.
-    pub(super) fn check_count(&self, rows: usize) -> Result<()> {
-        sampling::check_count(rows, self.parents.width() + self.noise.width)
+    /// Scores all children on the same noise and real samples. The generators run as they do in
+    /// sampling, and no running statistic changes.
+    pub fn score(
+        &mut self,
+        children: &[Child<B>],
+        noise: Tensor<B::InnerBackend, 2>,
+        real: Tensor<B::InnerBackend, D>,
+    ) -> Result<Vec<Score>> {
+        let (noise, real) = (self.checked_noise(noise)?, self.checked_real(real)?);
+        children.iter().try_for_each(|child| self.check_child(child))?;
+        Ok(self.scheme.score(&self.setup, &self.state, children, &noise, &real))
     }
-}
 
-impl<B: AutodiffBackend, const D: usize> std::fmt::Debug for Evolution<B, D> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "Evolution of {} members after {} generations", self.parents.size(), self.generations)
+    /// Replaces the parents by the fittest children, and returns for each member the child that took
+    /// its place. With too few valid children a parent stays, which `None` says.
+    ///
+    /// `scores` has one for each child, or is empty under [`Selection::None`].
+    pub fn select(&mut self, children: Vec<Child<B>>, scores: &[Score]) -> Result<Vec<Option<usize>>> {
+        children.iter().try_for_each(|child| self.check_child(child))?;
+        let kind = self.scheme.config.selection;
+        if kind != Selection::None || !scores.is_empty() {
+            check_shape("the list of scores", &[children.len()], &[scores.len()])?;
+        }
+        let survivors = selection::survivors(kind, self.state.members.size(), &children, scores);
+        self.scheme.replace(&mut self.state, &children, scores, &survivors);
+        Ok(survivors)
+    }
+
+    /// Mutates the mixture's weights, and keeps the mutant if its MMD to the real samples is lower.
+    pub fn evolve_mixture(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<()> {
+        let real = self.checked_real(real)?;
+        weights::evolve(&mut self.state, &mut self.scheme.noise, &real);
+        Ok(())
+    }
+
+    /// Takes one step of the discriminator on these real samples against as many generated ones, from all members.
+    /// Returns the loss before it. If that is not finite, it is an error and nothing changes.
+    pub fn train_discriminator(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<f64> {
+        let real = self.checked_real(real)?;
+        self.scheme.train_discriminator(&self.setup, &mut self.state, &real)
+    }
+
+    /// Checks that a child fits this evolution, since it may come from another.
+    fn check_child(&self, child: &Child<B>) -> Result<()> {
+        check_index("parent", child.lineage().parent, self.state.members.size())?;
+        check_shape("a child's sample", &self.setup.shape, &child.shape)?;
+        match (child.individual.input_shape[0], self.scheme.noise.width) {
+            (width, most) if width <= most => Ok(()),
+            (width, most) => Err(Error::invalid("a child's `d_noise`", width, format!("at most {most}"))),
+        }
+    }
+
+    fn checked_noise(&self, values: Rows<B>) -> Result<Batch<B>> {
+        let rows = values.dims()[0];
+        self.scheme.config.check_rows("the number of noise rows", rows)?;
+        check_shape("the noise", &[rows, self.scheme.noise.width], &values.dims())?;
+        Ok(Batch { values, conditions: self.checked_conditions(None, rows)? })
+    }
+
+    fn checked_real(&self, real: Tensor<Inner<B>, D>) -> Result<Batch<B>> {
+        let real = self.checked_batch(real, None)?;
+        self.scheme.check_real(&real).map(|()| real)
     }
 }

@@ -1,214 +1,211 @@
-//! One generation of an evolution, and its phases. They check what callers give, and hand the work to the parts.
+//! One generation of an E-GAN, and its phases.
 
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 use rand::RngExt;
 
 use super::{
-    config::Selection,
-    evolution::Evolution,
-    mixture,
+    config::{EvolutionConfig, Selection},
+    logits,
+    noise::{NoiseSource, input_of},
     report::{Child, Generation, Score},
-    spread,
-    vary::Breeding,
+    score::Scoring,
+    selection, spread,
+    vary::{Breeding, Variation},
+    weights,
 };
 use crate::{
     Error, Result,
     compute::{
-        self,
-        host::{self, lift, lower},
+        self, Threads,
         random::{self, Purpose},
     },
-    gan::networks::{Inner, Rows},
-    support::error::{check_index, check_positive, check_shape},
+    gan::{
+        networks::{Inner, Prepared, Rows},
+        run::{Batch, Setup, State},
+    },
 };
 
-/// A whole generation.
-impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
-    /// Varies, scores, selects, and trains the discriminator.
-    ///
-    /// The children are scored on `scoring`, and the discriminator takes a step on each batch of
-    /// `training`. After an error, all is as it was.
-    pub fn generation(
+/// The scheme of an [`Evolution`](super::Evolution) over samples of rank `D`.
+#[derive(Clone)]
+pub struct Egan<B: AutodiffBackend, const D: usize> {
+    pub(super) config: EvolutionConfig,
+    pub(super) variation: Variation<B>,
+    pub(super) scoring: Scoring<B, D>,
+    pub(super) noise: NoiseSource<B>,
+    /// Each member's fitness at the last selection, if it was scored then.
+    pub(super) fitness: Vec<Option<f64>>,
+    /// The schedule's present factor on both learning rates.
+    pub(super) rate_scale: f64,
+}
+
+impl<B: AutodiffBackend, const D: usize> Egan<B, D> {
+    /// Varies, scores, selects, and trains the discriminator on each batch of `training`. After an error, all is as it was.
+    pub(super) fn generation(
         &mut self,
-        scoring: Tensor<B::InnerBackend, D>,
-        training: &[Tensor<B::InnerBackend, D>],
+        setup: &Setup<B>,
+        state: &mut State<B>,
+        scoring: &Batch<B>,
+        training: &[Batch<B>],
     ) -> Result<Generation> {
-        check_positive("the number of training batches", training.len())?;
-        let mut next = self.clone();
-        if self.uses_autodiff() {
+        training.iter().chain([scoring]).try_for_each(|real| self.check_real(real))?;
+        let takes_turns = self.takes_turns(state);
+        if takes_turns {
             // Dropout draws from Burn's generator, whose state no checkpoint can hold. So each generation seeds it anew.
-            B::seed(
-                &self.noise.device,
-                random::generator(self.config.seed, Purpose::Dropout, self.generations).random(),
-            );
+            B::seed(&setup.device(), random::generator(self.config.seed, Purpose::Dropout, state.generations).random());
         }
-        let generation = self.threads().run(|| {
-            let mut generation = next.breed(scoring.clone())?;
-            if next.config.mixture {
-                next.evolve_mixture(scoring)?;
+        let (mut scheme, mut next) = (self.clone(), state.clone());
+        let generation = self.threads(setup, state).run(|| {
+            let mut generation = scheme.breed(setup, &mut next, scoring)?;
+            if scheme.config.mixture {
+                weights::evolve(&mut next, &mut scheme.noise, scoring);
             }
             for real in training {
-                generation.discriminator_loss = next.train_discriminator(real.clone())?;
+                generation.discriminator_loss = scheme.train_discriminator(setup, &mut next, real)?;
             }
             // Dropout draws other numbers on each rank, so the discriminators would drift apart unless all took that of rank 0.
-            if next.cluster.size() > 1 && next.uses_autodiff() {
-                spread::fetch(&next.cluster, 0, &mut next.discriminator.network, &next.discriminator.optimizer)?;
+            if setup.cluster.size() > 1 && takes_turns {
+                spread::fetch(&setup.cluster, 0, &mut next.discriminators[0].network, &setup.discriminator_optimizer)?;
             }
             Result::<_>::Ok(generation)
         })?;
         next.generations += 1;
-        *self = next;
+        (*self, *state) = (scheme, next);
         Ok(generation)
     }
 
     /// Varies, scores and selects, with the children spread over the ranks.
-    fn breed(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<Generation> {
-        let count = self.parents.size() * self.variation.operators().len();
-        let is_spread = self.cluster.size() > 1;
+    fn breed(&mut self, setup: &Setup<B>, state: &mut State<B>, real: &Batch<B>) -> Result<Generation> {
+        let (cluster, size) = (&setup.cluster, state.members.size());
+        let count = size * self.variation.operators().len();
         let is_scored = self.config.selection != Selection::None;
         // Siblings share passes, so each rank takes children that are next to one another.
-        let shard = self.cluster.shard(count);
-        let noise = self.noise(self.config.batch_size)?;
-        let mut children = self.vary_some(noise, &|child| shard.contains(&child))?;
+        let shard = cluster.shard(count);
+        let noise = real.with_values(self.noise.draw(self.config.batch_size));
+        let mut children = self.vary(setup, state, &noise, &|child| shard.contains(&child));
 
         let mut scores = Vec::new();
         if is_scored {
-            let noise = self.noise(real.dims()[0])?;
-            scores = self.score(&children[shard], noise, real)?;
+            let noise = real.with_values(self.noise.draw(real.rows()));
+            scores = self.score(setup, state, &children[shard], &noise, real);
         }
-        if is_spread {
+        if cluster.size() > 1 {
             // Even without scores, every rank needs the losses of all children.
-            let all_scores = spread::share_scores(&self.cluster, &mut children, &scores);
+            let all_scores = spread::share_scores(cluster, &mut children, &scores);
             if is_scored {
                 scores = all_scores;
             }
         }
-        let lineages = children.iter().map(|child| child.lineage.clone()).collect();
-        let survivors = self.select(children, &scores)?;
-        if is_spread {
-            for (parent, survivor) in self.parents.members.iter_mut().zip(&survivors) {
-                if let Some(child) = *survivor {
-                    let owner = self.cluster.owner(child, count);
-                    spread::fetch(&self.cluster, owner, &mut parent.individual, &self.variation.optimizer)?;
-                }
+        let survivors = selection::survivors(self.config.selection, size, &children, &scores);
+        if cluster.size() > 1 {
+            for &child in survivors.iter().flatten() {
+                let owner = cluster.owner(child, count);
+                spread::fetch(cluster, owner, &mut children[child].individual, &setup.generator_optimizer)?;
             }
         }
-        Ok(Generation { children: lineages, scores, survivors, discriminator_loss: f64::NAN })
-    }
-}
-
-/// The phases.
-impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
-    /// Fresh noise from the configured distribution. It is as wide as the widest member needs, and
-    /// the others take its first columns.
-    pub fn noise(&mut self, rows: usize) -> Result<Tensor<B::InnerBackend, 2>> {
-        self.check_count(rows).map(|()| lower(self.noise.draw(rows)))
-    }
-
-    /// The children of all parents, in order, each after one optimiser step on this noise. The
-    /// parents and the discriminator do not change.
-    pub fn vary(&mut self, noise: Tensor<B::InnerBackend, 2>) -> Result<Vec<Child<B>>> {
-        self.vary_some(noise, &|_| true)
+        self.replace(state, &children, &scores, &survivors);
+        let children = children.into_iter().map(|child| child.lineage).collect();
+        Ok(Generation { children, scores, survivors, discriminator_loss: f64::NAN })
     }
 
     /// Makes the `wanted` children, and leaves a copy of the parent in the place of each other one.
-    fn vary_some(
+    pub(super) fn vary(
         &mut self,
-        noise: Tensor<B::InnerBackend, 2>,
+        setup: &Setup<B>,
+        state: &State<B>,
+        noise: &Batch<B>,
         wanted: &(dyn Fn(usize) -> bool + Sync),
-    ) -> Result<Vec<Child<B>>> {
-        let noise = self.checked_noise(noise)?;
-        let breeding = Breeding {
-            instance_noise: self.noise.instance_noise(noise.dims()[1], self.parents.width()),
-            variation: &self.variation,
-            parents: &self.parents,
-            discriminator: &self.discriminator,
-            rate_scale: self.rate_scale,
-        };
-        Ok(breeding.children(&noise, wanted, self.threads()))
+    ) -> Vec<Child<B>> {
+        let instance_noise = self.noise.instance_noise(noise.rows(), setup.width());
+        let (variation, packing, rate_scale) = (&self.variation, self.config.packing, self.rate_scale);
+        let breeding = Breeding { variation, setup, state, noise, instance_noise, packing, rate_scale };
+        breeding.children(wanted, self.threads(setup, state))
     }
 
-    /// Scores all children on the same noise and real samples. The generators run as they do in
-    /// sampling, and no running statistic changes.
-    pub fn score(
+    pub(super) fn score(
         &mut self,
+        setup: &Setup<B>,
+        state: &State<B>,
         children: &[Child<B>],
-        noise: Tensor<B::InnerBackend, 2>,
-        real: Tensor<B::InnerBackend, D>,
-    ) -> Result<Vec<Score>> {
-        let noise = self.checked_noise(noise)?;
-        let threads = self.threads();
-        self.checked_real(real.clone())?;
-        children.iter().try_for_each(|child| self.check_child(child))?;
-        Ok(self.scoring.score(children, noise, real, &self.discriminator, &mut self.noise, threads))
+        noise: &Batch<B>,
+        real: &Batch<B>,
+    ) -> Vec<Score> {
+        let threads = self.threads(setup, state);
+        self.scoring.score(children, noise, real, &state.discriminators[0], &mut self.noise, threads)
     }
 
-    /// Replaces the parents by the fittest children, and returns for each member the child that took
-    /// its place. With too few valid children a parent stays, which `None` says.
-    ///
-    /// `scores` has one for each child, or is empty under [`Selection::None`].
-    pub fn select(&mut self, children: Vec<Child<B>>, scores: &[Score]) -> Result<Vec<Option<usize>>> {
-        children.iter().try_for_each(|child| self.check_child(child))?;
-        if self.config.selection != Selection::None || !scores.is_empty() {
-            check_shape("the list of scores", &[children.len()], &[scores.len()])?;
-        }
-        Ok(self.parents.select(self.config.selection, &children, scores))
+    /// Puts the survivors in their parents' places, and moves the averages.
+    pub(super) fn replace(
+        &mut self,
+        state: &mut State<B>,
+        children: &[Child<B>],
+        scores: &[Score],
+        survivors: &[Option<usize>],
+    ) {
+        selection::replace(state, children, survivors);
+        state.members.average(self.config.averaging, state.generations);
+        self.fitness = survivors.iter().map(|child| Some(scores.get((*child)?)?.fitness)).collect();
     }
 
-    /// Mutates the mixture's weights, and keeps the mutant if its MMD to the real samples is lower.
-    pub fn evolve_mixture(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<()> {
-        let real = self.checked_real(real)?;
-        mixture::evolve(&mut self.parents, &mut self.noise, real);
-        Ok(())
-    }
-
-    /// Takes one step of the discriminator on these real samples against as many generated ones, from all members.
-    /// Returns the loss before it. If that is not finite, it is an error and nothing changes.
-    pub fn train_discriminator(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<f64> {
-        let real = self.checked_real(real)?;
-        let [_, rows, width] = real.dims();
-        let threads = self.threads();
-        let noise = lift(self.noise(rows)?);
-        let noise_on_real = self.noise.instance_noise(rows, width);
-        let noise_on_fake = self.noise.instance_noise(rows, width);
-        let first_member = self.noise.rng().random_range(0..self.parents.size());
-        let fake = self.discriminator.input(self.parents.pooled(&noise, first_member, threads), &noise_on_fake);
-        let real = self.discriminator.input(real, &noise_on_real);
-        self.discriminator.learn(real, fake, self.rate_scale, threads).map_err(|symptom| Error::Diverged {
-            step: self.generations + 1,
+    /// Takes one step of the discriminator against as many generated samples as there are real ones, and returns the loss
+    /// before it.
+    pub(super) fn train_discriminator(
+        &mut self,
+        setup: &Setup<B>,
+        state: &mut State<B>,
+        real: &Batch<B>,
+    ) -> Result<f64> {
+        let ([rows, width], threads) = (real.values.dims(), self.threads(setup, state));
+        let noise = real.with_values(self.noise.draw(rows));
+        let [noise_on_real, noise_on_fake] = [(); 2].map(|()| self.noise.instance_noise(rows, width));
+        let first_member = self.noise.rng().random_range(0..state.members.size());
+        let fake = real.with_values(pooled(state, &noise, first_member, threads));
+        let inputs = [(real.clone(), noise_on_real), (fake, noise_on_fake)]
+            .map(|(batch, instance_noise)| batch.disguised(instance_noise, self.config.packing));
+        let optimizer = (&setup.discriminator_optimizer, self.rate_scale);
+        logits::learn(&mut state.discriminators[0], inputs, optimizer, threads).map_err(|symptom| Error::Diverged {
+            step: state.generations + 1,
             symptom,
             advice: "standardise the samples, or lower the rates".into(),
         })
     }
-}
 
-/// Checks of what callers give.
-impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
-    /// Checks that a child fits this evolution, since it may come from another.
-    fn check_child(&self, child: &Child<B>) -> Result<()> {
-        let parent = child.lineage().parent;
-        check_index("parent", parent, self.parents.size())?;
-        check_shape("a child's sample", &self.parents.shape, &child.shape)?;
-        match child.individual.input_shape[0] {
-            width if width <= self.noise.width => Ok(()),
-            width => Err(Error::invalid("a child's `d_noise`", width, format!("at most {}", self.noise.width))),
-        }
-    }
-
-    fn checked_noise(&self, noise: Tensor<Inner<B>, 2>) -> Result<Rows<B>> {
-        self.config.check_rows("the number of noise rows", noise.dims()[0])?;
-        check_shape("the noise", &[noise.dims()[0], self.noise.width], &noise.dims())?;
-        Ok(lift(noise))
-    }
-
-    fn checked_real(&self, real: Tensor<Inner<B>, D>) -> Result<Rows<B>> {
-        let rows = real.dims()[0];
-        self.config.check_rows("the number of real samples", rows)?;
-        check_shape("a real sample", &self.parents.shape, &real.dims()[1..])?;
+    /// Checks that real samples can be packed, and are finite.
+    pub(super) fn check_real(&self, real: &Batch<B>) -> Result<()> {
+        self.config.check_rows("the number of real samples", real.rows())?;
         // The sum is taken on the host, since it would overflow on a device that computes in f16.
-        match compute::to_f64s(real.clone()).into_iter().map(|value| value * value).sum::<f64>() {
-            size if size.is_finite() => Ok(host::reshape(real, [1, rows, self.parents.width()])),
+        match compute::to_f64s(real.clone().joined()).into_iter().map(|value| value * value).sum::<f64>() {
+            size if size.is_finite() => Ok(()),
             size => Err(Error::invalid("the sum of squares of the real samples", size, "finite")),
         }
     }
+
+    /// Whether passes must take turns on the calling thread. Burn's autodiff and its random numbers belong to the whole
+    /// process, and a convolution takes all threads by itself.
+    fn takes_turns(&self, state: &State<B>) -> bool {
+        !state.networks().all(|network| network.is_mlp())
+            || self.variation.mutations.iter().any(|mutation| mutation.uses_autodiff)
+    }
+
+    fn threads(&self, setup: &Setup<B>, state: &State<B>) -> Threads {
+        Threads::new::<Inner<B>>(setup.dtype(), self.takes_turns(state))
+    }
+}
+
+/// The samples of all members, from equal shares of the noise, in training mode. Member `first` has the first share. Drawn
+/// at random, it spreads the rows that do not divide evenly over all members.
+fn pooled<B: AutodiffBackend>(state: &State<B>, noise: &Batch<B>, first: usize, threads: Threads) -> Rows<B> {
+    let (rows, size) = (noise.rows(), state.members.size());
+    let shares = (0..size).map(|share| (share, share * rows / size..(share + 1) * rows / size));
+    let mut parts = threads.map(shares.filter(|(_, rows)| !rows.is_empty()), &|(share, rows)| {
+        let member = &state.members.groups[(share + first) % size].current;
+        let generate = |noise: &Batch<B>| Prepared::new(member, input_of(member, noise)).output();
+        // A member that may have batch norm runs on the whole batch. Over its few rows, the norm would give other samples
+        // than those that the member learns to make.
+        if member.is_mlp() {
+            generate(&noise.narrow(rows.start, rows.len()))
+        } else {
+            generate(noise).narrow(0, rows.start, rows.len())
+        }
+    });
+    if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(parts, 0) }
 }

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 
 use crate::{
-    compute::{
-        self, graph,
-        host::{lift, lower},
-    },
+    compute::{self, graph, host::detached},
     gan::{
         networks::Rows,
         terms::{Term, as_real, sigmoid, softplus},
@@ -47,9 +44,9 @@ impl<B: AutodiffBackend> Mutation<B> {
     pub fn new(name: &str, loss: impl Fn(Tensor<B, 2>) -> Tensor<B, 1> + Send + Sync + 'static) -> Self {
         let loss = move |logits: &Rows<B>| {
             graph::exclusive(|| {
-                let leaf = Tensor::<B, 2>::from_inner(lower(logits.clone())).require_grad();
+                let leaf = Tensor::<B, 2>::from_inner(logits.clone()).require_grad();
                 let value = loss(leaf.clone()).mean();
-                let gradient = leaf.grad(&value.backward()).map_or_else(|| logits.zeros_like(), lift);
+                let gradient = leaf.grad(&value.backward()).map_or_else(|| logits.zeros_like(), detached);
                 (value.into_scalar().elem(), gradient)
             })
         };
@@ -74,7 +71,7 @@ impl<B: AutodiffBackend> std::fmt::Debug for Mutation<B> {
 
 /// The mean of `term` over the logits, and its gradient by them. It is computed on the host, since selection reads the
 /// logits anyway, and in f64, where no logit can make it overflow.
-pub(super) fn mean_loss<I: Backend>(logits: &Tensor<I, 3>, term: Term) -> (f64, Tensor<I, 3>) {
+pub(super) fn mean_loss<I: Backend>(logits: &Tensor<I, 2>, term: Term) -> (f64, Tensor<I, 2>) {
     let (losses, slopes): (Vec<f64>, Vec<f64>) = compute::to_f64s(logits.clone()).into_iter().map(term).unzip();
     let count = losses.len() as f64;
     let gradient = TensorData::new(slopes.into_iter().map(|slope| slope / count).collect(), logits.dims());

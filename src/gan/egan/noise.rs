@@ -14,10 +14,12 @@ use crate::{
     Result,
     compute::{
         self,
-        host::lift,
         random::{self, Purpose, Rng},
     },
-    gan::networks::{Individual, Inner, Rows},
+    gan::{
+        networks::{Individual, Inner, Rows},
+        run::Batch,
+    },
     support::error::check_size,
 };
 
@@ -69,7 +71,7 @@ impl<B: AutodiffBackend> NoiseSource<B> {
     /// Input for the generators, from a stream of the caller's, which leaves the run's random state alone.
     pub fn draw_from(&self, rows: usize, rng: &mut Rng) -> Rows<B> {
         if self.centers.is_empty() {
-            return random::normal([1, rows, self.width], 1.0, rng, &self.device);
+            return random::normal([rows, self.width], 1.0, rng, &self.device);
         }
         let mut values: Vec<<Inner<B> as BackendTypes>::FloatElem> = Vec::new();
         for _ in 0..rows {
@@ -78,22 +80,26 @@ impl<B: AutodiffBackend> NoiseSource<B> {
                 values.push((coordinate + self.deviation * rng.sample::<f64, _>(StandardNormal)).elem());
             }
         }
-        lift(Tensor::from_data(TensorData::new(values, [rows, self.width]), compute::home::<Inner<B>>(&self.device)))
+        Tensor::from_data(TensorData::new(values, [rows, self.width]), compute::home::<Inner<B>>(&self.device))
     }
 
     /// Instance noise for `rows` samples of `width` values, unless its deviation is zero. It uses up a stream either way.
     pub fn instance_noise(&mut self, rows: usize, width: usize) -> Option<Rows<B>> {
         let mut rng = self.rng();
         if self.instance_deviation > 0.0 {
-            Some(random::normal([1, rows, width], self.instance_deviation, &mut rng, &self.device))
+            Some(random::normal([rows, width], self.instance_deviation, &mut rng, &self.device))
         } else {
             None
         }
     }
 }
 
-/// The first columns of the noise, as many as this generator takes.
-pub(super) fn noise_for<B: AutodiffBackend>(generator: &Individual<B>, noise: &Rows<B>) -> Rows<B> {
-    let width = generator.input_shape[0];
-    if width == noise.dims()[2] { noise.clone() } else { noise.clone().narrow(2, 0, width) }
+/// The first `width` columns of the noise.
+pub(super) fn first_columns<B: AutodiffBackend>(noise: Rows<B>, width: usize) -> Rows<B> {
+    if width == noise.dims()[1] { noise } else { noise.narrow(1, 0, width) }
+}
+
+/// A generator's input: as many columns of the noise as it takes, and then any conditions.
+pub(super) fn input_of<B: AutodiffBackend>(generator: &Individual<B>, noise: &Batch<B>) -> Rows<B> {
+    noise.with_values(first_columns::<B>(noise.values.clone(), generator.input_shape[0])).joined()
 }

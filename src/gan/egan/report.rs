@@ -27,6 +27,7 @@ pub struct Child<B: AutodiffBackend> {
     pub(super) individual: Individual<B>,
     pub(super) lineage: Lineage,
     pub(super) shape: Vec<usize>,
+    pub(super) d_condition: usize,
 }
 
 impl<B: AutodiffBackend> Child<B> {
@@ -37,7 +38,9 @@ impl<B: AutodiffBackend> Child<B> {
 
     /// A copy of the child's generator.
     pub fn member(&self) -> Member<B> {
-        graph::forward_only::<B, _>(&self.individual.device(), || Member::of(&self.individual, 0, &self.shape))
+        graph::forward_only::<B, _>(&self.individual.device(), || {
+            Member::of(&self.individual, self.d_condition, &self.shape)
+        })
     }
 }
 

@@ -6,18 +6,16 @@ use burn::{prelude::*, tensor::backend::AutodiffBackend};
 use rand::seq::SliceRandom;
 
 use super::{
-    config::Diversity,
-    discriminator::{DiscriminatorState, Evaluation},
-    noise::{NoiseSource, noise_for},
+    config::{Diversity, EvolutionConfig},
+    logits::{self, Evaluation},
+    noise::{NoiseSource, input_of},
     report::{Child, Score},
 };
 use crate::{
-    compute::{
-        self, Threads,
-        host::{self, lower},
-    },
+    compute::{self, Threads},
     gan::{
-        networks::{Inner, Rows, accumulate, norm},
+        networks::{Inner, Prepared, Rows, accumulate, norm},
+        run::{Batch, DiscriminatorState},
         terms::{as_fake, as_real, sigmoid},
     },
     nn::parameters::unflatten,
@@ -46,9 +44,12 @@ type Fitness<B, const D: usize> = dyn Fn(&Candidate<Inner<B>, D>) -> f64 + Send 
 
 #[derive(Clone)]
 pub(super) struct Scoring<B: AutodiffBackend, const D: usize> {
-    pub diversity: Diversity,
+    diversity: Diversity,
     /// γ, the weight of the diversity score.
-    pub weight: f64,
+    weight: f64,
+    packing: usize,
+    /// The shape of one sample.
+    shape: Vec<usize>,
     pub fitness: Option<Arc<Fitness<B, D>>>,
 }
 
@@ -60,44 +61,49 @@ struct Measured<B: AutodiffBackend> {
 }
 
 impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
+    pub fn new(config: &EvolutionConfig, shape: &[usize]) -> Self {
+        let EvolutionConfig { diversity, diversity_weight: weight, packing, .. } = *config;
+        Self { diversity, weight, packing, shape: shape.to_vec(), fitness: None }
+    }
+
     /// Scores all children on the same noise and the same real samples.
     pub fn score(
         &self,
         children: &[Child<B>],
-        noise: Rows<B>,
-        real: Tensor<Inner<B>, D>,
+        noise: &Batch<B>,
+        real: &Batch<B>,
         discriminator: &DiscriminatorState<B>,
         source: &mut NoiseSource<B>,
         threads: Threads,
     ) -> Vec<Score> {
-        let rows = noise.dims()[1];
-        let real_rows = real.dims()[0];
-        let shape = real.dims()[1..].to_vec();
-        let width = shape.iter().product();
+        let (rows, [real_rows, width]) = (noise.rows(), real.values.dims());
         let noise_on_fake = source.instance_noise(rows, width);
         let noise_on_real = source.instance_noise(real_rows, width);
         let mut rng = source.rng();
 
-        let generate = |child: &Child<B>| child.individual.infer(noise_for(&child.individual, &noise));
+        let generate = |child: &Child<B>| Prepared::infer(&child.individual, input_of(&child.individual, noise));
+        let disguise =
+            |samples: &Rows<B>| noise.with_values(samples.clone()).disguised(noise_on_fake.clone(), self.packing);
+        let network = &discriminator.network;
         let measured: Vec<Measured<B>> = match self.diversity {
             Diversity::Gradient => {
-                let flat_real = host::reshape(real.clone(), [1, real_rows, width]);
                 // The real batch is one more job after the children's, and its gradient serves them all.
                 let mut passes = threads.map(children.iter().map(Some).chain([None]), &|child| match child {
                     Some(child) => {
                         let samples = generate(child);
-                        (samples.clone(), discriminator.evaluate(discriminator.input(samples, &noise_on_fake), as_fake))
+                        let evaluation = logits::evaluate(network, disguise(&samples), as_fake);
+                        (samples, evaluation)
                     }
                     None => {
-                        let input = discriminator.input(flat_real.clone(), &noise_on_real);
-                        (flat_real.clone(), discriminator.evaluate(input, as_real))
+                        let input = real.clone().disguised(noise_on_real.clone(), self.packing);
+                        (real.values.clone(), logits::evaluate(network, input, as_real))
                     }
                 });
                 let (_, on_real) = passes.pop().expect("the real batch is the last job");
-                let kernels = discriminator.network.kernels();
-                threads.map(passes.into_iter(), &|(samples, Evaluation { logits, mut gradients, .. })| {
-                    accumulate(kernels, &mut gradients, &on_real.gradients);
-                    let norm = norm(kernels, &gradients);
+                let kernels = network.kernels();
+                threads.map(passes.into_iter(), &|(samples, Evaluation { logits, mut update, .. })| {
+                    accumulate(kernels, &mut update.gradients, &on_real.update.gradients);
+                    let norm = norm(kernels, &update.gradients);
                     // `max` would hide a NaN, which must make the child invalid.
                     let diversity = -(if norm < SMALLEST_NORM { SMALLEST_NORM } else { norm }).ln();
                     Measured { samples, logits, diversity }
@@ -107,8 +113,7 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
                 let mut order: Vec<usize> = (0..rows).collect();
                 order.shuffle(&mut rng);
                 let samples = threads.map(children.iter(), &generate);
-                let inputs = samples.iter().map(|samples| discriminator.input(samples.clone(), &noise_on_fake));
-                let logits = discriminator.logits(inputs.collect());
+                let logits = logits::of_batches(discriminator, samples.iter().map(disguise).collect());
                 let measure = |(samples, logits): (Rows<B>, Rows<B>)| Measured {
                     diversity: distance(samples.clone(), &order),
                     samples,
@@ -125,8 +130,8 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
             if let Some(fitness) = &self.fitness
                 && score.fitness.is_finite()
             {
-                let samples = unflatten(lower(samples), &shape);
-                score.fitness = fitness(&Candidate { samples, real: real.clone(), logits: lower(logits), score });
+                let [samples, real] = [samples, real.values.clone()].map(|rows| unflatten(rows, &self.shape));
+                score.fitness = fitness(&Candidate { samples, real, logits, score });
             }
             score
         };
@@ -136,8 +141,8 @@ impl<B: AutodiffBackend, const D: usize> Scoring<B, D> {
 
 /// The mean absolute difference between each row and its next few in a random `order`. These
 /// shuffles never pair a row with itself.
-fn distance<I: Backend>(samples: Tensor<I, 3>, order: &[usize]) -> f64 {
-    let [_, rows, width] = samples.dims();
+fn distance<I: Backend>(samples: Tensor<I, 2>, order: &[usize]) -> f64 {
+    let [rows, width] = samples.dims();
     let values = compute::to_f64s(samples);
     let row = |at: usize| &values[order[at % rows] * width..][..width];
     let shifts = SHUFFLES.min(rows - 1);

@@ -8,13 +8,10 @@ use std::{any::Any, sync::Arc};
 
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
-use super::{
-    dcgan::{DcganDiscriminator, DcganGenerator, Planned},
-    mlp::Mlp,
-};
+use super::planned::Planned;
 use crate::{
     Error, Result,
-    compute::{Activation, graph},
+    compute::graph,
     nn::parameters::{Form, ParameterInfo, Template},
 };
 
@@ -43,9 +40,7 @@ pub(in crate::gan) struct Architecture {
     /// The name of the module's type, for messages.
     pub name: &'static str,
     pub parameters: Vec<ParameterInfo>,
-    /// The activation, if the module is an [`Mlp`], whose passes are written by hand.
-    pub mlp: Option<Activation>,
-    /// The plans of the passes, if the module is a DCGAN generator or discriminator.
+    /// The plans of the passes, if the module is one of this crate's networks.
     pub planned: Option<Planned>,
     /// Frees the autodiff graphs that nothing holds, for callers that cannot name the autodiff backend.
     pub free_graphs: Box<dyn Fn() + Send + Sync>,
@@ -89,20 +84,17 @@ impl Architecture {
         let build: Build<M, B> = Box::new(move |values| shared.export(values));
         let build_inner: Build<M::InnerModule, B::InnerBackend> = Box::new(move |values| template.export_inner(values));
 
-        let any = module as &dyn Any;
         let device = values[0].device();
-        let mlp = any.downcast_ref::<Mlp<B>>().filter(|_| !has_statistics).map(Mlp::activation);
-        let planned = (any.downcast_ref().map(DcganGenerator::<B>::planned))
-            .or_else(|| any.downcast_ref().map(DcganDiscriminator::<B>::planned));
+        let planned = Planned::of::<B>(module, !has_statistics);
         let free_graphs = Box::new(move || graph::forward_only::<B, _>(&device, || ()));
         let parts: [Box<dyn Any + Send + Sync>; 4] =
             [Box::new(training), Box::new(inference), Box::new(build), Box::new(build_inner)];
-        Ok((Arc::new(Self { name, parameters, mlp, planned, free_graphs, parts }), values))
+        Ok((Arc::new(Self { name, parameters, planned, free_graphs, parts }), values))
     }
 
     /// The number of values in a row of the input. It is known only for `Mlp`s and DCGANs.
     pub fn input_width(&self) -> Option<usize> {
-        self.mlp.map(|_| self.parameters[0].shape[0]).or(self.planned.as_ref().map(|planned| planned.input_width))
+        self.planned.as_ref().map(Planned::input_width)
     }
 
     /// Runs the module with these values: in training mode on an autodiff backend, and in inference mode on its inner one.

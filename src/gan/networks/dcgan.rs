@@ -3,12 +3,12 @@
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::roles::{Discriminator, Generator};
+use super::roles::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
 use crate::{
     Activation, Error, Result,
     nn::{
-        config::{DirectFeedback, NetworkBuilder, Output},
-        model::{Backprop, KppcNetwork},
+        config::{DirectFeedback, KppcNetworkConfig, NetworkBuilder, Output},
+        model::KppcNetwork,
         parameters::unflatten,
     },
     support::{
@@ -33,6 +33,10 @@ config! {
         pub width: usize = 32,
         /// The number of noise values for each sample.
         pub d_noise: usize = 32,
+        /// The number of values in a condition. The generator takes them after its noise, and the discriminator as further
+        /// channels of the image. Such networks go to [`Member::conditional`](crate::gan::Member::conditional) and
+        /// `init_conditional`.
+        pub d_condition: usize = 0,
         /// Decides the first parameters.
         pub seed: u64 = 0,
     }
@@ -44,7 +48,8 @@ impl DcganConfig {
         check_positive("`d_noise`", self.d_noise)?;
         let stages = self.stages()?;
         let smallest = stages[stages.len() - 1];
-        let first = NetworkBuilder::new(&[self.d_noise]).dense(size_of_shape(&smallest));
+        let first =
+            NetworkBuilder::new(&[self.d_noise.saturating_add(self.d_condition)]).dense(size_of_shape(&smallest));
         let double = |(builder, input): (NetworkBuilder, [usize; 3]), &output: &[usize; 3]| {
             (builder.batch_norm().reshape(&input).conv_transposed(output[0], 4).stride(2).padding(1), output)
         };
@@ -58,7 +63,9 @@ impl DcganConfig {
             let builder = builder.conv(output[0], 4).stride(2).padding(1);
             if index > 0 { builder.batch_norm() } else { builder }
         };
-        let builder = self.stages()?[1..].iter().enumerate().fold(NetworkBuilder::new(&self.image), halve);
+        let [channels, height, width] = self.image;
+        let input = NetworkBuilder::new(&[channels.saturating_add(self.d_condition), height, width]);
+        let builder = self.stages()?[1..].iter().enumerate().fold(input, halve);
         let network = self.network(builder.dense(logits), Activation::LeakyRelu, device)?;
         Ok(DcganDiscriminator { network, config: self.clone() })
     }
@@ -79,6 +86,17 @@ impl DcganConfig {
             return Err(Error::invalid("the image's size", format!("{height} × {width}"), "even and at least 8 × 8"));
         }
         Ok(stages)
+    }
+
+    /// Turns rows of an image and its condition into those of an image with a constant channel for each value of that.
+    fn with_condition_channels<B: Backend>(&self, rows: Tensor<B, 2>) -> Tensor<B, 2> {
+        if self.d_condition == 0 {
+            return rows;
+        }
+        let ([count, _], size) = (rows.dims(), size_of_shape(&self.image));
+        let conditions = rows.clone().slice_dim(1, size..).unsqueeze_dim::<3>(2);
+        let channels = conditions.expand([count, self.d_condition, size / self.image[0]]).flatten(1, 2);
+        Tensor::cat(vec![rows.slice_dim(1, ..size), channels], 1)
     }
 
     fn network<B: Backend>(
@@ -127,42 +145,49 @@ impl<B: Backend> Discriminator<B, 4> for DcganDiscriminator<B> {
     }
 }
 
+impl<B: Backend> ConditionalGenerator<B, 4> for DcganGenerator<B> {
+    fn generate_given(&self, noise: Tensor<B, 2>, conditions: Tensor<B, 2>) -> Tensor<B, 4> {
+        self.generate(Tensor::cat(vec![noise, conditions], 1))
+    }
+}
+
+impl<B: Backend> ConditionalDiscriminator<B, 4> for DcganDiscriminator<B> {
+    fn discriminate_given(&self, samples: Tensor<B, 4>, conditions: Tensor<B, 2>) -> Tensor<B, 2> {
+        self.network
+            .forward(self.config.with_condition_channels(Tensor::cat(vec![samples.flatten(1, 3), conditions], 1)))
+    }
+}
+
 /// All that it takes to build a DCGAN generator or discriminator again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Design {
+pub(in crate::gan) struct DcganDesign {
     pub config: DcganConfig,
     /// The number of a discriminator's logits, or `None` for a generator.
     pub logits: Option<usize>,
 }
 
-/// What evolution needs to run a DCGAN's network on the tuned kernels.
-pub(in crate::gan) struct Planned {
-    pub(super) design: Design,
-    pub(super) backprop: Backprop,
-    pub(super) input_width: usize,
-    /// The activation that follows the last layer.
-    pub(super) last: Activation,
-}
+impl DcganDesign {
+    /// The number of values in a row of noise or of an image, with its condition.
+    pub(super) fn input_width(&self) -> usize {
+        let DcganConfig { image, d_noise, d_condition, .. } = self.config;
+        d_condition + if self.logits.is_some() { size_of_shape(&image) } else { d_noise }
+    }
 
-impl Planned {
-    fn new<B: Backend>(network: &KppcNetwork<B>, config: &DcganConfig, logits: Option<usize>) -> Self {
-        Self {
-            design: Design { config: config.clone().with_seed(0), logits },
-            backprop: Backprop::new(network.config()),
-            input_width: network.config().sizes()[0],
-            last: if logits.is_some() { Activation::Linear } else { Activation::Tanh },
-        }
+    /// Such rows as the first layer takes them.
+    pub(super) fn input<B: Backend>(&self, rows: Tensor<B, 2>) -> Tensor<B, 2> {
+        if self.logits.is_some() { self.config.with_condition_channels(rows) } else { rows }
     }
 }
 
 impl<B: Backend> DcganGenerator<B> {
-    pub(super) fn planned(&self) -> Planned {
-        Planned::new(&self.network, &self.config, None)
+    pub(super) fn design(&self) -> (DcganDesign, &KppcNetworkConfig) {
+        (DcganDesign { config: self.config.clone().with_seed(0), logits: None }, self.network.config())
     }
 }
 
 impl<B: Backend> DcganDiscriminator<B> {
-    pub(super) fn planned(&self) -> Planned {
-        Planned::new(&self.network, &self.config, self.network.config().sizes().pop())
+    pub(super) fn design(&self) -> (DcganDesign, &KppcNetworkConfig) {
+        let layers = self.network.config();
+        (DcganDesign { config: self.config.clone().with_seed(0), logits: Some(layers.d_target()) }, layers)
     }
 }

@@ -10,22 +10,22 @@ use burn::{
 use super::{
     architecture::Architecture,
     optimizer::{Optimizer, State},
-    tape::Tape,
+    planned::{Design, Planned},
 };
 use crate::{
     Result,
     checkpoint::Tensors,
     compute::{
-        self, Buffer, Kernels, Matrices, graph,
-        host::{self, lift, lower},
+        self, Buffer, Kernels, Matrix, graph,
+        host::{self, detached},
     },
     nn::parameters::ParameterInfo,
     optim::optimizer::Parameter,
     support::error::check_shape,
 };
 
-/// Rows of samples, logits or noise, as `[networks, rows, width]`. The first axis is 1 unless networks are stacked.
-pub(in crate::gan) type Rows<B> = Matrices<<B as AutodiffBackend>::InnerBackend>;
+/// Rows of samples, logits or noise, with one for each sample. A stack has those of one network after another.
+pub(in crate::gan) type Rows<B> = Matrix<<B as AutodiffBackend>::InnerBackend>;
 /// A gradient for each of a network's parameters. Those of running statistics are empty.
 pub(in crate::gan) type Gradients<B> = Vec<Buffer<<B as AutodiffBackend>::InnerBackend>>;
 /// The running statistics after a pass in training mode, laid out like [`Gradients`]. The pass itself does not change the
@@ -40,6 +40,8 @@ pub(in crate::gan) struct Individual<B: AutodiffBackend> {
     pub founder: usize,
     /// The shape of one row of the input.
     pub input_shape: Vec<usize>,
+    /// The plans of a stack of several networks.
+    stack: Option<Arc<Planned>>,
     /// Each parameter with its optimiser's state. Kernels never change a tensor that is shared, so a clone is a true copy.
     parameters: Vec<(Parameter<B::InnerBackend>, State)>,
 }
@@ -48,12 +50,13 @@ impl<B: AutodiffBackend> Individual<B> {
     pub fn new(architecture: Arc<Architecture>, input_shape: Vec<usize>, values: Vec<Tensor<B, 1>>) -> Self {
         let parameter = |(value, info): (Tensor<B, 1>, &ParameterInfo)| {
             let columns = info.shape[info.shape.len() - 1];
-            let matrix = host::reshape(value.inner(), [1, info.size() / columns.max(1), columns]);
+            let matrix = host::reshape(value.inner(), [info.size() / columns.max(1), columns]);
             (Parameter { value: matrix.into(), ..Parameter::default() }, None)
         };
         Self {
             parameters: values.into_iter().zip(&architecture.parameters).map(parameter).collect(),
             founder: 0,
+            stack: None,
             architecture,
             input_shape,
         }
@@ -71,9 +74,18 @@ impl<B: AutodiffBackend> Individual<B> {
         self.parameters[0].0.value.get().device()
     }
 
+    /// The plans that the network runs on. A user's module has none.
+    pub fn planned(&self) -> Option<&Planned> {
+        self.stack.as_deref().or(self.architecture.planned.as_ref())
+    }
+
+    pub fn is_mlp(&self) -> bool {
+        self.planned().is_some_and(|planned| matches!(planned.design, Design::Mlp { .. }))
+    }
+
     /// The dimensions of the output for two rows of this width.
-    pub fn trial(&self, width: usize) -> [usize; 3] {
-        self.infer(Tensor::zeros([1, 2, width], (&self.device(), self.dtype()))).dims()
+    pub fn trial(&self, width: usize) -> [usize; 2] {
+        self.infer_as_module(Tensor::zeros([2, width], (&self.device(), self.dtype()))).dims()
     }
 
     /// The parameters as the kernels take them.
@@ -96,8 +108,8 @@ impl<B: AutodiffBackend> Individual<B> {
     }
 
     /// The number of networks in this stack. Only [`Mlp`](super::Mlp)s are ever stacked.
-    fn count(&self) -> usize {
-        self.parameters[0].0.value.get().dims()[0]
+    pub fn count(&self) -> usize {
+        self.planned().map_or(1, Planned::count)
     }
 
     /// Whether all parameters are finite.
@@ -105,12 +117,9 @@ impl<B: AutodiffBackend> Individual<B> {
         norm(self.kernels(), &self.matrices().map(Buffer::from).collect::<Vec<_>>()).is_finite()
     }
 
-    /// The output in inference mode.
-    pub fn infer(&self, input: Rows<B>) -> Rows<B> {
-        match self.architecture.mlp {
-            Some(activation) => Tape::new(self.kernels(), activation, self.matrices().collect(), input).output,
-            None => lift(self.architecture.run(&self.values(), lower(input), &self.input_shape).rows),
-        }
+    /// The output of the module itself, in inference mode.
+    pub(super) fn infer_as_module(&self, input: Rows<B>) -> Rows<B> {
+        detached(self.architecture.run(&self.values(), input, &self.input_shape).rows)
     }
 
     /// Takes one optimiser step, with `scale` as the factor on the rate.
@@ -192,37 +201,57 @@ impl<B: AutodiffBackend> Individual<B> {
 
 /// Stacks, and changes other than learning.
 impl<B: AutodiffBackend> Individual<B> {
-    /// Stacks equal networks that have had the same number of updates.
+    /// Stacks equal perceptrons that have had the same number of updates.
     pub fn stack(all: &[&Self]) -> Self {
         let mut stack = all[0].clone();
-        let mut buffers: Vec<_> = all.iter().map(|network| network.buffers()).collect();
-        stack.change_buffers(|_| Tensor::cat(buffers.iter_mut().flat_map(Iterator::next).cloned().collect(), 0));
+        if let (Some(Design::Mlp { sizes, activation, .. }), 2..) =
+            (all[0].planned().map(|planned| &planned.design), all.len())
+        {
+            stack.stack = Some(Arc::new(Planned::mlp(sizes.clone(), *activation, all.len())));
+            let mut buffers: Vec<_> = all.iter().map(|network| network.buffers()).collect();
+            stack.change_buffers(|_| Tensor::cat(buffers.iter_mut().flat_map(Iterator::next).cloned().collect(), 1));
+        }
         stack
     }
 
-    /// A stack of the networks at these indices of this one.
-    pub fn pick(&self, indices: &[usize]) -> Self {
-        let mut picked = self.clone();
-        if self.count() > 1 {
-            picked.change_buffers(|buffer| select(buffer, 0, indices.iter().copied()));
+    /// The network at this index of a stack.
+    pub fn unstacked(&self, index: usize) -> Self {
+        let (mut one, count) = (Self { stack: None, ..self.clone() }, self.count());
+        if count > 1 {
+            one.change_buffers(|buffer| {
+                let columns = buffer.dims()[1] / count;
+                detached(buffer.narrow(1, index * columns, columns))
+            });
         }
-        picked
+        one
+    }
+
+    /// Makes each network of a stack a copy of the one at its index in `sources`.
+    pub fn rearrange(&mut self, sources: &[usize]) {
+        self.change_buffers(|buffer| {
+            let [rows, columns] = buffer.dims();
+            let networks = host::reshape(buffer, [rows, sources.len(), columns / sources.len()]);
+            host::reshape(select(networks, 1, sources.iter().copied()), [rows, columns])
+        });
     }
 
     /// Moves every parameter by this share of the way to that of `other`.
     pub fn approach(&mut self, other: &Self, share: f64) {
         let kernels = self.kernels();
-        let mut difference = Buffer::default();
         for ((parameter, _), other) in self.parameters.iter_mut().zip(other.matrices()) {
-            kernels.subtract(&mut difference, &other, parameter.value.get());
-            kernels.add(&mut parameter.value, share, difference.get());
+            if share < 1.0 {
+                kernels.blend(&mut parameter.value, share, &other);
+            } else {
+                parameter.value.set(other);
+            }
         }
     }
 
     /// Changes an `Mlp`'s last layer so that its output is `factor` times what it was, plus the network's row of `offsets`.
     /// Any other module stays as it is.
     pub fn move_output(&mut self, factor: f64, offsets: Rows<B>) {
-        if let (Some(_), [.., (weight, _), (bias, _)]) = (self.architecture.mlp, &mut self.parameters[..]) {
+        if let (true, [.., (weight, _), (bias, _)]) = (self.is_mlp(), &mut self.parameters[..]) {
+            let offsets = host::reshape(offsets, bias.value.get().dims());
             weight.value.update(|weight| weight * factor);
             bias.value.update(|bias| bias * factor + offsets);
         }
@@ -274,7 +303,7 @@ pub(in crate::gan) fn accumulate<I: Backend>(kernels: &dyn Kernels<I>, sum: &mut
 /// The Euclidean norm of all gradients together.
 pub(in crate::gan) fn norm<I: Backend>(kernels: &dyn Kernels<I>, gradients: &[Buffer<I>]) -> f64 {
     // The sum would overflow in f16.
-    let widened = |gradient: &Matrices<I>| match gradient.dtype() {
+    let widened = |gradient: &Matrix<I>| match gradient.dtype() {
         DType::F16 | DType::BF16 => gradient.clone().cast(DType::F32),
         _ => gradient.clone(),
     };

@@ -3,7 +3,9 @@
 use burn::tensor::backend::AutodiffBackend;
 use serde::{Deserialize, Serialize};
 
-use super::{architecture::Architecture, dcgan::Design, individual::Individual, mlp::MlpConfig, roles};
+use super::{
+    architecture::Architecture, dcgan::DcganDesign, individual::Individual, mlp::MlpConfig, planned::Design, roles,
+};
 use crate::{
     Activation, Error, Result,
     support::error::{check_shape, check_size, size_of_shape},
@@ -17,18 +19,18 @@ pub(in crate::gan) struct Layout {
     /// The activation, if the network is an `Mlp`.
     mlp: Option<Activation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    dcgan: Option<Design>,
+    dcgan: Option<DcganDesign>,
 }
 
 impl Layout {
     pub fn of<B: AutodiffBackend>(network: &Individual<B>) -> Self {
-        let Architecture { parameters, mlp, planned, .. } = &*network.architecture;
-        Self {
-            shapes: parameters.iter().map(|info| info.shape.clone()).collect(),
-            input_shape: network.input_shape.clone(),
-            mlp: *mlp,
-            dcgan: planned.as_ref().map(|planned| planned.design.clone()),
-        }
+        let (mlp, dcgan) = match network.planned().map(|planned| &planned.design) {
+            Some(Design::Mlp { activation, .. }) => (Some(*activation), None),
+            Some(Design::Dcgan(design)) => (None, Some(design.clone())),
+            None => (None, None),
+        };
+        let shapes = network.architecture.parameters.iter().map(|info| info.shape.clone()).collect();
+        Self { shapes, input_shape: network.input_shape.clone(), mlp, dcgan }
     }
 
     /// Checks that these networks fit into memory, before a file's description of them is believed.
@@ -38,7 +40,7 @@ impl Layout {
     }
 
     /// The configuration of the `Mlp` that this describes.
-    pub fn as_mlp(&self) -> Result<MlpConfig> {
+    fn as_mlp(&self) -> Result<MlpConfig> {
         let Some(activation) = self.mlp else {
             return Err(Error::other(
                 "It holds a module of your own, whose code no file can hold. Build the run from the same founders, and call `restore`.",
@@ -53,14 +55,18 @@ impl Layout {
     /// Builds such a network with fresh values. That is possible only for an `Mlp` or a DCGAN.
     pub fn build<B: AutodiffBackend>(&self, device: &B::Device) -> Result<Individual<B>> {
         let (architecture, values) = match &self.dcgan {
-            Some(Design { config, logits: None }) => {
+            Some(DcganDesign { config, logits: None }) => {
                 check_shape("the input of a DCGAN's generator", &[config.d_noise], &self.input_shape)?;
+                // The generator takes its noise and any condition as whole rows.
                 Architecture::new(&config.generator::<B>(device)?, roles::generate, roles::generate)
             }
-            Some(Design { config, logits: Some(logits) }) => {
+            Some(DcganDesign { config, logits: Some(logits) }) => {
                 check_shape("the input of a DCGAN's discriminator", &config.image, &self.input_shape)?;
                 let discriminator = config.discriminator::<B>(*logits, device)?;
-                Architecture::new(&discriminator, roles::discriminate, roles::discriminate)
+                match config.d_condition {
+                    0 => Architecture::new(&discriminator, roles::discriminate, roles::discriminate),
+                    _ => Architecture::new(&discriminator, roles::discriminate_given, roles::discriminate_given),
+                }
             }
             // An `Mlp` takes whole rows in either role, with a condition or without, so one role serves for all.
             None => Architecture::new(&self.as_mlp()?.init::<B>(device)?, roles::generate, roles::generate),

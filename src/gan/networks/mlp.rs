@@ -57,8 +57,8 @@ impl MlpConfig {
     }
 }
 
-/// Linear layers with an activation between them. Evolution differentiates it by hand on the tuned
-/// kernels, which is several times faster than autodiff on a CPU. It takes a condition as the last columns of its input.
+/// Linear layers with an activation between them. In a GAN it runs as native layers, which is
+/// several times faster than autodiff on a CPU. It takes a condition as the last columns of its input.
 #[derive(Module, Debug)]
 pub struct Mlp<B: Backend> {
     layers: Vec<Linear<B>>,
@@ -71,9 +71,15 @@ impl<B: Backend> Mlp<B> {
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         self.layers[1..].iter().fold(self.layers[0].forward(input), |z, layer| {
             let mut activated = Buffer::default();
-            Portable.apply(&mut activated, self.activation, &z.unsqueeze());
-            layer.forward(activated.get().clone().squeeze_dim(0))
+            Portable.apply(&mut activated, self.activation, &z);
+            layer.forward(activated.into_tensor())
         })
+    }
+
+    /// The widths, from the input to the output.
+    pub(super) fn sizes(&self) -> Vec<usize> {
+        let outputs = self.layers.iter().map(|layer| layer.weight.dims()[1]);
+        [self.layers[0].weight.dims()[0]].into_iter().chain(outputs).collect()
     }
 
     pub(super) fn activation(&self) -> Activation {
@@ -110,5 +116,9 @@ impl<B: Backend> ConditionalGenerator<B, 2> for Mlp<B> {
 impl<B: Backend> ConditionalDiscriminator<B, 2> for Mlp<B> {
     fn discriminate_given(&self, samples: Tensor<B, 2>, conditions: Tensor<B, 2>) -> Tensor<B, 2> {
         self.forward(Tensor::cat(vec![samples, conditions], 1))
+    }
+
+    fn rows_are_independent_given(&self) -> bool {
+        true
     }
 }

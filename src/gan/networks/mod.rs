@@ -6,17 +6,17 @@ mod individual;
 mod layout;
 mod mlp;
 mod optimizer;
+mod planned;
 mod prepared;
 pub(super) mod roles;
-mod tape;
 
 pub(super) use architecture::{Architecture, ModuleOutput};
 pub use dcgan::{DcganConfig, DcganDiscriminator, DcganGenerator};
-pub(super) use individual::{Gradients, Individual, Rows, Statistics, accumulate, norm, select};
+pub(super) use individual::{Individual, Rows, accumulate, norm, select};
 pub(super) use layout::Layout;
 pub use mlp::{Mlp, MlpConfig};
 pub(super) use optimizer::Optimizer;
-pub(super) use prepared::Prepared;
+pub(super) use prepared::{Prepared, Update};
 pub use roles::{ConditionalDiscriminator, ConditionalGenerator, Discriminator, Generator};
 
 /// The backend without autodiff, on which evolution keeps all its tensors.

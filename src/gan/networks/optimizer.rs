@@ -13,7 +13,7 @@ use burn::{
 
 use crate::{
     Error, OptimizerConfig, Result,
-    compute::{Matrices, host},
+    compute::{Matrix, host},
 };
 
 /// What one of Burn's optimisers keeps for one tensor.
@@ -22,14 +22,7 @@ pub(in crate::gan) type State = Option<Arc<dyn Any + Send + Sync>>;
 /// One of Burn's `SimpleOptimizer`s, in a form that is object-safe.
 pub(in crate::gan) trait Custom<I: Backend>: Send + Sync {
     /// The new value of a parameter of this `shape`, after one step that also updates `state`.
-    fn step(
-        &self,
-        rate: f64,
-        shape: &[usize],
-        value: Matrices<I>,
-        gradient: Matrices<I>,
-        state: &mut State,
-    ) -> Matrices<I>;
+    fn step(&self, rate: f64, shape: &[usize], value: Matrix<I>, gradient: Matrix<I>, state: &mut State) -> Matrix<I>;
     /// The state's record, as MessagePack.
     fn encode(&self, state: &State) -> Result<Option<Vec<u8>>>;
     /// The inverse of [`encode`](Self::encode).
@@ -67,14 +60,7 @@ fn unreadable_state(cause: impl ToString) -> Error {
 }
 
 impl<I: Backend, O: SimpleOptimizer<I>> Custom<I> for O {
-    fn step(
-        &self,
-        rate: f64,
-        shape: &[usize],
-        value: Matrices<I>,
-        gradient: Matrices<I>,
-        state: &mut State,
-    ) -> Matrices<I> {
+    fn step(&self, rate: f64, shape: &[usize], value: Matrix<I>, gradient: Matrix<I>, state: &mut State) -> Matrix<I> {
         // Every parameter goes in as a matrix. Muon takes nothing else, and the other optimisers ignore the shape.
         let matrix = [shape[0], shape[1..].iter().product()];
         let dims = value.dims();

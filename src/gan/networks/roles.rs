@@ -67,6 +67,11 @@ pub trait ConditionalGenerator<B: Backend, const D: usize>: Module<B> {
 pub trait ConditionalDiscriminator<B: Backend, const D: usize>: Module<B> {
     /// Maps `[rows, …]` and `[rows, d_condition]` to logits, as [`Discriminator::discriminate`] gives them.
     fn discriminate_given(&self, samples: Tensor<B, D>, conditions: Tensor<B, 2>) -> Tensor<B, 2>;
+
+    /// See [`Discriminator::rows_are_independent`].
+    fn rows_are_independent_given(&self) -> bool {
+        false
+    }
 }
 
 // The functions below call a module in each of its roles on flat rows. A row holds an input of the given shape, and then

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Output;
 use crate::{
     Error, Result,
-    compute::{Callee, Function, Matrices, Weighing, graph, host},
+    compute::{Callee, Function, Matrix, Weighing, graph, host},
     support::error::{check_fraction, check_rate, check_shape},
 };
 
@@ -45,14 +45,14 @@ impl OwnLoss {
     pub fn new<A: AutodiffBackend>(
         loss: impl Fn(Tensor<A, 2>, Tensor<A, 2>) -> Tensor<A, 1> + Send + Sync + 'static,
     ) -> Self {
-        let inner = Arc::new(move |arguments: Vec<Matrices<A::InnerBackend>>| {
+        let inner = Arc::new(move |arguments: Vec<Matrix<A::InnerBackend>>| {
             graph::exclusive(|| {
-                let [prediction, target] = [0, 1].map(|at| Tensor::from_inner(host::lower(arguments[at].clone())));
+                let [prediction, target] = [0, 1].map(|at| Tensor::from_inner(arguments[at].clone()));
                 let prediction = prediction.require_grad();
                 let sum = loss(prediction.clone(), target).mean() * prediction.dims()[0] as f64;
                 let value = sum.clone().inner();
                 let gradients = graph::backward_from_all(vec![(sum, value.full_like(-1.0))]);
-                vec![host::lift(graph::gradient(&prediction, &gradients)), value.unsqueeze()]
+                vec![host::detached(graph::gradient(&prediction, &gradients)), value.unsqueeze()]
             })
         });
         let outer = inner.clone();
@@ -86,8 +86,8 @@ impl Objective {
     }
 
     /// The class weights as one row, if there are any.
-    pub fn weights<B: Backend>(&self, home: (&B::Device, burn::tensor::DType)) -> Option<Matrices<B>> {
-        let data = TensorData::new(self.class_weights.clone(), [1, 1, self.class_weights.len()]);
+    pub fn weights<B: Backend>(&self, home: (&B::Device, burn::tensor::DType)) -> Option<Matrix<B>> {
+        let data = TensorData::new(self.class_weights.clone(), [1, self.class_weights.len()]);
         (!self.class_weights.is_empty()).then(|| Tensor::from_data(data, home))
     }
 

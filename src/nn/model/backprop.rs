@@ -8,7 +8,7 @@ use std::{
 use burn::prelude::*;
 
 use crate::{
-    compute::{Buffer, Matrices, RandomKey, Runner, Slot, plan::Plan},
+    compute::{Buffer, Matrix, RandomKey, Runner, Slot, plan::Plan},
     nn::{
         config::KppcNetworkConfig,
         wiring::{BackpropPlans, Parameter},
@@ -36,9 +36,9 @@ impl Backprop {
     }
 
     /// Runs a forward pass. `values` are all tensors of the network, in the order in which `Module::visit` meets them.
-    pub fn forward<B: Backend>(&self, values: Vec<Matrices<B>>, input: Matrices<B>) -> Trace<'_, B> {
+    pub fn forward<B: Backend>(&self, values: Vec<Matrix<B>>, input: Matrix<B>) -> Trace<'_, B> {
         let net = &self.plans.net;
-        let rows = input.dims()[1];
+        let rows = input.dims()[0];
         let spare = self.spare().pop().and_then(|runner| runner.downcast().ok());
         let mut runner = spare.map_or_else(|| Runner::new(&input.device(), input.dtype()), |runner| *runner);
         for (parameter, value) in net.parameters.iter().zip(values) {
@@ -55,18 +55,18 @@ impl Backprop {
 }
 
 impl<B: Backend> Trace<'_, B> {
-    pub fn output(&self) -> Matrices<B> {
+    pub fn output(&self) -> Matrix<B> {
         self.read(self.owner.plans.net.target()).into_tensor()
     }
 
-    pub fn input_gradient(&mut self, gradient: Matrices<B>) -> Matrices<B> {
+    pub fn input_gradient(&mut self, gradient: Matrix<B>) -> Matrix<B> {
         let BackpropPlans { net, to_input, .. } = &self.owner.plans;
         self.run(to_input, net.output_error(), gradient);
         self.read(net.input_gradient).into_tensor()
     }
 
     /// One gradient for each of the network's values. The buffer of a running statistic is empty.
-    pub fn value_gradients(&mut self, gradient: Matrices<B>) -> Vec<Buffer<B>> {
+    pub fn value_gradients(&mut self, gradient: Matrix<B>) -> Vec<Buffer<B>> {
         let BackpropPlans { net, to_parameters, .. } = &self.owner.plans;
         self.run(to_parameters, net.output_error(), gradient);
         self.read_each(|parameter| (!parameter.part.is_statistic()).then_some(parameter.gradient))
@@ -91,7 +91,7 @@ impl<B: Backend> Trace<'_, B> {
         out
     }
 
-    fn run(&mut self, plan: &Plan, slot: Slot, given: Matrices<B>) {
+    fn run(&mut self, plan: &Plan, slot: Slot, given: Matrix<B>) {
         let runner = self.runner.as_mut().expect("only dropping takes the runner");
         runner.write(slot, given);
         runner
@@ -102,6 +102,13 @@ impl<B: Backend> Trace<'_, B> {
 
 impl<B: Backend> Drop for Trace<'_, B> {
     fn drop(&mut self) {
-        self.owner.spare().extend(self.runner.take().map(|runner| Box::new(runner) as _));
+        let Some(mut runner) = self.runner.take() else { return };
+        // While the runner shares a value, an optimiser's step would have to copy it.
+        for parameter in &self.owner.plans.net.parameters {
+            if runner.holds(parameter.value) {
+                runner.release(parameter.value);
+            }
+        }
+        self.owner.spare().push(Box::new(runner));
     }
 }

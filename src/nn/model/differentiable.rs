@@ -69,22 +69,22 @@ impl Differentiable {
         let (net, rows) = (&self.net, input.dims()[0]);
         let spare = self.lock().spare.pop().and_then(|runner| runner.downcast().ok());
         let mut runner = spare.map_or_else(|| Runner::<B>::new(&input.device(), input.dtype()), |runner| *runner);
-        runner.write(net.states[0].z, host::lift(input.clone()));
+        runner.write(net.states[0].z, host::detached(input.clone()));
         inputs.push(input);
         for (parameter, value) in net.parameters.iter().zip(values) {
-            runner.write(parameter.value, host::lift(value.clone()));
+            runner.write(parameter.value, host::detached(value.clone()));
             if self.has_gradient(parameter) {
                 inputs.push(value);
             }
         }
         self.pass(&mut runner, &self.forward, rows);
-        let output = host::lower(runner.get(net.target()));
+        let output = runner.get(net.target());
         let is_tracked = inputs.is_tracked.clone();
         let mut pass = Pass { owner: self, runner: Some(runner) };
         inputs.attach(output, move |gradient| {
             let Pass { owner, runner } = &mut pass;
             let runner = runner.as_mut().expect("only dropping takes the runner");
-            runner.write(owner.net.output_error(), host::lift(gradient));
+            runner.write(owner.net.output_error(), host::detached(gradient));
             owner.pass(runner, &owner.backward(&is_tracked), rows);
             owner.gradient_slots(&is_tracked).map(|slot| runner.get(slot).into_primitive().tensor()).collect()
         })

@@ -7,7 +7,7 @@ use crate::{
     Error, Result,
     batch::{Batches, DenseBreeder, Item},
     cluster::Cluster,
-    compute::{Matrices, host},
+    compute::{Matrix, host},
     nn::config::KppcNetworkConfig,
 };
 
@@ -17,7 +17,7 @@ const EVALUATION_VALUES: usize = 1 << 20;
 const EVALUATION_ROWS: [usize; 2] = [16, 500];
 
 /// Takes a batch's prediction and its targets.
-pub(crate) type OnPrediction<'a, B> = &'a mut dyn FnMut(Matrices<B>, Tensor<B, 2>);
+pub(crate) type OnPrediction<'a, B> = &'a mut dyn FnMut(Matrix<B>, Tensor<B, 2>);
 
 /// A network, or a trainer whose layers may lie on several ranks.
 pub(crate) trait BatchPredictor<B: Backend> {
@@ -65,7 +65,7 @@ pub(crate) fn measure<B: Backend>(
 ) -> Result<Metrics> {
     let mut tally = Tally::new(network.network_config().objective(), classifies);
     network.predict_batches(batches, &mut |prediction, targets| {
-        tally.add(&prediction, &host::lift(targets.cast(prediction.dtype())));
+        tally.add(&prediction, &host::detached(targets.cast(prediction.dtype())));
     })?;
     Ok(tally.read(cluster))
 }

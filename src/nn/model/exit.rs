@@ -43,7 +43,7 @@ impl<B: Backend> KppcNetwork<B> {
         let below = &whole.layers[state - 1];
         let units = below.readout.iter().cloned().map(KppcLayerConfig::from);
         let head = units.reduce(KppcLayerConfig::then).unwrap_or_else(|| {
-            readout[0].1 = readout[0].1.clone().swap_dims(1, 2);
+            readout[0].1 = readout[0].1.clone().transpose();
             let resize = |Shrinking { channels, image: [height, width], grid, .. }: Shrinking| {
                 Resize::new([channels, height, width], grid)
             };

@@ -6,7 +6,7 @@ use burn::{prelude::*, tensor::DType};
 
 use super::differentiable::Differentiable;
 use crate::{
-    compute::{self, Inputs, Matrices, RandomKey, Runner, host},
+    compute::{self, Inputs, Matrix, RandomKey, Runner, host},
     nn::{config::KppcLayerConfig, wiring::Forward},
     support::error::check_shape,
 };
@@ -55,7 +55,7 @@ impl ForwardPlan {
         };
         let mut predictor = Predictor { forward, runner };
         for (&slot, value) in forward.parameters.iter().zip(values) {
-            predictor.runner.write(slot, predictor.lift(value));
+            predictor.runner.write(slot, predictor.admit(value));
         }
         predictor
     }
@@ -86,21 +86,20 @@ impl ForwardPlan {
         }
         let tracks = B::ad_enabled(&device);
         let output = self.predictor(layers, values, (&device, input.dtype()), tracks).predict(input);
-        let output = output.unwrap_or_else(|error| panic!("{error}"));
-        if tracks { output.reshape([rows, d_output]) } else { host::lower(output) }
+        output.unwrap_or_else(|error| panic!("{error}"))
     }
 }
 
 impl<B: Backend> Predictor<'_, B> {
     /// The prediction for an input that is known to fit.
-    pub fn predict(&mut self, input: Tensor<B, 2>) -> crate::Result<Matrices<B>> {
+    pub fn predict(&mut self, input: Tensor<B, 2>) -> crate::Result<Matrix<B>> {
         let (Forward { plan, slots, .. }, rows) = (self.forward, input.dims()[0]);
-        self.runner.write(self.forward.input, self.lift(input));
+        self.runner.write(self.forward.input, self.admit(input));
         self.runner.pass(plan, slots.shapes(), rows, RandomKey::default())?;
         Ok(self.runner.get(self.forward.output))
     }
 
-    fn lift(&self, matrix: Tensor<B, 2>) -> Matrices<B> {
-        if self.runner.tracks() { matrix.unsqueeze() } else { host::lift(matrix) }
+    fn admit(&self, matrix: Tensor<B, 2>) -> Matrix<B> {
+        if self.runner.tracks() { matrix } else { host::detached(matrix) }
     }
 }

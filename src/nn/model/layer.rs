@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    compute::{self, Matrices, host, random::Rng},
+    compute::{self, Matrix, host, random::Rng},
     nn::config::{Entry, KppcLayerConfig, LayerKind, layer_entries},
     support::error::check_shape,
 };
@@ -99,9 +99,9 @@ impl<B: Backend> KppcLayer<B> {
     pub(super) fn from_parts(
         config: KppcLayerConfig,
         has_feedback: bool,
-        parts: &mut dyn Iterator<Item = (ParameterMeta, Matrices<B>)>,
+        parts: &mut dyn Iterator<Item = (ParameterMeta, Matrix<B>)>,
     ) -> Self {
-        fn param<B: Backend, const D: usize>((meta, value): (ParameterMeta, Matrices<B>)) -> Param<Tensor<B, D>> {
+        fn param<B: Backend, const D: usize>((meta, value): (ParameterMeta, Matrix<B>)) -> Param<Tensor<B, D>> {
             let dims = value.dims();
             let value = host::reshape(value, std::array::from_fn(|axis| dims[axis + 3 - D]));
             Param::initialized(meta.id, value.set_require_grad(meta.learns))
@@ -131,16 +131,16 @@ impl<B: Backend> KppcLayer<B> {
     }
 
     /// The layer's tensors in the order of their entries, each as a stack of one matrix outside any autodiff graph.
-    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrices<B>)> {
+    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrix<B>)> {
         let fields = &self.fields;
         let basic = [
-            Some((fields.weight.id, host::lift(fields.weight.val()))),
-            fields.bias.as_ref().map(|bias| (bias.id, host::reshape(bias.val(), [1, 1, bias.dims()[0]]))),
-            fields.feedback.as_ref().map(|feedback| (feedback.id, host::lift(feedback.val()))),
+            Some((fields.weight.id, host::detached(fields.weight.val()))),
+            fields.bias.as_ref().map(|bias| (bias.id, host::reshape(bias.val(), [1, bias.dims()[0]]))),
+            fields.feedback.as_ref().map(|feedback| (feedback.id, host::detached(feedback.val()))),
         ];
         basic
             .into_iter()
-            .chain(self.others().iter().map(|other| Some((other.id, host::lift(other.val())))))
+            .chain(self.others().iter().map(|other| Some((other.id, host::detached(other.val())))))
             .zip(self.frozen_parts())
             .filter_map(|(part, frozen)| part.map(|(id, value)| (ParameterMeta { id, learns: !frozen }, value)))
             .collect()

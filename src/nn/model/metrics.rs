@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Cluster,
-    compute::{self, Buffer, CallContext, Kernels, Matrices},
+    compute::{self, Buffer, CallContext, Kernels, Matrix},
     nn::config::{Objective, Output},
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct Tally<B: Backend> {
     classifies: bool,
     scratch: Buffer<B>,
     /// The summed loss and hits that are still on the device.
-    unread: Option<[Matrices<B>; 2]>,
+    unread: Option<[Matrix<B>; 2]>,
     unread_samples: usize,
     pub sums: Sums,
 }
@@ -51,7 +51,7 @@ impl<B: Backend> Tally<B> {
     }
 
     #[inline(never)]
-    pub fn add(&mut self, prediction: &Matrices<B>, target: &Matrices<B>) {
+    pub fn add(&mut self, prediction: &Matrix<B>, target: &Matrix<B>) {
         let kernels = compute::select::<B>(prediction.dtype());
         let loss = self.objective.loss(kernels, &mut self.scratch, target, prediction);
         let hits = if self.classifies { kernels.count_agreements(prediction, target) } else { loss.zeros_like() };
@@ -59,7 +59,7 @@ impl<B: Backend> Tally<B> {
             Some([losses, earlier_hits]) => [losses + loss, earlier_hits + hits],
             None => [loss, hits],
         });
-        self.unread_samples += prediction.dims()[1];
+        self.unread_samples += prediction.dims()[0];
     }
 
     /// The means over all ranks. All ranks must call this together.
@@ -83,9 +83,9 @@ impl Objective {
         &self,
         kernels: &dyn Kernels<B>,
         scratch: &mut Buffer<B>,
-        target: &Matrices<B>,
-        prediction: &Matrices<B>,
-    ) -> Matrices<B> {
+        target: &Matrix<B>,
+        prediction: &Matrix<B>,
+    ) -> Matrix<B> {
         if let Some(custom) = &self.custom_loss {
             let code = custom.code.function::<B>().expect("the loss was checked for its code");
             return code(vec![prediction.clone(), target.clone()], CallContext { seed: 0, tracks: false })

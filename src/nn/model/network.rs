@@ -17,7 +17,7 @@ use crate::{
     Error, Result,
     batch::{Batches, Item},
     compute::{
-        Matrices,
+        Matrix,
         random::{self, Purpose},
     },
     nn::config::{DirectFeedback, KppcNetworkConfig, Output, Span},
@@ -136,7 +136,7 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// The inverse of [`parts`](Self::parts).
     #[inline(never)]
-    pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(ParameterMeta, Matrices<B>)>) -> Self {
+    pub(crate) fn from_parts(config: &KppcNetworkConfig, parts: Vec<(ParameterMeta, Matrix<B>)>) -> Self {
         let config = &*config.in_effect();
         let mut parts = parts.into_iter();
         let layers = config.layers.iter().enumerate().map(|(index, layer)| {
@@ -147,7 +147,7 @@ impl<B: Backend> KppcNetwork<B> {
 
     /// All tensors, in the order of their entries.
     #[inline(never)]
-    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrices<B>)> {
+    pub(crate) fn parts(&self) -> Vec<(ParameterMeta, Matrix<B>)> {
         self.layers().iter().flat_map(KppcLayer::parts).collect()
     }
 

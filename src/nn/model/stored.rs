@@ -12,7 +12,7 @@ use super::{KppcNetwork, ParameterMeta};
 use crate::{
     Result,
     checkpoint::{self, DataInfo, Stored, Tensors},
-    compute::{self, Matrices},
+    compute::{self, Matrix},
     nn::config::{DirectFeedback, Entry, KppcNetworkConfig, entries, entries_of},
     optim::optimizer::Parameter,
 };
@@ -93,7 +93,7 @@ pub(crate) fn export<B: Backend>(
     path: &Path,
     config: &KppcNetworkConfig,
     data: &DataInfo,
-    values: &dyn Fn(usize) -> Result<Vec<Matrices<B>>>,
+    values: &dyn Fn(usize) -> Result<Vec<Matrix<B>>>,
 ) -> Result<()> {
     checkpoint::save_in_parts(path, MODEL, |writer| {
         for layer in 0..config.layers.len() {

@@ -124,11 +124,8 @@ pub(super) fn find_trainable(parameters: &[ParameterInfo], id: ParamId) -> Optio
     parameters.iter().position(|info| info.trainable && info.id == id)
 }
 
-/// Turns flat rows, which may be a stack of one matrix, into a batch of samples of this shape.
-pub(crate) fn unflatten<B: Backend, const R: usize, const D: usize>(
-    rows: Tensor<B, R>,
-    shape: &[usize],
-) -> Tensor<B, D> {
-    let count = rows.dims()[R - 2];
+/// Turns flat rows into a batch of samples of this shape.
+pub(crate) fn unflatten<B: Backend, const D: usize>(rows: Tensor<B, 2>, shape: &[usize]) -> Tensor<B, D> {
+    let count = rows.dims()[0];
     rows.reshape(std::array::from_fn::<usize, D, _>(|axis| if axis == 0 { count } else { shape[axis - 1] }))
 }

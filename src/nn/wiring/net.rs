@@ -113,7 +113,7 @@ impl Net {
     }
 
     fn add_constant(&mut self, name: Name, row: Vec<f64>, slots: &mut Slots) -> Slot {
-        let dims = [1, 1, row.len()];
+        let dims = [1, row.len()];
         let slot = slots.named(name, Shape::fixed([1, row.len()]));
         self.constants.push((slot, TensorData::new(row, dims)));
         slot

@@ -16,12 +16,12 @@ use burn::tensor::backend::AutodiffBackend;
 use crate::{
     Result,
     compute::{
-        Matrices, graph,
+        Matrix, graph,
         random::{self, Retries},
     },
 };
 
-type Inner<A> = Matrices<<A as AutodiffBackend>::InnerBackend>;
+type Inner<A> = Matrix<<A as AutodiffBackend>::InnerBackend>;
 
 /// Runs the module, and gives its graph and its output. The argument is true for the second run of a first pass.
 pub type RunModule<'a, A, G> = &'a dyn Fn(bool) -> (G, Inner<A>);
@@ -58,7 +58,7 @@ impl MaskGuard {
         expected: Option<Inner<A>>,
         run: RunModule<'_, A, G>,
     ) -> Result<Vec<G>> {
-        let (device, rows) = (input.device(), input.dims()[1]);
+        let (device, rows) = (input.device(), input.dims()[0]);
         let attempt = |seed: u64, is_second: bool| {
             A::seed(&device, seed);
             let (graph, output) = run(is_second);

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    compute::Matrices,
+    compute::Matrix,
     support::error::{check_positive, check_size, size_of_shape},
 };
 
@@ -69,7 +69,7 @@ fn on_rows<B: Backend, M, const I: usize, const O: usize>(
     Box::new(move |module, rows| {
         let output = forward(module, unflatten(rows, &shape));
         let dims = output.dims();
-        (output.reshape([1, dims[0], dims[1..].iter().product()]), dims[1..].to_vec())
+        (output.reshape([dims[0], dims[1..].iter().product()]), dims[1..].to_vec())
     })
 }
 
@@ -98,7 +98,7 @@ fn wrap<A: AutodiffBackend, M: AutodiffModule<A> + 'static>(
 }
 
 /// Makes the module again from a layer's rows of weights, biases and statistics.
-type Build<M, A> = Box<dyn Fn(&[Matrices<A>]) -> M + Send + Sync>;
+type Build<M, A> = Box<dyn Fn(&[Matrix<A>]) -> M + Send + Sync>;
 
 impl<A: AutodiffBackend> KppcLayer<A> {
     /// The wrapped module, of its own type `M`, with this layer's parameters and running statistics.
@@ -112,6 +112,6 @@ impl<A: AutodiffBackend> KppcLayer<A> {
             ))
         };
         let build = code.and_then(|code| code.build.downcast_ref::<Build<M, A>>()).ok_or_else(wrong)?;
-        Ok(build(&self.values().into_iter().map(Tensor::unsqueeze).collect::<Vec<_>>()))
+        Ok(build(&self.values()))
     }
 }

@@ -5,7 +5,7 @@ use std::{convert::identity, ops::Range};
 use burn::{module::AutodiffModule, prelude::*, tensor::backend::AutodiffBackend};
 
 use crate::{
-    compute::{self, Matrices, host},
+    compute::{self, Matrix, host},
     nn::parameters::Template,
 };
 
@@ -60,17 +60,17 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Packing<A, M> {
     }
 
     /// Each tensor's values, from the row of weights followed by those of the other rows that exist.
-    pub fn unpack(&self, rows: &[Matrices<A::InnerBackend>]) -> Vec<Values<A>> {
+    pub fn unpack(&self, rows: &[Matrix<A::InnerBackend>]) -> Vec<Values<A>> {
         self.unpack_by(rows, host::cut, identity)
     }
 
     /// [`unpack`](Self::unpack) within the autodiff graph of the rows.
-    pub fn unpack_tracked(&self, rows: &[Matrices<A>]) -> Vec<Tensor<A, 1>> {
+    pub fn unpack_tracked(&self, rows: &[Matrix<A>]) -> Vec<Tensor<A, 1>> {
         self.unpack_by(rows, |row, part| row.clone().slice(s![.., .., part]).reshape([-1]), Tensor::from_inner)
     }
 
     /// The gradients of the weights and of the biases, each as a row if the module has such parameters.
-    pub fn gradients(&self, module: &M, mut found: A::Gradients) -> [Option<Matrices<A::InnerBackend>>; 2] {
+    pub fn gradients(&self, module: &M, mut found: A::Gradients) -> [Option<Matrix<A::InnerBackend>>; 2] {
         let gradients = self.template.gradients(module, &mut found).into_iter().zip(self.template.values());
         let gradients: Vec<_> =
             gradients.map(|(gradient, like)| gradient.unwrap_or_else(|| like.zeros_like())).collect();
@@ -78,7 +78,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Packing<A, M> {
     }
 
     /// The running statistics of a module that has run, as a row, if it has any.
-    pub fn statistics(&self, module: &M) -> Option<Matrices<A::InnerBackend>> {
+    pub fn statistics(&self, module: &M) -> Option<Matrix<A::InnerBackend>> {
         self.has(Row::Statistics).then(|| self.pack(&self.template.values_of(module), Row::Statistics))
     }
 
@@ -87,17 +87,17 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Packing<A, M> {
         values.iter().zip(&self.rows).filter(|(_, place)| **place == row).map(|(values, _)| values.clone()).collect()
     }
 
-    fn pack(&self, values: &[Values<A>], row: Row) -> Matrices<A::InnerBackend> {
+    fn pack(&self, values: &[Values<A>], row: Row) -> Matrix<A::InnerBackend> {
         let parts = self.select(values, Some(row));
         let width = parts.iter().map(|part| part.dims()[0]).sum();
-        host::join(parts, [1, 1, width])
+        host::join(parts, [1, width])
     }
 
     /// `cut` takes a part of a row, and `convert` brings a frozen tensor to the rows' backend.
     fn unpack_by<B: Backend<Device = A::Device>>(
         &self,
-        rows: &[Matrices<B>],
-        cut: fn(&Matrices<B>, Range<usize>) -> Tensor<B, 1>,
+        rows: &[Matrix<B>],
+        cut: fn(&Matrix<B>, Range<usize>) -> Tensor<B, 1>,
         convert: fn(Values<A>) -> Tensor<B, 1>,
     ) -> Vec<Tensor<B, 1>> {
         let mut starts = [0; 3];

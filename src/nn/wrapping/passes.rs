@@ -14,13 +14,13 @@ use super::{
 };
 use crate::{
     Error, Result,
-    compute::{self, CallContext, Callee, Function, Matrices, graph, host, random},
+    compute::{self, CallContext, Callee, Function, Matrix, graph, host, random},
     nn::{config::ModuleFunctions, parameters::Form},
 };
 
 /// Takes a module and rows of input. It gives the rows of output, and the shape of one sample of that.
-pub type Apply<M, B> = Box<dyn Fn(&M, Matrices<B>) -> (Matrices<B>, Vec<usize>) + Send + Sync>;
-type Inner<A> = Matrices<<A as AutodiffBackend>::InnerBackend>;
+pub type Apply<M, B> = Box<dyn Fn(&M, Matrix<B>) -> (Matrix<B>, Vec<usize>) + Send + Sync>;
+type Inner<A> = Matrix<<A as AutodiffBackend>::InnerBackend>;
 /// One of the [`ModuleFunctions`], which takes its arguments and the seed of the step.
 type PassFunction<A, M> = fn(&ModulePasses<A, M>, Vec<Inner<A>>, u64) -> Result<Vec<Inner<A>>>;
 
@@ -70,9 +70,9 @@ struct Prediction<A: AutodiffBackend, M> {
 
 struct Graph<A: AutodiffBackend, M> {
     tracking: Tracking,
-    input: Matrices<A>,
+    input: Matrix<A>,
     module: M,
-    output: Matrices<A>,
+    output: Matrix<A>,
 }
 
 /// What a graph can be differentiated by.
@@ -112,7 +112,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
         d_input: usize,
     ) -> Result<(Self, Vec<usize>)> {
         let (template, device) = (&packing.template, packing.template.device());
-        let input = Matrices::<A>::zeros([1, TRIAL_ROWS, d_input], compute::home::<A>(&device));
+        let input = Matrix::<A>::zeros([TRIAL_ROWS, d_input], compute::home::<A>(&device));
         let ((output, shape), draws) = graph::forward_only::<A, _>(&device, || {
             random::with_backend_seed::<A, _>(&device, 0, || {
                 let trial = train(&template.copy(Form::Constants), input.clone());
@@ -120,7 +120,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
             })
         });
         let (inferred, inferred_shape) = infer(&template.inference(template.values()), input.inner());
-        if let Some(rows) = [output.dims()[1], inferred.dims()[1]].into_iter().find(|&rows| rows != TRIAL_ROWS) {
+        if let Some(rows) = [output.dims()[0], inferred.dims()[0]].into_iter().find(|&rows| rows != TRIAL_ROWS) {
             return Err(Error::other(format!(
                 "the module gives {rows} output rows for {TRIAL_ROWS} samples. Keep the samples on the first axis"
             )));
@@ -233,7 +233,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A> + 'static> ModulePasses<A, M> {
             let tracking = if is_second { Tracking::Input } else { tracking };
             let form = if tracking == Tracking::Parameters { Form::Leaves } else { Form::Constants };
             let module = self.packing.template.training_from_inner(&values, form);
-            let input = Matrices::<A>::from_inner(arguments[0].clone()).set_require_grad(tracking == Tracking::Input);
+            let input = Matrix::<A>::from_inner(arguments[0].clone()).set_require_grad(tracking == Tracking::Input);
             let (output, _) = (self.train)(&module, input.clone());
             (Graph { tracking, input, module, output: output.clone() }, output.inner())
         };

@@ -102,7 +102,7 @@ impl Predictions {
                 Box::new(breeder.batches::<B, _, _>(&examples, 0, &device)?),
                 &mut |logits, _| {
                     outputs.extend(compute::to_f64s(match config.output {
-                        Output::CrossEntropy => softmax(logits, 2),
+                        Output::CrossEntropy => softmax(logits, 1),
                         Output::Sigmoid => sigmoid(logits),
                         Output::Squared => logits,
                     }));

@@ -91,7 +91,7 @@ impl<B: Backend> ReadoutInput<B> {
             return (self.values.clone(), None);
         }
         let [size] = self.values.dims();
-        let z = host::reshape(self.values.clone(), [1, 1, size]);
+        let z = host::reshape(self.values.clone(), [1, size]);
         let mut out = Activated::default();
         compute::select(z.dtype()).activate(&mut out, Nonlinearity { function, derivative: function }, &z);
         (host::reshape(out.value.into_tensor(), [size]), Some(host::reshape(out.slope.into_tensor(), [size])))

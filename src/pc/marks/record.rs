@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     OptimizerConfig, Result,
-    compute::{self, Buffer, Matrices, Moments, host},
+    compute::{self, Buffer, Matrix, Moments, host},
     optim::optimizer::Parameter,
     support::error::check_shape,
 };
@@ -29,12 +29,12 @@ pub struct MarkedRuleRecord<B: Backend> {
 
 impl<B: Backend> MarkedRuleRecord<B> {
     pub(super) fn matrices(&self) -> Vec<Tensor<B, 2>> {
-        self.feedback.iter().map(|matrix| host::lower(matrix.value.get().clone())).collect()
+        self.feedback.iter().map(|matrix| matrix.value.get().clone()).collect()
     }
 
     /// Adds those of `matrices` that lie past the ones that the record has.
     pub(super) fn extend(&mut self, matrices: Vec<Tensor<B, 2>>) {
-        let new = matrices.into_iter().skip(self.feedback.len()).map(|matrix| host::lift(matrix).into());
+        let new = matrices.into_iter().skip(self.feedback.len()).map(|matrix| host::detached(matrix).into());
         self.feedback.extend(new.map(|value| Parameter { value, ..Parameter::default() }).collect::<Vec<_>>());
     }
 
@@ -54,7 +54,7 @@ impl<B: Backend> MarkedRuleRecord<B> {
             let (optimizer, scale) = match dims {
                 _ if !in_towers.contains(&index) => (*optimizer, scale),
                 // Biases, gains and statistics do not decay.
-                [_, 1, _] => (optimizer.with_decay(0.0), scale * tower::RATE_SHARE),
+                [1, _] => (optimizer.with_decay(0.0), scale * tower::RATE_SHARE),
                 _ => (*optimizer, scale * tower::RATE_SHARE),
             };
             matrix.descend(compute::select(gradient.dtype()), &optimizer, scale, &host::reshape(gradient, dims));
@@ -62,19 +62,19 @@ impl<B: Backend> MarkedRuleRecord<B> {
         Ok(())
     }
 
-    pub(super) fn map<C: Backend>(&self, convert: impl Fn(Matrices<B>) -> Matrices<C>) -> MarkedRuleRecord<C> {
+    pub(super) fn map<C: Backend>(&self, convert: impl Fn(Matrix<B>) -> Matrix<C>) -> MarkedRuleRecord<C> {
         let feedback = self.feedback.iter().map(|matrix| assemble(matrix.updates, tensors(matrix).map(&convert)));
         MarkedRuleRecord { steps: self.steps, cuts: self.cuts.clone(), feedback: feedback.collect() }
     }
 }
 
 /// A matrix's value, followed by its optimiser's moments if there are any.
-fn tensors<B: Backend>(matrix: &Parameter<B>) -> impl Iterator<Item = Matrices<B>> {
+fn tensors<B: Backend>(matrix: &Parameter<B>) -> impl Iterator<Item = Matrix<B>> {
     [&matrix.value, &matrix.moments.first, &matrix.moments.second].into_iter().filter_map(Buffer::peek).cloned()
 }
 
 /// The inverse of [`tensors`].
-fn assemble<B: Backend>(updates: u64, mut tensors: impl Iterator<Item = Matrices<B>>) -> Parameter<B> {
+fn assemble<B: Backend>(updates: u64, mut tensors: impl Iterator<Item = Matrix<B>>) -> Parameter<B> {
     let mut next = || tensors.next().map(Buffer::from).unwrap_or_default();
     Parameter { value: next(), moments: Moments { first: next(), second: next() }, updates }
 }
@@ -141,8 +141,14 @@ impl<B: Backend> Record<B> for MarkedRuleRecord<B> {
     fn from_item<S: PrecisionSettings>(mut stored: Stored, device: &B::Device) -> Self {
         let cuts = stored.feedback.pop_if(|last| last.updates == CUTS_ENTRY).map(|entry| entry.to_cuts());
         let open = |stored: StoredFeedback| {
-            let all = [stored.value].into_iter().chain(stored.moments);
-            assemble(stored.updates, all.map(|data| Tensor::from_data(data, compute::home::<B>(device))))
+            let matrix = |mut data: TensorData| {
+                // Formats 1 and 2 stored each matrix with a first axis of length 1.
+                if let [1, rows, columns] = data.shape[..] {
+                    data.shape = [rows, columns].into();
+                }
+                Tensor::from_data(data, compute::home::<B>(device))
+            };
+            assemble(stored.updates, [stored.value].into_iter().chain(stored.moments).map(matrix))
         };
         Self { steps: stored.steps, cuts, feedback: stored.feedback.into_iter().map(open).collect() }
     }

@@ -29,7 +29,7 @@ use crate::{
     Error, Result,
     cluster::Cluster,
     compute::{
-        self, Matrices, RandomKey, graph,
+        self, Matrix, RandomKey, graph,
         random::{self, Retries},
     },
     nn::{config::DirectFeedback, parameters::Template},
@@ -153,7 +153,7 @@ impl<B: Backend> MarkedRule<B> {
     }
 
     /// A rule that shares nothing with this one.
-    fn convert<C: Backend>(&self, convert: impl Fn(Matrices<B>) -> Matrices<C>) -> MarkedRule<C> {
+    fn convert<C: Backend>(&self, convert: impl Fn(Matrix<B>) -> Matrix<C>) -> MarkedRule<C> {
         let Shared { record, rate_scale, analysis } = &*self.lock();
         let shared = Shared { record: record.map(convert), rate_scale: *rate_scale, analysis: analysis.clone() };
         MarkedRule { config: self.config, cluster: self.cluster.clone(), shared: Arc::new(shared.into()) }

@@ -376,7 +376,7 @@ fn total_energy<A: AutodiffBackend>(errors: &[Values<A>], score: &Score<A>) -> f
 }
 
 fn sum_squares<B: Backend>(values: &Tensor<B, 1>) -> Tensor<B, 1> {
-    let matrix = host::reshape(values.clone(), [1, 1, values.dims()[0]]);
+    let matrix = host::reshape(values.clone(), [1, values.dims()[0]]);
     host::reshape(compute::select(values.dtype()).sum_squares(&matrix), [1])
 }
 

@@ -57,7 +57,7 @@ impl Tower {
             .with_output(Output::Squared)
             .with_seed(seed.wrapping_add(mark as u64));
         let parts = config.init::<B>(device)?.parts();
-        let first_values = parts.into_iter().map(|(_, value)| compute::to_data(host::lower(value))).collect();
+        let first_values = parts.into_iter().map(|(_, value)| compute::to_data(value)).collect();
         Ok(Self { mark, shape, backprop: Backprop::new(&config), first_values })
     }
 
@@ -89,15 +89,15 @@ impl Tower {
     ) -> (Score<A>, Values<A>, Vec<Values<A>>) {
         let ([size], width) = (images.dims(), self.shape.state.iter().product::<usize>());
         let (rows, d_target) = (size / width, self.shape.d_target);
-        let lifted = values.iter().cloned().map(host::lift).collect();
-        let mut trace = self.backprop.forward(lifted, host::reshape(images, [1, rows, width]));
+        let lifted = values.iter().cloned().map(host::detached).collect();
+        let mut trace = self.backprop.forward(lifted, host::reshape(images, [rows, width]));
         let score = score(host::reshape(trace.output(), [rows * d_target]));
-        let error = host::reshape(score.errors[0].clone(), [1, rows, d_target]);
+        let error = host::reshape(score.errors[0].clone(), [rows, d_target]);
         let carried = host::reshape(trace.input_gradient(error.clone()), [size]);
         let found = trace.value_gradients(error * score.factor());
         // A tower never runs outside training, so its running statistics stay as they began.
         let gradients = found.into_iter().zip(values).map(|(gradient, value)| {
-            let gradient = gradient.peek().cloned().unwrap_or_else(|| host::lift(value.zeros_like()));
+            let gradient = gradient.peek().cloned().unwrap_or_else(|| host::detached(value.zeros_like()));
             host::reshape(gradient, [value.shape().num_elements()])
         });
         (score, carried, gradients.collect())

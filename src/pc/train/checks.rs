@@ -5,13 +5,13 @@ use burn::prelude::*;
 use super::engine::Engine;
 use crate::{
     Error, Result,
-    compute::{self, Kernels, Matrices, host},
+    compute::{self, Kernels, Matrix, host},
     nn::{maps::Unit, model::check_targets},
     support::error::{check_positive, check_shape},
 };
 
 /// Whether all values are finite. Where reading them would stall a device, it returns true without looking.
-pub(super) fn seems_finite<B: Backend>(kernels: &dyn Kernels<B>, values: &Matrices<B>) -> bool {
+pub(super) fn seems_finite<B: Backend>(kernels: &dyn Kernels<B>, values: &Matrix<B>) -> bool {
     !kernels.on_host() || compute::to_f64s(kernels.sum_squares(values)).iter().all(|sum| sum.is_finite())
 }
 
@@ -23,20 +23,20 @@ pub(super) fn computed<B: Backend>(
     what: &str,
     dims: [usize; 2],
     value: Tensor<B, 2>,
-) -> Result<Matrices<B>> {
+) -> Result<Matrix<B>> {
     if engine.cluster().size() == 1 {
         return matrix(engine, what, dims, value);
     }
     check_shape(what, &dims, &value.dims())?;
-    Ok(host::lift(value))
+    Ok(host::detached(value))
 }
 
-/// Checks that a matrix is finite and has this shape, and converts it to the engine's layout and element type.
+/// Checks that a matrix is finite and has this shape, and converts it to the engine's element type.
 #[inline(never)]
-fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: Tensor<B, 2>) -> Result<Matrices<B>> {
+fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: Tensor<B, 2>) -> Result<Matrix<B>> {
     check_shape(what, &dims, &value.dims())?;
     check_positive("the batch size", dims[0])?;
-    let value = host::lift(value);
+    let value = host::detached(value);
     let (_, dtype) = engine.home();
     let value = if value.dtype() == dtype { value } else { value.cast(dtype) };
     if !seems_finite(engine.kernels(), &value) {
@@ -46,10 +46,10 @@ fn matrix<B: Backend>(engine: &Engine<B>, what: &str, dims: [usize; 2], value: T
 }
 
 /// Names the first value that is not finite, if there is one. This reads the matrix from the device.
-pub(super) fn finite<B: Backend>(what: &str, value: &Matrices<B>) -> Result<()> {
+pub(super) fn finite<B: Backend>(what: &str, value: &Matrix<B>) -> Result<()> {
     let values = compute::to_f64s(value.clone());
     let Some(index) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
-    let width = value.dims()[2];
+    let width = value.dims()[1];
     Err(Error::invalid(format!("row {}, column {} of {what}", index / width, index % width), values[index], "finite"))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn state<B: Backend>(
     state: usize,
     rows: usize,
     value: Tensor<B, 2>,
-) -> Result<Matrices<B>> {
+) -> Result<Matrix<B>> {
     engine.net().require_cut(state)?;
     match engine.config().layers.get(state) {
         Some(layer) if state == 0 => matrix(engine, "the input", [rows, layer.d_input()], value),
@@ -69,11 +69,11 @@ pub(super) fn state<B: Backend>(
 }
 
 /// Checks that a target suits the output loss. It is not checked where reading it would stall a device.
-pub(super) fn target<B: Backend>(engine: &Engine<B>, target: &Matrices<B>) -> Result<()> {
+pub(super) fn target<B: Backend>(engine: &Engine<B>, target: &Matrix<B>) -> Result<()> {
     if !host::holds::<B>(target.dtype()) {
         return Ok(());
     }
-    check_targets(engine.config().output, &host::read(target), target.dims()[2], target_row)
+    check_targets(engine.config().output, &host::read(target), target.dims()[1], target_row)
 }
 
 pub(super) fn target_row(row: usize) -> String {

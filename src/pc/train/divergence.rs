@@ -6,10 +6,7 @@ use super::{advice::advice, checks, engine::Engine, readings};
 use crate::{
     Error, Result,
     batch::Minibatch,
-    compute::{
-        Buffer,
-        host::{lift, lower},
-    },
+    compute::{Buffer, host::detached},
     nn::{
         config::Output,
         model::{BatchPredictor, measure},
@@ -71,7 +68,7 @@ pub(super) fn check_health<B: Backend>(
     check_parameters(engine)?;
     let mut target = Buffer::default();
     readings::target(engine, &mut target);
-    let batch = Minibatch { inputs: lower(engine.get(engine.net().states[0].z)), targets: lower(target.into_tensor()) };
+    let batch = Minibatch { inputs: engine.get(engine.net().states[0].z), targets: target.into_tensor() };
     let batch = Some(Ok(batch)).filter(|_| engine.counted_rows() > Some(0));
     let limit = if engine.config().output == Output::Squared { SQUARED_GROWTH_LIMIT } else { GROWTH_LIMIT };
     match measure(network, Box::new(batch.into_iter()), false, engine.cluster())?.loss {
@@ -97,7 +94,7 @@ pub(super) fn trace_to_batch<B: Backend, I: Iterator<Item = Minibatch<B, 2>>>(
     }
     let blame = |(step, batch): (u64, Minibatch<B, 2>)| {
         let parts = [("its input", batch.inputs), ("its target", batch.targets)];
-        let fault = parts.into_iter().find_map(|(what, values)| checks::finite(what, &lift(values)).err())?;
+        let fault = parts.into_iter().find_map(|(what, values)| checks::finite(what, &detached(values)).err())?;
         Some(Error::Diverged { step, symptom: fault.to_string(), advice: "fix that sample of the data set".into() })
     };
     let since = (steps_taken + 1..=engine.counts.steps_taken).zip(batches());

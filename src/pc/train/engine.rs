@@ -9,8 +9,7 @@ use crate::{
     Error, Result,
     cluster::{Cluster, Shard},
     compute::{
-        self, Buffer, Kernels, Matrices, RandomKey, Run, Runner, Slot,
-        host::lower,
+        self, Buffer, Kernels, Matrix, RandomKey, Run, Runner, Slot,
         plan::{Facts, Plan, Setting},
     },
     nn::{
@@ -109,7 +108,7 @@ impl<B: Backend> Engine<B> {
     fn holding(
         config: KppcNetworkConfig,
         held: Range<usize>,
-        parts: Vec<(ParameterMeta, Matrices<B>)>,
+        parts: Vec<(ParameterMeta, Matrix<B>)>,
         forward: ForwardPlan,
     ) -> Self {
         let planner = Planner::new(&config);
@@ -248,8 +247,7 @@ impl<B: Backend> Engine<B> {
     #[inline(never)]
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         let parameters = self.net().parameters[self.parameter_numbers(self.held())].iter();
-        let values =
-            parameters.filter(|parameter| !parameter.is_readout).map(|parameter| lower(self.get(parameter.value)));
+        let values = parameters.filter(|parameter| !parameter.is_readout).map(|parameter| self.get(parameter.value));
         self.forward.run(&self.config.layers[self.held()], values.collect(), input.cast(self.home().1))
     }
 
@@ -262,12 +260,12 @@ impl<B: Backend> Engine<B> {
     }
 
     /// Replaces the held parameters' values, and keeps their moments.
-    pub fn set_parts(&mut self, parts: Vec<(ParameterMeta, Matrices<B>)>) {
+    pub fn set_parts(&mut self, parts: Vec<(ParameterMeta, Matrix<B>)>) {
         self.set_parts_of(self.held(), parts);
     }
 
     #[inline(never)]
-    fn set_parts_of(&mut self, layers: Range<usize>, parts: Vec<(ParameterMeta, Matrices<B>)>) {
+    fn set_parts_of(&mut self, layers: Range<usize>, parts: Vec<(ParameterMeta, Matrix<B>)>) {
         for (parameter, (meta, value)) in
             self.net().clone().parameters[self.parameter_numbers(layers)].iter().zip(parts)
         {
@@ -322,14 +320,14 @@ impl<B: Backend> Engine<B> {
         }
     }
 
-    pub fn get(&self, slot: Slot) -> Matrices<B> {
+    pub fn get(&self, slot: Slot) -> Matrix<B> {
         let mut out = Buffer::default();
         self.read(slot, &mut out);
         out.into_tensor()
     }
 
     /// Gives a slot a value. A `Given…` phase must follow, which tells the planner.
-    pub fn write(&mut self, slot: Slot, value: Matrices<B>) {
+    pub fn write(&mut self, slot: Slot, value: Matrix<B>) {
         self.runner.write(slot, value);
     }
 
@@ -451,9 +449,8 @@ impl<B: Backend> Engine<B> {
     }
 
     #[inline(never)]
-    fn zeros(&self, slot: Slot) -> Matrices<B> {
-        let [rows, columns] = self.planner.shapes()[slot.index()].dims(self.batch.rows);
-        Tensor::zeros([1, rows, columns], self.home())
+    fn zeros(&self, slot: Slot) -> Matrix<B> {
+        Tensor::zeros(self.planner.shapes()[slot.index()].dims(self.batch.rows), self.home())
     }
 
     /// Sets to zero those moments that the plan updates for the first time.

@@ -46,7 +46,7 @@ impl<B: Backend> LayerGradient<B> {
         engine.run(&[Phase::Gradients(layer..layer + 1)])?;
         let mut all: BTreeMap<String, Tensor<B, 2>> = named(engine, layer)
             .filter(|(_, parameter)| engine.planner().options().descends(parameter))
-            .map(|(entry, parameter)| (entry.name, host::lower(engine.get(parameter.gradient))))
+            .map(|(entry, parameter)| (entry.name, engine.get(parameter.gradient)))
             .collect();
         let [weight, bias, feedback] = BASIC.map(|name| all.remove(name));
         Ok(Self { weight, bias: bias.map(|row| host::reshape(row.clone(), [row.dims()[1]])), feedback, others: all })

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Result,
     cluster::Cluster,
-    compute::{self, Buffer, CallContext, Matrices, Portable, Runner, Slot, graph},
+    compute::{self, Buffer, CallContext, Matrix, Portable, Runner, Slot, graph},
     nn::{
         config::{DirectFeedback, entries},
         model::KppcNetwork,
@@ -114,7 +114,7 @@ fn gradients<A: AutodiffBackend>(
         compared.push((state, format!("state {state}"), found, exact));
     }
 
-    let size = |values: Matrices<A::InnerBackend>| compute::to_f64s(values).iter().map(|x| x * x).sum::<f64>().sqrt();
+    let size = |values: Matrix<A::InnerBackend>| compute::to_f64s(values).iter().map(|x| x * x).sum::<f64>().sqrt();
     let floor = compared.iter().map(|(.., exact)| FLOOR * size(exact.clone())).fold(f64::MIN_POSITIVE, f64::max);
     let mut mismatches = Vec::new();
     for (layer, name, found, exact) in compared {
@@ -147,7 +147,7 @@ fn standard<B: Backend>(engine: &Engine<B>) -> Engine<B> {
 }
 
 /// Gives the states these values, and computes their errors.
-fn set_states<B: Backend>(engine: &mut Engine<B>, states: &[Matrices<B>]) -> Result<()> {
+fn set_states<B: Backend>(engine: &mut Engine<B>, states: &[Matrix<B>]) -> Result<()> {
     let depth = engine.net().depth();
     step::present(engine, [states[0].clone(), states[depth].clone()], ShardStatus::Real, &mut Buffer::default())?;
     for (state, value) in states.iter().enumerate().take(depth).skip(1) {
@@ -160,15 +160,15 @@ fn set_states<B: Backend>(engine: &mut Engine<B>, states: &[Matrices<B>]) -> Res
 /// Autodiff's gradients of the batch-mean energy: those of the parameters, and those of the states.
 fn exact<A: AutodiffBackend>(
     engine: &Engine<A::InnerBackend>,
-    states: Vec<Matrices<A::InnerBackend>>,
-) -> Result<[Vec<Matrices<A::InnerBackend>>; 2]> {
+    states: Vec<Matrix<A::InnerBackend>>,
+) -> Result<[Vec<Matrix<A::InnerBackend>>; 2]> {
     let Predictions { net, slots, plan } = Predictions::new(engine.config(), &engine.planner().options().learns);
     let (device, dtype) = engine.home();
     let rows = engine.batch.rows;
     let _lock = graph::GraphLock::take();
     engine.config().check::<A>()?;
     net.objective.check_code::<A>()?;
-    let leaf = |values: Matrices<A::InnerBackend>| Matrices::<A>::from_inner(values).require_grad();
+    let leaf = |values: Matrix<A::InnerBackend>| Matrix::<A>::from_inner(values).require_grad();
     let parameters: Vec<_> =
         engine.net().parameters.iter().map(|parameter| leaf(engine.get(parameter.value))).collect();
     let states: Vec<_> = states.into_iter().map(leaf).collect();

@@ -24,7 +24,10 @@ use super::{
 use crate::{
     Error, Result,
     batch::Minibatch,
-    compute::{self, Buffer, Matrices, host::lift},
+    compute::{
+        self, Buffer,
+        host::{self, detached},
+    },
     nn::model::{KppcNetwork, check_targets},
     support::error::{Cause, check_positive, check_rate, check_shape},
 };
@@ -113,7 +116,7 @@ fn check_batch<B: Backend>(engine: &mut Engine<B>, batch: Minibatch<B, 2>, is_tr
     // A step does not read the values on a GPU, so they are checked here.
     checks::finite("the input", &input)?;
     checks::finite("the target", &target)?;
-    let width = target.dims()[2];
+    let width = target.dims()[1];
     check_targets(engine.config().output, &compute::to_f64s(target), width, checks::target_row)
 }
 
@@ -132,9 +135,9 @@ impl<B: Backend> InferenceStep for LearnerModel<B> {
         let output = self.network.forward(batch.inputs);
         or_panic(check_shape("the target", &output.dims(), &batch.targets.dims()));
         let kernels = compute::select(output.dtype());
-        let targets = lift(batch.targets.clone());
+        let targets = detached(batch.targets.clone());
         let objective = self.network.config().objective();
-        let loss = objective.loss(kernels, &mut Buffer::default(), &targets, &lift(output.clone()));
+        let loss = objective.loss(kernels, &mut Buffer::default(), &targets, &detached(output.clone()));
         ClassificationOutput::new(loss.reshape([1]) / rows as f64, output, batch.targets.argmax(1).reshape([rows]))
     }
 }
@@ -154,7 +157,8 @@ impl<B: AutodiffBackend> TrainStep for LearnerModel<B> {
 }
 
 /// The numbers of steps and of random draws so far, and for each parameter its number of updates and its two moments.
-type RulesRecord<B> = (u64, u64, Vec<(u64, Option<Matrices<B>>, Option<Matrices<B>>)>);
+/// Stored records hold each moment as `[1, rows, columns]`.
+type RulesRecord<B> = (u64, u64, Vec<(u64, Option<Tensor<B, 3>>, Option<Tensor<B, 3>>)>);
 
 impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
     type Record = RulesRecord<B>;
@@ -179,7 +183,9 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
         let Counts { steps_taken, draws } = self.0.engine.counts;
         let mut parameters = Vec::new();
         self.0.engine.read_parameters(self.0.engine.held(), &mut parameters);
-        let saved = |moment: &Buffer<B::InnerBackend>| moment.peek().cloned().map(Tensor::from_inner);
+        let saved = |moment: &Buffer<B::InnerBackend>| {
+            moment.peek().map(|moment| Tensor::from_inner(moment.clone().unsqueeze()))
+        };
         let states = parameters
             .iter()
             .map(|parameter| (parameter.updates, saved(&parameter.moments.first), saved(&parameter.moments.second)));
@@ -194,8 +200,8 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
             let dims = parameter.value.get().dims();
             let [first, second] = [first, second].map(|moment| {
                 moment.map_or_else(Buffer::default, |moment| {
-                    or_panic(check_shape("a moment in the record", &dims, &moment.dims()));
-                    moment.inner().into()
+                    or_panic(check_shape("a moment in the record", &[1, dims[0], dims[1]], &moment.dims()));
+                    host::reshape(moment.inner(), dims).into()
                 })
             });
             parameter.updates = updates;

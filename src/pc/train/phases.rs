@@ -5,7 +5,7 @@ use burn::prelude::*;
 use super::{LayerGradient, Trainer, checks, engine::ShardStatus, readings, step};
 use crate::{
     Result,
-    compute::{self, Matrices},
+    compute::{self, Matrix},
     nn::config::Span,
     pc::{config::WeightUpdates, rules::Phase},
     support::error::{check_index, check_shape},
@@ -57,7 +57,7 @@ impl<B: Backend> Trainer<B> {
     pub fn clamp_where(&mut self, state: usize, value: Tensor<B, 2>, mask: Tensor<B, 2, Bool>) -> Result<()> {
         check_shape("the mask", &value.dims(), &mask.dims())?;
         let value = self.check_clamp(state, value)?;
-        let free = value.ones_like().mask_fill(mask.to_device(&value.device()).unsqueeze(), 0.0);
+        let free = value.ones_like().mask_fill(mask.to_device(&value.device()), 0.0);
         self.write_state(state, value, None)?;
         self.engine.write(self.engine.net().states[state].free, compute::untracked(free));
         self.engine.run(&[Phase::GivenMask(state)])
@@ -195,7 +195,7 @@ impl<B: Backend> Trainer<B> {
     }
 
     /// Checks a value at which a state is to be clamped. It must have as many rows as any other clamped state.
-    fn check_clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<Matrices<B>> {
+    fn check_clamp(&mut self, state: usize, value: Tensor<B, 2>) -> Result<Matrix<B>> {
         check_index("state", state, self.depth() + 1)?;
         let mut others = self.engine.net().states.iter().enumerate().filter(|&(other, _)| other != state);
         let rows = if others.any(|(_, other)| self.engine.facts().has(other.free)) {
@@ -210,8 +210,8 @@ impl<B: Backend> Trainer<B> {
 
     /// Writes a checked value into a state, and runs the phase that clamps it, if one is given.
     #[inline(never)]
-    pub(super) fn write_state(&mut self, state: usize, value: Matrices<B>, clamp: Option<Phase>) -> Result<()> {
-        let rows = value.dims()[1];
+    pub(super) fn write_state(&mut self, state: usize, value: Matrix<B>, clamp: Option<Phase>) -> Result<()> {
+        let rows = value.dims()[0];
         if readings::rows(&self.engine).unwrap_or(0) != rows {
             self.reset(..)?;
         }

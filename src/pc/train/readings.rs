@@ -7,7 +7,7 @@ use burn::prelude::*;
 use super::engine::{Engine, ShardStatus};
 use crate::{
     Result,
-    compute::{self, Activated, Buffer, Kernels, Matrices},
+    compute::{self, Activated, Buffer, Kernels, Matrix},
     nn::wiring::WeightedError,
 };
 
@@ -18,7 +18,7 @@ pub(super) fn rows<B: Backend>(engine: &Engine<B>) -> Option<usize> {
 
 /// A state's value. Under the primed rule that is `z` plus the state's offset.
 #[inline(never)]
-pub(super) fn state<B: Backend>(engine: &Engine<B>, state: usize) -> Result<Matrices<B>> {
+pub(super) fn state<B: Backend>(engine: &Engine<B>, state: usize) -> Result<Matrix<B>> {
     engine.require_states([state])?;
     let slots = &engine.net().states[state];
     let z = engine.get(slots.z);
@@ -70,7 +70,7 @@ pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> 
         terms
     };
     // All terms are read from the device at once.
-    let terms: Vec<Vec<Matrices<B>>> = layers.map(layer_terms).collect();
+    let terms: Vec<Vec<Matrix<B>>> = layers.map(layer_terms).collect();
     let mut read = compute::to_f64s(Tensor::cat(terms.concat(), 0)).into_iter();
     let mut totals: Vec<f64> = terms.iter().map(|layer| read.by_ref().take(layer.len()).sum()).collect();
     totals.push(engine.batch.rows as f64);
@@ -85,16 +85,16 @@ pub(super) fn energies<B: Backend>(engine: &Engine<B>, layers: Range<usize>) -> 
 /// The two terms of `½ Σ (π e² − ln π)`. They are kept apart, as the second would swamp the first in an f32 sum.
 pub(super) fn gaussian<B: Backend>(
     kernels: &dyn Kernels<B>,
-    error: Matrices<B>,
-    log_precision: Option<Matrices<B>>,
-) -> Vec<Matrices<B>> {
+    error: Matrix<B>,
+    log_precision: Option<Matrix<B>>,
+) -> Vec<Matrix<B>> {
     let Some(log) = log_precision else { return vec![kernels.sum_squares(&error) * 0.5] };
     let constant = log.clone().mean() * (-0.5 * error.shape().num_elements() as f64);
     vec![(error.square() * log.exp()).sum().unsqueeze() * 0.5, constant.unsqueeze()]
 }
 
 /// Computes a state's `f′(z)`, since not every state keeps it.
-pub(super) fn slope<B: Backend>(engine: &Engine<B>, state: usize) -> Matrices<B> {
+pub(super) fn slope<B: Backend>(engine: &Engine<B>, state: usize) -> Matrix<B> {
     let slots = &engine.net().states[state];
     let mut activated = Activated::default();
     engine.kernels().activate(&mut activated, slots.f, &engine.get(slots.z));

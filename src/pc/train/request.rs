@@ -4,7 +4,7 @@ use burn::{prelude::*, tensor::DType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    compute::{self, Buffer, Matrices, Moments},
+    compute::{self, Buffer, Matrix, Moments},
     nn::model::Sums,
     optim::optimizer::Parameter,
 };
@@ -85,7 +85,7 @@ impl SentParameter {
     }
 
     pub fn open<B: Backend>(self, home: (&B::Device, DType)) -> Parameter<B> {
-        let mut tensors = self.tensors.into_iter().map(|data| Matrices::<B>::from_data(data, home));
+        let mut tensors = self.tensors.into_iter().map(|data| Matrix::<B>::from_data(data, home));
         let mut next = || tensors.next().map(Buffer::from).unwrap_or_default();
         Parameter { value: next(), moments: Moments { first: next(), second: next() }, updates: self.updates }
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Result,
     compute::{
-        Buffer, Matrices,
+        Buffer, Matrix,
         plan::Plan,
         random::{self, Purpose},
     },
@@ -45,7 +45,7 @@ pub(super) fn check_batch<B: Backend>(
     input: Tensor<B, 2>,
     target: Tensor<B, 2>,
     wavefront: Option<Wavefront>,
-) -> Result<Option<[Matrices<B>; 2]>> {
+) -> Result<Option<[Matrix<B>; 2]>> {
     let [rows, _] = input.dims();
     let config = engine.config();
     if rows == 0 && engine.cluster().size() > 1 {
@@ -61,8 +61,8 @@ pub(super) fn check_batch<B: Backend>(
 }
 
 /// A row of zeros, for a rank that must take the step without a batch.
-pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
-    [engine.config().d_input(), engine.config().d_target()].map(|width| Tensor::zeros([1, 1, width], engine.home()))
+pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrix<B>; 2] {
+    [engine.config().d_input(), engine.config().d_target()].map(|width| Tensor::zeros([1, width], engine.home()))
 }
 
 /// Clamps a batch, and computes the forward pass and the first errors. It changes no parameter, and copies the
@@ -70,7 +70,7 @@ pub(super) fn dummy_batch<B: Backend>(engine: &Engine<B>) -> [Matrices<B>; 2] {
 #[inline(never)]
 pub(super) fn present<B: Backend>(
     engine: &mut Engine<B>,
-    batch: [Matrices<B>; 2],
+    batch: [Matrix<B>; 2],
     status: ShardStatus,
     prediction: &mut Buffer<B>,
 ) -> Result<()> {
@@ -83,7 +83,7 @@ pub(super) fn present<B: Backend>(
 #[inline(never)]
 pub(super) fn run_wavefront<B: Backend>(
     engine: &mut Engine<B>,
-    batch: [Matrices<B>; 2],
+    batch: [Matrix<B>; 2],
     wavefront: Wavefront,
     prediction: &mut Buffer<B>,
 ) -> Result<()> {
@@ -98,16 +98,16 @@ pub(super) fn run_wavefront<B: Backend>(
 /// Forgets the last batch, and writes the input and the target of a new one.
 fn write_batch<B: Backend>(
     engine: &mut Engine<B>,
-    [input, target]: [Matrices<B>; 2],
+    [input, target]: [Matrix<B>; 2],
     status: ShardStatus,
     wavefront: Option<Wavefront>,
 ) -> Result<()> {
     let net = engine.net().clone();
-    if !engine.has_reserved(input.dims()[1], wavefront) {
-        reserve(engine, input.dims()[1], wavefront)?;
+    if !engine.has_reserved(input.dims()[0], wavefront) {
+        reserve(engine, input.dims()[0], wavefront)?;
     }
     reset(engine, 0..net.states.len())?;
-    engine.batch.rows = input.dims()[1];
+    engine.batch.rows = input.dims()[0];
     engine.batch.status = status;
     engine.batch.first_row = first_row(engine);
     engine.write(net.states[engine.held().start].z, input);

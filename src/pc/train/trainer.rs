@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Error, Result,
     cluster::Cluster,
-    compute::{Buffer, Matrices, host::lower},
+    compute::{Buffer, Matrix},
     nn::{
         config::{KppcNetworkConfig, Span},
         model::KppcNetwork,
@@ -210,7 +210,7 @@ impl<B: Backend> Trainer<B> {
         let wavefront = self.step_wavefront();
         self.engine.check_memory(batch_size, wavefront)?;
         step::reserve(&mut self.engine, batch_size, wavefront)?;
-        let like = Tensor::zeros([1, batch_size, self.network_config().d_target()], self.engine.home());
+        let like = Tensor::zeros([batch_size, self.network_config().d_target()], self.engine.home());
         self.engine.kernels().zero(&mut self.first_prediction, &like);
         Ok(())
     }
@@ -328,7 +328,7 @@ impl<B: Backend> Trainer<B> {
         Ok(())
     }
 
-    fn present_and_learn(&mut self, batch: [Matrices<B>; 2], status: ShardStatus, between: &[Phase]) -> Result<()> {
+    fn present_and_learn(&mut self, batch: [Matrix<B>; 2], status: ShardStatus, between: &[Phase]) -> Result<()> {
         step::present(&mut self.engine, batch, status, &mut self.first_prediction)?;
         self.engine.run(between)?;
         match self.rule.clone() {
@@ -350,10 +350,10 @@ impl<B: Backend> Trainer<B> {
 
     /// A result of the step, without the row of a dummy batch.
     #[inline(never)]
-    fn without_dummy_row(&self, result: Matrices<B>) -> Tensor<B, 2> {
+    fn without_dummy_row(&self, result: Matrix<B>) -> Tensor<B, 2> {
         match self.engine.batch.status {
-            ShardStatus::Real => lower(result),
-            _ => Tensor::zeros([0, result.dims()[2]], self.home()),
+            ShardStatus::Real => result,
+            _ => Tensor::zeros([0, result.dims()[1]], self.home()),
         }
     }
 }

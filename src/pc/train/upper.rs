@@ -87,7 +87,7 @@ impl Upper {
         };
         self.leader.ask_all(&mut batches.map(|batch| batch.map(request)), &mut |(_, answer), targets| {
             let Request::Forward(prediction) = answer else { unreachable!("a request keeps its kind") };
-            on_prediction(host::lift(Tensor::from_data(prediction, lower.home())), targets);
+            on_prediction(host::detached(Tensor::from_data(prediction, lower.home())), targets);
         })
     }
 

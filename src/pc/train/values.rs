@@ -5,7 +5,7 @@ use burn::prelude::*;
 use super::{LayerGradient, Trainer, checks, gradient, readings, step};
 use crate::{
     Result,
-    compute::{Slot, host::lower},
+    compute::Slot,
     nn::{config::Span, model::StateDict},
     pc::rules::Phase,
     support::error::check_index,
@@ -21,7 +21,7 @@ impl<B: Backend> Trainer<B> {
     /// A state's value, `[batch, width]`.
     pub fn state(&self, state: usize) -> Result<Tensor<B, 2>> {
         check_index("state", state, self.depth() + 1)?;
-        readings::state(&self.engine, state).map(lower)
+        readings::state(&self.engine, state)
     }
 
     /// Gives a state a value in the present batch, and leaves it as clamped or as free as it was.
@@ -42,7 +42,7 @@ impl<B: Backend> Trainer<B> {
     /// The slope `f′(z)` of a state's activation.
     pub fn slope(&self, state: usize) -> Result<Tensor<B, 2>> {
         self.require_state(state)?;
-        Ok(lower(readings::slope(&self.engine, state)))
+        Ok(readings::slope(&self.engine, state))
     }
 
     /// The error of a layer's prediction, as last computed, `[batch, d_output]`.
@@ -69,7 +69,7 @@ impl<B: Backend> Trainer<B> {
         check_index("layer", layer, self.depth())?;
         let mut copy = self.engine.clone();
         copy.run(&[Phase::Preview(layer)])?;
-        Ok(lower(copy.get(copy.net().layers[layer].preview)))
+        Ok(copy.get(copy.net().layers[layer].preview))
     }
 
     /// The batch-mean energy in these layers' errors, as last computed. It reads from the device.
@@ -96,6 +96,6 @@ impl<B: Backend> Trainer<B> {
     }
 
     fn read(&self, slot: Slot) -> Tensor<B, 2> {
-        lower(self.engine.get(slot))
+        self.engine.get(slot)
     }
 }

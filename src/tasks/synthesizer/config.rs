@@ -21,7 +21,7 @@ use crate::{
 /// How a [`Synthesizer`] is trained. Whatever is not set follows from the data, or from the checkpoint of a resumed run.
 ///
 /// Where a setting may be left open, its method takes a value or an `Option`. A setting of one [`Scheme`] is an error under
-/// the other. `docs/evolution.md` lists the defaults.
+/// another. `docs/evolution.md` lists the defaults.
 #[derive(Clone, Debug)]
 pub struct SynthesizerConfig {
     request: Request,
@@ -44,7 +44,7 @@ macro_rules! setters {
     )*};
 }
 
-/// Settings of both schemes.
+/// Settings of all schemes.
 impl SynthesizerConfig {
     /// With nothing set.
     pub fn new() -> Self {
@@ -62,11 +62,13 @@ impl SynthesizerConfig {
     }
 
     setters! {
-        /// How the population is trained. The default is the scheme of a resumed checkpoint, and else coevolution.
+        /// How the population is trained. The default is the scheme of a resumed checkpoint, and else likelihood for a
+        /// table and coevolution for other data, or if one of its settings is given.
         with_scheme(scheme: Scheme);
         /// The number of generators, from 1 to 1,024.
         with_population(settings.population: usize);
-        /// The number of generations. In each, every network takes one optimiser step.
+        /// The number of generations. In each, every network takes one optimiser step, or under likelihood
+        /// every member learns from all rows.
         with_generations(settings.generations: usize);
         /// The deviation, at the start, of the noise that is added to all samples that the discriminators see.
         with_instance_noise(settings.instance_noise: f64);
@@ -102,8 +104,8 @@ impl SynthesizerConfig {
         self
     }
 
-    /// Spreads an E-GAN's children over the ranks. All ranks must make the same calls, and only the first writes the
-    /// checkpoint.
+    /// Spreads the members of a coevolution, or an E-GAN's children, over the ranks. Under likelihood, each rank does the
+    /// whole fit. All ranks must make the same calls, and only the first writes the checkpoint.
     pub fn with_cluster(mut self, cluster: Cluster) -> Self {
         self.request.cluster = cluster;
         self

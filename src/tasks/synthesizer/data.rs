@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::settings::{GeneratorKind, Request, Settings};
+use super::settings::{GeneratorKind, Request, Scheme, Settings};
 use crate::{
     Error, Result,
     batch::{Examples, Standardizer},
     checkpoint::DataInfo,
-    data::{GaussianMixture, Label, Split, TableCodec},
+    data::{GaussianMixture, Label, LevelCodec, Split, TableCodec},
 };
 
 /// What a [`Synthesizer`](super::Synthesizer) learns from. `fit` takes anything that converts into it: a path, a `&Split`,
@@ -68,9 +68,9 @@ pub(super) struct RealData {
     pub mixture: Option<GaussianMixture>,
 }
 
-/// Whether a table goes through a [`TableCodec`]. Only runs that format 1 saved have standardised theirs instead.
+/// Whether a table goes through a codec. Only runs that format 1 saved have standardised theirs instead.
 fn codes_tables(saved: Option<&DataInfo>) -> bool {
-    saved.is_none_or(|saved| saved.codec.is_some())
+    saved.is_none_or(|saved| saved.generated_columns().is_some())
 }
 
 impl RealData {
@@ -79,6 +79,7 @@ impl RealData {
     pub fn new(
         data: SynthesizerData,
         request: &Request,
+        scheme: Option<Scheme>,
         seed: u64,
         saved: Option<&DataInfo>,
         notes: &mut Vec<String>,
@@ -101,18 +102,53 @@ impl RealData {
                 if let Some(saved) = saved {
                     loader = saved.loader(loader);
                 }
-                let split = loader.load(path)?;
+                let split = match scheme {
+                    Some(Scheme::Likelihood) => loader.keeping_all().load(path)?,
+                    Some(_) => loader.load(path)?,
+                    // Only reading the file shows whether it is a table.
+                    None => match loader.clone().keeping_all().load(&path)? {
+                        split if split.is_whole && split.table().is_none() => {
+                            drop(split);
+                            loader.load(path)?
+                        }
+                        split => split,
+                    },
+                };
                 notes.extend(split.schema.iter().map(ToString::to_string).chain(split.notes.iter().cloned()));
                 Ok(Self { split, mixture: None })
             }
         }
     }
 
-    /// The training set as the networks see it, and a description of the way back. A resumed run keeps its `saved` codec or
+    /// The scheme that suits the data.
+    pub fn scheme(&self) -> Scheme {
+        if self.split.table().is_some() { Scheme::Likelihood } else { Scheme::Coevolution }
+    }
+
+    /// The training set as the members see it, and a description of the way back. A resumed run keeps its `saved` codec or
     /// standardiser, and data that differs from that run's is an error.
-    pub fn encode(&self, settings: &Settings, saved: Option<&DataInfo>) -> Result<(Examples, DataInfo)> {
+    pub fn encode(
+        &self,
+        scheme: Scheme,
+        settings: &Settings,
+        saved: Option<&DataInfo>,
+    ) -> Result<(Examples, DataInfo)> {
         let real = self.split.train.samples();
         let mut info = DataInfo::of(&self.split);
+        if scheme == Scheme::Likelihood {
+            if self.split.schema.is_none() {
+                return Err(Error::other(
+                    "The scheme `likelihood` learns the columns of a table, but this data is no table. Choose `--scheme \
+                     coevolution` (`with_scheme` in code).",
+                ));
+            }
+            let levels =
+                saved.and_then(|saved| saved.levels.clone()).map_or_else(|| LevelCodec::new(&self.split), Ok)?;
+            let coded = levels.encode(real)?;
+            info.class_names.clear();
+            info.levels = Some(levels);
+            return Ok((Examples::unlabeled(coded), resumed_info(saved, info)?));
+        }
         if self.split.schema.is_some() && codes_tables(saved) {
             let codec = match saved.and_then(|saved| saved.codec.clone()) {
                 Some(codec) => codec,

@@ -64,8 +64,9 @@ impl Setup {
 
         let mut notes = Vec::new();
         let saved_info = saved.as_ref().map(|(_, info)| info);
-        let real = RealData::new(data, request, settings.seed(), saved_info, &mut notes)?;
-        let (train, info) = real.encode(&settings, saved_info)?;
+        let real = RealData::new(data, request, scheme, settings.seed(), saved_info, &mut notes)?;
+        let scheme = scheme.unwrap_or_else(|| real.scheme());
+        let (train, info) = real.encode(scheme, &settings, saved_info)?;
         let samples = real.split.train.samples();
         notes.push(format!("{} real samples of shape {:?}", samples.count(), samples.shape()));
 
@@ -73,13 +74,13 @@ impl Setup {
         let (mut run, default_total) = match saved {
             Some((run, _)) => {
                 if settings.is_control() {
-                    let (control, _) = recipe::build::<B>(scheme, &settings, &info, device)?;
+                    let (control, _) = recipe::build::<B>(scheme, &settings, (&train, &info), device)?;
                     check_same("control.parameters", &run.parameters(), &control.parameters())?;
                 }
                 let total = run.settings().generations.unwrap_or_default();
                 (run, total)
             }
-            None => recipe::build::<B>(scheme, &settings, &info, device)?,
+            None => recipe::build::<B>(scheme, &settings, (&train, &info), device)?,
         };
         run.set_cluster(request.cluster.clone());
         notes.push(format!("{} generators with {} parameters in all", run.shares().len(), run.parameters()));
@@ -100,7 +101,7 @@ impl Setup {
         };
         // If the first rank cannot save, the others must end too, and not wait for it.
         let save = |run: &dyn Run| {
-            request.cluster.agree(checkpoint_to_write(request).map_or(Ok(()), |path| run.save(path, &self.info)))
+            request.cluster.agree(checkpoint_to_write(request).map_or(Ok(()), |path| run.save(path, &self.info, true)))
         };
         let mut is_stopped = request.cluster.agree(tell(self.run.generations(), None, &self.notes, false))?;
 
@@ -114,7 +115,7 @@ impl Setup {
             if done.is_multiple_of(request.checkpoint_interval) {
                 save(report.run)?;
             }
-            is_stopped = tell(done, Some(report.discriminator_loss), &[], is_stopped)?;
+            is_stopped = tell(done, Some(report.loss), &[], is_stopped)?;
             Ok(is_stopped)
         })?;
         history.train_seconds = started.elapsed().as_secs_f64();

@@ -3,6 +3,7 @@
 mod config;
 mod data;
 mod fit;
+mod given;
 mod model;
 #[cfg(feature = "plot")]
 mod picture;
@@ -12,6 +13,8 @@ mod run;
 mod sampler;
 mod scores;
 mod settings;
+mod table_scores;
+mod twin;
 
 pub use config::SynthesizerConfig;
 pub use data::SynthesizerData;
@@ -19,3 +22,4 @@ pub use model::Synthesizer;
 pub use progress::{SynthesizerHistory, SynthesizerProgress};
 pub use scores::SampleScores;
 pub use settings::{GeneratorKind, Scheme};
+pub use table_scores::{RowScores, TableScores};

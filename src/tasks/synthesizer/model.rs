@@ -10,6 +10,7 @@ use super::{
     run,
     sampler::Sampler,
     scores::{self, SampleScores},
+    twin::twin,
 };
 use crate::{Error, Result, batch::Samples, data::Split};
 
@@ -59,7 +60,7 @@ impl<B: Backend> Synthesizer<B> {
     /// Saves all that sampling needs, in one step. Only a [checkpoint](super::SynthesizerConfig::with_checkpoint) can be
     /// resumed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.sampler.run.export(path.as_ref(), &self.sampler.info)
+        self.sampler.run.save(path.as_ref(), &self.sampler.info, false)
     }
 }
 
@@ -73,7 +74,13 @@ impl<B: Backend> Synthesizer<B> {
     /// Samples as the cells of a table's rows. They are spelled as in the table, missing ones too. Any other data has
     /// a cell for each value.
     pub fn rows(&self, count: usize, seed: u64) -> Result<Vec<Vec<String>>> {
-        self.sampler.rows(count, seed)
+        self.rows_given(count, seed, &[])
+    }
+
+    /// [`rows`](Self::rows) that have these cells: each is the name of a column, and a value as the table spells it. Rows
+    /// are drawn until enough match, so it is an error if fewer than about one in a million do.
+    pub fn rows_given(&self, count: usize, seed: u64, given: &[(&str, &str)]) -> Result<Vec<Vec<String>>> {
+        self.sampler.rows(count, seed, given)
     }
 
     /// The names of the cells in a [row](Self::rows). There are none unless the data was a table with a header.
@@ -82,15 +89,26 @@ impl<B: Backend> Synthesizer<B> {
     }
 
     /// Writes any [`header`](Self::header) and the [`rows`](Self::rows) as CSV, in memory that does not grow with `count`.
-    pub fn write_csv(&self, mut output: impl Write, count: usize, seed: u64) -> Result<()> {
-        self.sampler.write_csv(&mut output, count, seed)
+    pub fn write_csv(&self, output: impl Write, count: usize, seed: u64) -> Result<()> {
+        self.write_csv_given(output, count, seed, &[])
+    }
+
+    /// [`write_csv`](Self::write_csv) for [`rows_given`](Self::rows_given).
+    pub fn write_csv_given(
+        &self,
+        mut output: impl Write,
+        count: usize,
+        seed: u64,
+        given: &[(&str, &str)],
+    ) -> Result<()> {
+        self.sampler.write_csv(&mut output, count, seed, given)
     }
 }
 
 /// Results.
 impl<B: Backend> Synthesizer<B> {
     /// Compares 2,500 samples with the test set of `data`, which must have the features of the training data and must not
-    /// be standardised. If the data has classes, a classifier is first trained on its training set.
+    /// be standardised. For a table, or data with classes, classifiers are trained first.
     pub fn score(&self, data: &Split) -> Result<SampleScores> {
         check_raw(data)?;
         scores::against_data::<B>(&self.sampler, data, self.seed(), &self.device)
@@ -98,12 +116,21 @@ impl<B: Backend> Synthesizer<B> {
     }
 
     /// The [`score`](Self::score) on the data of the fit or, for a [`GaussianMixture`](crate::data::GaussianMixture), the
-    /// coverage of its Gaussians.
+    /// coverage of its Gaussians. A table that was learned whole has no rows left to be scored by, so the scores are those
+    /// of a like population that learns from half of it.
     pub fn score_held_out(&self) -> Result<SampleScores> {
         let real = self.real()?;
         match real.mixture {
             Some(mixture) => {
                 scores::against_mixture(&self.sampler, mixture, self.seed()).map(|scores| self.with_history(scores))
+            }
+            None if real.split.is_whole && real.split.train.samples().count() < 2 => {
+                Ok(self.with_history(SampleScores::default()))
+            }
+            None if real.split.is_whole => {
+                let (twin, halves) = twin(&*self.sampler.run, &real.split)?;
+                scores::against_data::<B>(&twin, &halves, self.seed(), &self.device)
+                    .map(|scores| self.with_history(scores))
             }
             None => self.score(&real.split),
         }

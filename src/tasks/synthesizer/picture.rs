@@ -28,7 +28,7 @@ const WINDOWS: usize = 40;
 pub(super) fn save(path: &Path, sampler: &Sampler, real: &Samples, winners: &[String], seed: u64) -> Result<()> {
     let real = first(real, POINTS)?;
     let course = match sampler.run.scheme() {
-        Scheme::Coevolution => shares(sampler.run.shares()),
+        Scheme::Coevolution | Scheme::Likelihood => shares(sampler.run.shares()),
         Scheme::Egan => wins(winners),
     };
     let Ok(shape) = image_shape(real.shape()) else {

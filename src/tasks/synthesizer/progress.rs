@@ -11,7 +11,8 @@ pub struct SynthesizerProgress<'a> {
     pub generations: usize,
     /// The number of generations in the whole fit.
     pub total_generations: usize,
-    /// The discriminators' loss in the last generation. It is `None` before the training starts.
+    /// The discriminators' loss in the last generation, or under likelihood the mean negative log-likelihood of a row's
+    /// levels. It is `None` before the training starts.
     pub loss: Option<f64>,
     /// New lines for people to read: what the columns were taken for, and what is trained.
     pub notes: &'a [String],

@@ -8,8 +8,12 @@ use super::{
 };
 use crate::{
     OptimizerKind, Result,
+    batch::Examples,
     checkpoint::DataInfo,
-    gan::{Coevolution, CoevolutionConfig, DcganConfig, Evolution, EvolutionConfig, Member, MlpConfig, Population},
+    gan::{
+        Coevolution, CoevolutionConfig, DcganConfig, Evolution, EvolutionConfig, LikelihoodConfig, Member, MlpConfig,
+        Population,
+    },
     support::error::size_of_shape,
     tasks::architecture::image_shape,
 };
@@ -21,13 +25,15 @@ const D_NOISE: usize = 32;
 /// A coevolution's discriminators are numbered from here, which is above the members of any population.
 const FIRST_DISCRIMINATOR: usize = 2000;
 const EGAN_GENERATIONS: usize = 8000;
+const LIKELIHOOD_GENERATIONS: usize = 60;
+const MOST_TABLE_MEMBERS: usize = 128;
 
 /// Builds a fresh run for the data that `info` describes. It also returns the number of generations that suits the run.
 #[inline(never)]
 pub(super) fn build<B: Backend>(
     scheme: Scheme,
     settings: &Settings,
-    info: &DataInfo,
+    (train, info): (&Examples, &DataInfo),
     device: &B::Device,
 ) -> Result<(Box<dyn Run>, usize)> {
     let width = size_of_shape(&info.sample_shape);
@@ -37,7 +43,17 @@ pub(super) fn build<B: Backend>(
             Ok((Box::new(recipe.init::<Autodiff<B>>(settings, device)?), recipe.generations))
         }
         Scheme::Egan => Ok((Box::new(egan::<Autodiff<B>>(settings, width, device)?), EGAN_GENERATIONS)),
+        Scheme::Likelihood => likelihood(settings, train, info),
     }
+}
+
+/// A population for the levels of a table, and its number of generations.
+pub(super) fn likelihood(settings: &Settings, train: &Examples, info: &DataInfo) -> Result<(Box<dyn Run>, usize)> {
+    let levels = info.levels.as_ref().expect("the rows have been coded as levels");
+    let members = settings.population.unwrap_or((train.samples().count().isqrt() / 2).clamp(1, MOST_TABLE_MEMBERS));
+    let config =
+        LikelihoodConfig { ranges: levels.ranges(), members, fewest_rows: levels.crowd_rows, seed: settings.seed() };
+    Ok((Box::new(config.init(train.samples())?), LIKELIHOOD_GENERATIONS))
 }
 
 /// The seed of a run's network with this number. Members are numbered from 1, and an E-GAN's discriminator is 0.

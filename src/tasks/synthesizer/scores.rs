@@ -7,7 +7,10 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde_json::{Value, json};
 
-use super::sampler::{Sampler, first};
+use super::{
+    sampler::{Sampler, first},
+    table_scores::{self, TableScores},
+};
 use crate::{
     Result,
     batch::Samples,
@@ -43,6 +46,8 @@ pub struct SampleScores {
     pub frechet: Option<f64>,
     /// The baseline for `frechet`: that of training samples.
     pub real_frechet: Option<f64>,
+    /// For a table with at least 20 rows in each of its two sets: what its samples are worth, and how near they come.
+    pub table: Option<TableScores>,
     /// The number of generations that the synthesizer was trained for.
     pub generations: usize,
     /// The [time of the fit](super::SynthesizerHistory::train_seconds).
@@ -50,7 +55,7 @@ pub struct SampleScores {
 }
 
 impl SampleScores {
-    /// The scores that there are, as a JSON object. Those of the coverage stand among the others.
+    /// The scores that there are, as a JSON object. Those of the coverage and of a table stand among the others.
     pub fn to_json(&self) -> Value {
         let mut scores = json!({"generations": self.generations, "train_seconds": self.train_seconds});
         if let Some(coverage) = self.coverage {
@@ -65,7 +70,7 @@ impl SampleScores {
             ("frechet", self.frechet),
             ("real_frechet", self.real_frechet),
         ];
-        for (name, distance) in distances {
+        for (name, distance) in distances.into_iter().chain(self.table.iter().flat_map(TableScores::named)) {
             if let Some(distance) = distance {
                 scores[name] = json!(distance);
             }
@@ -80,7 +85,8 @@ impl SampleScores {
 impl fmt::Display for SampleScores {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scores = self.to_json();
-        let lines = scores.as_object().into_iter().flatten().map(|(name, value)| format!("{name:<14} {value}"));
+        let width = if self.table.is_some() { 25 } else { 14 };
+        let lines = scores.as_object().into_iter().flatten().map(|(name, value)| format!("{name:<width$} {value}"));
         formatter.write_str(&lines.collect::<Vec<_>>().join("\n"))
     }
 }
@@ -99,7 +105,8 @@ pub(super) fn against_data<B: Backend>(
     seed: u64,
     device: &B::Device,
 ) -> Result<SampleScores> {
-    let mut scores = SampleScores::default();
+    let table = table_scores::of::<B>(sampler, data, seed, device)?;
+    let mut scores = SampleScores { table, ..SampleScores::default() };
     let samples = sampler.sample(SCORED, seed)?;
     let test = first(data.test.samples(), SCORED)?;
     let has_distances = test.count() >= 2;

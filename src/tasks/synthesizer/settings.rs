@@ -27,6 +27,8 @@ pub enum Scheme {
     Coevolution,
     /// An [`Evolution`](crate::gan::Evolution), which is the Evolutionary GAN.
     Egan,
+    /// For tables: members that share the rows out by their likelihood, without a discriminator.
+    Likelihood,
 }
 
 by_name!(Scheme, "the scheme");
@@ -51,6 +53,7 @@ pub(super) struct Settings {
     pub seed: Option<u64>,
     pub population: Option<usize>,
     pub generations: Option<usize>,
+    /// For both schemes that have a discriminator.
     pub instance_noise: Option<f64>,
     #[serde(flatten)]
     pub coevolution: CoevolutionSettings,
@@ -98,30 +101,30 @@ impl Request {
         self.checkpoint.as_deref().filter(|path| self.resumes && path.exists())
     }
 
-    /// Checks the request, and returns its scheme: the one that is set, or else the `saved` one, or else coevolution.
-    pub fn check(&self, saved: Option<Scheme>) -> Result<Scheme> {
-        let scheme = self.scheme.or(saved).unwrap_or(Scheme::Coevolution);
-        if let Some(saved) = saved.filter(|&saved| saved != scheme) {
+    /// Checks the request, and returns its scheme: the one that is set, or else the `saved` one, or else coevolution if a
+    /// setting is its own. `None` leaves the scheme to the data.
+    pub fn check(&self, saved: Option<Scheme>) -> Result<Option<Scheme>> {
+        let of_coevolution = set_fields(&self.settings.coevolution).into_iter().map(|(name, _)| name);
+        let of_egan = set_fields(&self.settings.egan).into_iter().map(|(name, _)| name);
+        let mut owned = Vec::from_iter(of_coevolution.map(|name| (name, Scheme::Coevolution)));
+        owned.extend(of_egan.map(|name| (name, Scheme::Egan)));
+        let is_adversarial = !owned.is_empty() || self.settings.instance_noise.is_some();
+        let scheme = self.scheme.or(saved).or(is_adversarial.then_some(Scheme::Coevolution));
+        if let Some((saved, scheme)) = saved.zip(scheme).filter(|(saved, scheme)| saved != scheme) {
             return Err(Error::other(format!(
                 "The checkpoint holds a run of the scheme `{saved}`, which cannot go on as `{scheme}`. Leave out `--scheme` \
                  (`with_scheme` in code) to resume it."
             )));
         }
-        let (other, of_other) = match scheme {
-            Scheme::Coevolution => (Scheme::Egan, set_fields(&self.settings.egan)),
-            Scheme::Egan => (Scheme::Coevolution, set_fields(&self.settings.coevolution)),
-        };
-        if let Some((name, _)) = of_other.first() {
+        if scheme == Some(Scheme::Likelihood) && self.settings.instance_noise.is_some() {
+            owned.push(("instance_noise".into(), Scheme::Coevolution));
+        }
+        if let Some(scheme) = scheme
+            && let Some((name, other)) = owned.iter().find(|(_, owner)| *owner != scheme)
+        {
             return Err(Error::other(format!(
                 "The setting `{name}` belongs to the scheme `{other}`, but this run's scheme is `{scheme}`. Leave the \
                  setting out, or start a run with `--scheme {other}` (`with_scheme` in code)."
-            )));
-        }
-        if scheme == Scheme::Coevolution && self.cluster.size() > 1 {
-            return Err(Error::other(format!(
-                "A coevolution runs in one process, but there are {} ranks. Start one process, or choose `--scheme egan` \
-                 (`with_scheme` in code).",
-                self.cluster.size()
             )));
         }
         check_positive("the checkpoint interval", self.checkpoint_interval)?;

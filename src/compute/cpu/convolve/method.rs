@@ -2,7 +2,7 @@
 
 use super::{
     call::{Call, Workers},
-    taps, tasks,
+    grouped, taps, tasks,
 };
 use crate::compute::{
     Convolution, ConvolutionPass, ScaledConvolution, Slot,
@@ -15,7 +15,9 @@ use crate::compute::{
 impl Call<'_> {
     /// The number of values that each thread needs as scratch, and the number that all threads share.
     fn memory(shape: Convolution, pass: ConvolutionPass, batch: usize) -> [usize; 2] {
-        if taps::pays(&shape, batch) {
+        if shape.is_grouped_product() {
+            [0; 2]
+        } else if taps::pays(&shape, batch) {
             [0, taps::memory_needed(&shape, batch)]
         } else {
             tasks::memory_needed(shape, pass, batch)
@@ -25,7 +27,9 @@ impl Call<'_> {
     /// Computes the result. `shared` is working memory of any content.
     pub fn run(&self, workers: &mut dyn Workers, out: &mut [f32], shared: &mut [f32]) {
         assert_eq!(self.sizes(), [self.operands[0].len(), self.operands[1].len(), out.len()]);
-        if taps::pays(&self.shape, self.batch) {
+        if self.shape.is_grouped_product() {
+            grouped::run(workers, self, out)
+        } else if taps::pays(&self.shape, self.batch) {
             taps::run(workers, self, out, shared)
         } else {
             tasks::run(workers, self, out, shared)

@@ -2,6 +2,7 @@
 
 mod call;
 mod direct;
+mod grouped;
 mod layout;
 mod method;
 mod padded;

@@ -4,10 +4,14 @@ use burn::tensor::backend::AutodiffBackend;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{noise::NoiseSource, parents::Parents};
+use super::noise::{NoiseSource, input_of};
 use crate::{
     compute,
-    gan::{metrics::Similarity, networks::Rows},
+    gan::{
+        metrics::Similarity,
+        networks::{Prepared, Rows},
+        run::{Batch, Group, State},
+    },
 };
 
 /// The deviation of a mutation of the weights, as a share of the even weight.
@@ -18,16 +22,18 @@ const SMALLEST_SHARE: f64 = 1e-3;
 const PROBE_ROWS: usize = 32;
 
 /// Mutates the weights, and keeps the mutant if its MMD to the real samples is lower.
-pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, source: &mut NoiseSource<B>, real: Rows<B>) {
-    let size = parents.size();
-    let real = compute::to_f64s(real);
-    let real = &real[..real.len().min(PROBE_ROWS * parents.width())];
-    let noise = source.draw(PROBE_ROWS * size).chunk(size, 1);
-    let samples: Vec<Vec<f64>> =
-        noise.iter().enumerate().map(|(member, noise)| compute::to_f64s(parents.samples(member, noise))).collect();
+pub(super) fn evolve<B: AutodiffBackend>(state: &mut State<B>, source: &mut NoiseSource<B>, real: &Batch<B>) {
+    let (size, width) = (state.members.size(), real.values.dims()[1]);
+    let noise = source.draw(PROBE_ROWS * size).chunk(size, 0);
+    let generate = |(group, noise): (&Group<B>, Rows<B>)| {
+        compute::to_f64s(Prepared::infer(&group.average, input_of(&group.average, &real.with_values(noise))))
+    };
+    let samples: Vec<Vec<f64>> = state.members.groups.iter().zip(noise).map(generate).collect();
+    let real = compute::to_f64s(real.values.clone());
+    let real = &real[..real.len().min(PROBE_ROWS * width)];
 
     // The squared MMD of weights w is wᵀ K w − 2 wᵀ k, plus a constant.
-    let similarity = Similarity::for_reference(real, parents.width());
+    let similarity = Similarity::for_reference(real, width);
     let between = |left: usize, right: usize| {
         if left == right {
             similarity.within(&samples[left])
@@ -43,7 +49,7 @@ pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, source: &mut 
         (0..size).map(|member| weights[member] * (row(member) - 2.0 * to_real[member])).sum()
     };
 
-    let weights = parents.weights();
+    let weights = &state.mixture.weights;
     let even = 1.0 / size as f64;
     let mut rng = source.rng();
     let mutate = |weight: &f64| {
@@ -51,9 +57,7 @@ pub(super) fn evolve<B: AutodiffBackend>(parents: &mut Parents<B>, source: &mut 
     };
     let mutant: Vec<f64> = weights.iter().map(mutate).collect();
     let mutant: Vec<f64> = mutant.iter().map(|weight| weight / mutant.iter().sum::<f64>()).collect();
-    if distance(&mutant) < distance(&weights) {
-        for (parent, weight) in parents.members.iter_mut().zip(mutant) {
-            parent.weight = weight;
-        }
+    if distance(&mutant) < distance(weights) {
+        state.mixture.weights = mutant;
     }
 }

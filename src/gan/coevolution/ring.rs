@@ -4,22 +4,12 @@ use burn::tensor::backend::AutodiffBackend;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use crate::{compute::random::Rng, gan::networks::Individual};
+use crate::{compute::random::Rng, gan::run::DiscriminatorState};
 
 /// The deviation of the logarithm of an offspring's learning rate about its parent's.
 const RATE_MUTATION: f64 = 0.1;
 /// No learning rate strays further than this factor from the configured one.
 const RATE_RANGE: f64 = 2.0;
-
-/// A discriminator, with what selection among discriminators needs to know about it.
-#[derive(Clone)]
-pub(super) struct DiscriminatorState<B: AutodiffBackend> {
-    pub network: Individual<B>,
-    /// The factor on the configured learning rate.
-    pub rate: f64,
-    /// The sum of the discriminator's losses since the last selection.
-    pub loss: f64,
-}
 
 /// Draws, for each member, the discriminator that it learns from in this generation: the one at the member's place on
 /// the ring, or a neighbour of that.

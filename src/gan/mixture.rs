@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Result,
-    gan::sampling,
+    Error, Result,
     support::error::{check_rate, check_shape},
 };
 
@@ -28,7 +27,7 @@ pub struct Replacement {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Mixture {
     pub weights: Vec<f64>,
-    /// Each member's load: the number of real samples that the discriminators have ascribed to it since the last selection.
+    /// Each member's load: the number of real samples that have been ascribed to it since the last selection.
     loads: Vec<f64>,
     /// Whether each member came in at the last selection.
     pub is_newborn: Vec<bool>,
@@ -43,16 +42,27 @@ impl Mixture {
     pub fn check(&self, size: usize) -> Result<()> {
         check_shape("the mixture", &[size; 3], &[self.weights.len(), self.loads.len(), self.is_newborn.len()])?;
         self.loads.iter().try_for_each(|&load| check_rate("a member's load", load))?;
-        sampling::check_weights(&self.weights)
+        match self.weights.iter().position(|&weight| !(weight > 0.0 && weight <= 1.0)) {
+            Some(member) => Err(Error::invalid(
+                format!("the share of member {member}"),
+                self.weights[member],
+                "above 0 and at most 1",
+            )),
+            None => Ok(()),
+        }
     }
 
-    /// Adds the [posteriors](super::loss::Logits::posteriors) of real samples to the loads.
-    pub fn observe(&mut self, posteriors: &[f32]) {
-        for row in posteriors.chunks(1 + self.loads.len()) {
-            for (load, &posterior) in self.loads.iter_mut().zip(&row[1..]) {
-                *load += f64::from(posterior);
-            }
+    /// Adds to each member's load how likely it is to have made a real sample, or the sum of that over several.
+    pub fn observe(&mut self, posteriors: &[impl Copy + Into<f64>]) {
+        for (load, &posterior) in self.loads.iter_mut().zip(posteriors) {
+            *load += posterior.into();
         }
+    }
+
+    /// Sets the weights in proportion to these.
+    pub fn weigh(&mut self, weights: Vec<f64>) {
+        let total: f64 = weights.iter().sum();
+        self.weights = weights.into_iter().map(|weight| weight / total).collect();
     }
 
     /// The loads become the weights, which is a step of expectation-maximisation. If `may_replace` is set, the members
@@ -79,8 +89,7 @@ impl Mixture {
         for load in &mut loads {
             *load = load.max(SMALLEST_SHARE * total / size as f64);
         }
-        let total: f64 = loads.iter().sum();
-        self.weights = loads.into_iter().map(|load| load / total).collect();
+        self.weigh(loads);
         replacements
     }
 }
@@ -88,10 +97,10 @@ impl Mixture {
 #[test]
 fn the_idlest_member_gives_way_unless_it_is_new() {
     let mut mixture = Mixture::even(4);
-    mixture.observe(&[0.0, 0.0, 0.5, 0.25, 0.25, 0.0, 0.0, 1.0, 0.0, 0.0]);
+    mixture.observe(&[0.0, 1.5, 0.25, 0.25]);
     assert_eq!(mixture.select(true), [Replacement { member: 0, parent: 1 }]);
     assert_eq!(mixture.weights, [0.375, 0.375, 0.125, 0.125]);
-    mixture.observe(&[0.0, 0.0, 0.5, 0.25, 0.25]);
+    mixture.observe(&[0.0, 0.5, 0.25, 0.25]);
     assert_eq!(mixture.select(true), []);
     assert_eq!(mixture.weights, [0.0125, 0.5, 0.25, 0.25].map(|load| load / 1.0125));
 }
