@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use backburn::{
     Activation, OptimizerConfig, OptimizerKind,
     autograd::Variable,
-    batch::{Examples, ImageBreeder, Samples, Sequence, Series, SeriesBreeder},
+    batch::{DenseBreeder, Examples, ImageBreeder, Minibatch, Samples, Sequence, Series, SeriesBreeder},
     checkpoint::DataInfo,
     gan::{
         Coevolution, CoevolutionConfig, DcganConfig, Evolution, EvolutionConfig, Member, MlpConfig, Population, flatten,
@@ -27,7 +27,10 @@ use burn::{
     backend::{Autodiff, Flex},
     data::dataset::InMemDataset,
     module::Param,
-    nn::Linear,
+    nn::{
+        Linear,
+        conv::{Conv2d, Conv2dConfig},
+    },
     optim::SgdConfig,
     prelude::*,
 };
@@ -331,4 +334,78 @@ fn the_options_of_the_loss_act_as_on_the_cpu() {
     for config in [weighed, usual.with_output(backburn::pc::Output::Sigmoid)] {
         assert_as_on_the_cpu!(fitted, &config, InferenceConfig::new());
     }
+}
+
+#[test]
+fn a_trainer_moves_between_threads_and_is_read_from_another() {
+    let _turn = turn();
+    let steps = |trainer: &mut Trainer<Gpu>, seeds: std::ops::Range<u64>| {
+        seeds.for_each(|seed| drop(trainer.step(uniform([4, 5], seed), one_hot([4, 3])).unwrap()))
+    };
+    let [mut alone, mut moved] = [(); 2].map(|()| trainer::<Gpu>(&KppcNetworkConfig::from_sizes(&[5, 4, 3])));
+    for round in 0..3 {
+        let [first, second, third] = [0, 1, 2].map(|part| 21 * round + 7 * part..21 * round + 7 * part + 7);
+        steps(&mut alone, first.start..third.end);
+        steps(&mut moved, first);
+        std::thread::scope(|scope| scope.spawn(|| steps(&mut moved, second)).join().unwrap());
+        steps(&mut moved, third);
+        let read = std::thread::scope(|scope| scope.spawn(|| moved.network().state_dict()).join().unwrap());
+        assert_same_parameters(&read, &alone.network().state_dict(), 0.0);
+    }
+}
+
+#[test]
+fn a_stream_far_ahead_of_the_steps_gives_every_batch() {
+    let _turn = turn();
+    let (data, breeder, device) = (std::sync::Arc::new(images(800)), DenseBreeder::new(4).unwrap(), Default::default());
+    let train = |batches: &mut dyn Iterator<Item = backburn::Result<Minibatch<Gpu, 2>>>| {
+        let mut trainer = trainer::<Gpu>(&KppcNetworkConfig::from_sizes(&[30, 4, 3]));
+        batches.map(Result::unwrap).for_each(|batch| drop(trainer.step(batch.inputs, batch.targets).unwrap()));
+        trainer.network().state_dict()
+    };
+    let streamed = train(&mut breeder.stream(data.clone(), 0, &device).unwrap());
+    assert_same_parameters(&streamed, &train(&mut breeder.batches(&*data, 0, &device).unwrap()), 0.0);
+}
+
+#[test]
+fn a_convolution_that_burn_gets_wrong_is_refused_and_its_remedy_is_right() {
+    fn gradient<B: Backend>(steps_first: bool) -> Vec<f64> {
+        let input = uniform::<Autodiff<B>, 4>([2, 2, 4, 4], 0).require_grad();
+        let mut conv = Conv2dConfig::new([2, 3], [1, 1]).with_bias(false).init::<Autodiff<B>>(&Default::default());
+        (conv.weight, conv.stride) =
+            (Param::from_tensor(uniform([3, 2, 1, 1], 1)), [if steps_first { 1 } else { 2 }; 2]);
+        let seen = if steps_first { input.clone().slice(s![.., .., ..;2, ..;2]) } else { input.clone() };
+        values(input.grad(&conv.forward(seen).square().sum().backward()).unwrap())
+    }
+    let _turn = turn();
+    assert_close(&gradient::<Gpu>(true), &gradient::<Flex>(false), 2e-4, "the gradient after the steps");
+
+    type A = Autodiff<Gpu>;
+    let model =
+        [1, 2].map(|stride| Conv2dConfig::new([2, 2], [1, 1]).with_stride([stride; 2]).init::<A>(&Default::default()));
+    let forward = |model: &[Conv2d<A>; 2], states: &mut States<A>| {
+        model[1].forward(states.mark(model[0].forward(uniform([2, 2, 4, 4], 0))))
+    };
+    let step = MarkedRuleConfig::new().init().unwrap().gradients(&model, forward, |output| output.mean());
+    assert_refused(step, &["stride [2, 2]", "[1, 1]"]);
+    let wrapped = KppcLayerConfig::module(&model[1], &[2, 4, 4], |conv, x| conv.forward(x), |conv, x| conv.forward(x));
+    assert_refused(wrapped, &["stride [2, 2]"]);
+}
+
+#[test]
+fn cuts_with_readout_networks_and_the_wavefront_are_those_of_the_cpu() {
+    fn wavefront<B: Backend>() -> Vec<f64> {
+        let mut trainer = trainer::<B>(&KppcNetworkConfig::residual(30, 70, 5, 3).unwrap());
+        trainer.set_wavefront(Some(true));
+        trainer.fit(&images(12), None, &FitConfig::new().with_epochs(2).with_batch_size(8), |_| Ok(())).unwrap();
+        trainer.network().state_dict().values().flat_map(numbers).collect()
+    }
+    fn cut<B: Backend>() -> Vec<f64> {
+        let mut trainer = trainer::<B>(&KppcNetworkConfig::resnet(18, [1, 8, 8], 2, 3).unwrap());
+        trainer.step(uniform([8, 64], 0), one_hot([8, 3])).unwrap();
+        trainer.network().state_dict().values().flat_map(numbers).collect()
+    }
+    let _turn = turn();
+    assert_as_on_the_cpu!(wavefront);
+    assert_as_on_the_cpu!(cut);
 }

@@ -1,11 +1,6 @@
 //! Breeders: from a data set to its batches, all at once or as they are needed.
 
-use std::{
-    collections::VecDeque,
-    marker::PhantomData,
-    ops::{Deref, Range},
-    sync::Arc,
-};
+use std::{convert::identity, ops::Deref, sync::Arc};
 
 use burn::{
     data::{dataloader::batcher::Batcher, dataset::Dataset},
@@ -14,7 +9,13 @@ use burn::{
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Augmentation, Item, Minibatch, augmentation::Augmenter, minibatch::BatchFormat, prefetch::Prefetcher};
+use super::{
+    Augmentation, Item, Minibatch,
+    augmentation::Augmenter,
+    epoch::{Epoch, fetch, make},
+    minibatch::BatchFormat,
+    prefetch::Prefetcher,
+};
 use crate::{
     Error, Result,
     compute::random::{self, Purpose},
@@ -78,9 +79,11 @@ impl<const D: usize> Breeder<D> {
     ) -> Result<Vec<Minibatch<B, D>>> {
         let format = self.format(dataset, 0)?;
         let order = self.order(dataset.len(), 0)?;
-        let batches: Vec<_> =
-            order.par_chunks(self.batch_size).map(|indices| make(dataset, &format, indices, None, device)).collect();
-        batches.into_iter().collect()
+        let batches: Vec<_> = order
+            .par_chunks(self.batch_size)
+            .map(|indices| make::<B, I, D>(dataset, &format, indices, None, device))
+            .collect();
+        batches.into_iter().map(|batch| Ok(batch?.upload(device))).collect()
     }
 
     /// The batches of one epoch, each made when it is asked for.
@@ -90,31 +93,30 @@ impl<const D: usize> Breeder<D> {
         epoch: usize,
         device: &B::Device,
     ) -> Result<impl ExactSizeIterator<Item = Result<Minibatch<B, D>>> + Send> {
-        self.epoch(dataset, epoch, 0, device)
+        Ok(self.epoch(dataset, epoch, device)?.uploaded(identity))
     }
 
-    /// The batches of one epoch, made two ahead on a thread of their own.
+    /// The batches of one epoch, made two ahead on a thread of their own. The reader's thread puts them on the device.
     pub fn stream<B: Backend, I: Item + 'static, S: Dataset<I> + ?Sized + 'static>(
         &self,
         dataset: Arc<S>,
         epoch: usize,
         device: &B::Device,
     ) -> Result<impl ExactSizeIterator<Item = Result<Minibatch<B, D>>> + Send + use<B, I, S, D>> {
-        Ok(Prefetcher::new(self.epoch(dataset, epoch, AHEAD + 1, device)?, AHEAD))
+        Ok(self.epoch(dataset, epoch, device)?.uploaded(|source| Prefetcher::new(source, AHEAD)))
     }
 
     fn epoch<B: Backend, I: Item, H: Deref<Target: Dataset<I>>>(
         &self,
         dataset: H,
         epoch: usize,
-        queued: usize,
         device: &B::Device,
     ) -> Result<Epoch<B, I, H, D>> {
         let format = self.format(&*dataset, epoch)?;
         let order = self.order(dataset.len(), epoch)?;
         let span = |start: usize| start..order.len().min(start.saturating_add(self.batch_size));
         let spans = (0..order.len()).step_by(self.batch_size).map(span).collect();
-        Ok(Epoch::new(dataset, format, order, spans, queued, device))
+        Ok(Epoch::new(dataset, format, order, spans, device))
     }
 
     pub(super) fn format<I: Item>(&self, dataset: &(impl Dataset<I> + ?Sized), epoch: usize) -> Result<BatchFormat<D>> {
@@ -157,90 +159,8 @@ impl<B: Backend, I: Item, const D: usize> Batcher<B, I, Result<Minibatch<B, D>>>
                 "a breeder cannot augment in a `DataLoader`, which tells it neither the epoch nor the index; use its `batches` or `stream` instead",
             ));
         }
-        BatchFormat::new(&items[0])?.batch(&items, &Vec::from_iter(0..items.len()), None, device)
+        Ok(BatchFormat::<D>::new(&items[0])?
+            .batch::<B>(&items, &Vec::from_iter(0..items.len()), None, device)?
+            .upload(device))
     }
 }
-
-/// The item at `index`, which must be below the length of the data set.
-pub(crate) fn fetch<I>(dataset: &(impl Dataset<I> + ?Sized), index: usize) -> Result<I> {
-    dataset.get(index).ok_or_else(|| {
-        Error::other(format!("item {index} is missing, although the data set says that it has {} items", dataset.len()))
-    })
-}
-
-/// The batch of the items at `indices`, in the memory of `spare` if that is free.
-fn make<B: Backend, I: Item, const D: usize>(
-    dataset: &(impl Dataset<I> + ?Sized),
-    format: &BatchFormat<D>,
-    indices: &[usize],
-    spare: Option<Minibatch<B, D>>,
-    device: &B::Device,
-) -> Result<Minibatch<B, D>> {
-    let item = |&index: &usize| {
-        let item = fetch(dataset, index)?;
-        Ok(format.augmenter.and_then(|augmenter| item.augmented(augmenter.draw(index))).unwrap_or(item))
-    };
-    let items = indices.iter().map(item).collect::<Result<Vec<I>>>()?;
-    format.batch(&items, indices, spare, device)
-}
-
-/// Makes one batch of the items in each span of `order`.
-pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
-    dataset: H,
-    format: BatchFormat<D>,
-    order: Vec<usize>,
-    spans: std::vec::IntoIter<Range<usize>>,
-    /// The last few batches. Once the reader has let go of one, its memory serves the next.
-    recent: VecDeque<Minibatch<B, D>>,
-    /// How many of the last batches the reader, or the queue before it, may still hold.
-    in_use: usize,
-    device: B::Device,
-    item: PhantomData<fn() -> I>,
-}
-
-impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Epoch<B, I, H, D> {
-    pub fn new(
-        dataset: H,
-        format: BatchFormat<D>,
-        order: Vec<usize>,
-        spans: Vec<Range<usize>>,
-        queued: usize,
-        device: &B::Device,
-    ) -> Self {
-        Self {
-            dataset,
-            format,
-            order,
-            spans: spans.into_iter(),
-            recent: VecDeque::new(),
-            // The reader usually still holds one batch while it asks for the next.
-            in_use: queued + 1,
-            device: device.clone(),
-            item: PhantomData,
-        }
-    }
-}
-
-impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator for Epoch<B, I, H, D> {
-    type Item = Result<Minibatch<B, D>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.nth(0)
-    }
-
-    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
-        let indices = &self.order[self.spans.nth(skipped)?];
-        let spare = if self.recent.len() > self.in_use { self.recent.pop_front() } else { None };
-        let batch = make(&*self.dataset, &self.format, indices, spare, &self.device);
-        if let Ok(batch) = &batch {
-            self.recent.push_back(batch.clone());
-        }
-        Some(batch)
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.spans.size_hint()
-    }
-}
-
-impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> ExactSizeIterator for Epoch<B, I, H, D> {}

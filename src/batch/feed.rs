@@ -7,7 +7,7 @@ use burn::{data::dataset::Dataset, prelude::*};
 use super::{
     DenseBreeder, Draw, Examples, Item, Minibatch,
     augmentation::{Augmenter, vector},
-    breeder::Epoch,
+    epoch::Epoch,
     fetch,
 };
 use crate::{Error, Result, cluster::Cluster, compute};
@@ -74,7 +74,10 @@ impl<'a, B: Backend, I: Item, S: Dataset<I> + ?Sized> Feed<'a, B, I, S> {
             Some(resident) => cut(resident, &indices, spans, self.breeder.augmenter(epoch, &self.shape)?),
             None => {
                 let format = self.breeder.format(self.dataset, epoch)?;
-                Box::new(Epoch::<B, I, _, 2>::new(self.dataset, format, indices, spans, 0, &self.device))
+                Box::new(
+                    Epoch::<B, I, _, 2>::new(self.dataset, format, indices, spans, &self.device)
+                        .uploaded(std::convert::identity),
+                )
             }
         };
         let empty = move || {

@@ -39,6 +39,16 @@ impl<B: Backend, const D: usize> Minibatch<B, D> {
     }
 }
 
+/// The inputs and the targets of a batch that is not on its device yet.
+pub(super) struct HostBatch([TensorData; 2]);
+
+impl HostBatch {
+    pub fn upload<B: Backend, const D: usize>(self, device: &B::Device) -> Minibatch<B, D> {
+        let ([inputs, targets], home) = (self.0, compute::home::<B>(device));
+        Minibatch { inputs: Tensor::from_data(inputs, home), targets: Tensor::from_data(targets, home) }
+    }
+}
+
 /// The shapes that every item must have, taken from the first item, and how items are augmented.
 #[derive(Clone, Debug)]
 pub(super) struct BatchFormat<const D: usize> {
@@ -77,7 +87,7 @@ impl<const D: usize> BatchFormat<D> {
         indices: &[usize],
         spare: Option<Minibatch<B, D>>,
         device: &B::Device,
-    ) -> Result<Minibatch<B, D>> {
+    ) -> Result<HostBatch> {
         let (samples, targets): (Vec<Entry<'_>>, Vec<Entry<'_>>) =
             items.iter().map(|item| (item.sample(), item.target())).unzip();
         for ((sample, target), index) in samples.iter().zip(&targets).zip(indices) {
@@ -87,16 +97,11 @@ impl<const D: usize> BatchFormat<D> {
         let mut dims = self.dims;
         dims[0] = items.len();
         let (spare_inputs, spare_targets) = spare.map(|spare| (spare.inputs, spare.targets)).unzip();
-        Ok(Minibatch {
-            inputs: tensor(
-                &samples,
-                dims,
-                self.augmenter.as_ref().map(|augmenter| (augmenter, indices)),
-                spare_inputs,
-                device,
-            ),
-            targets: tensor(&targets, [items.len(), targets[0].width()], None, spare_targets, device),
-        })
+        let crops = self.augmenter.as_ref().map(|augmenter| (augmenter, indices));
+        Ok(HostBatch([
+            data(&samples, dims, crops, spare_inputs, device),
+            data(&targets, [items.len(), targets[0].width()], None, spare_targets, device),
+        ]))
     }
 }
 
@@ -126,13 +131,22 @@ pub(super) fn tensor<B: Backend, const D: usize>(
     spare: Option<Tensor<B, D>>,
     device: &B::Device,
 ) -> Tensor<B, D> {
+    Tensor::from_data(data(entries, dims, crops, spare, device), compute::home::<B>(device))
+}
+
+#[inline(never)]
+fn data<B: Backend, const D: usize>(
+    entries: &[Entry<'_>],
+    dims: [usize; D],
+    crops: Crops<'_>,
+    spare: Option<Tensor<B, D>>,
+    device: &B::Device,
+) -> TensorData {
     let length = dims.iter().product();
-    let (device, dtype) = compute::home::<B>(device);
-    let data = match dtype {
+    match compute::home::<B>(device).1 {
         DType::F64 => TensorData::new(filled(vec![0.0f64; length], entries, crops), dims),
         _ => TensorData::new(filled(host::reuse(spare, length), entries, crops), dims),
-    };
-    Tensor::from_data(data, (device, dtype))
+    }
 }
 
 fn filled<E: Element>(mut values: Vec<E>, entries: &[Entry<'_>], crops: Crops<'_>) -> Vec<E> {

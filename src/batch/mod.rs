@@ -15,6 +15,7 @@ mod augmentation;
 mod breeder;
 mod checks;
 mod division;
+mod epoch;
 mod examples;
 mod feed;
 mod fill;
@@ -31,9 +32,9 @@ mod standardizer;
 mod statistics;
 
 pub use augmentation::{Augmentation, Draw};
-pub(crate) use breeder::fetch;
 pub use breeder::{Breeder, DenseBreeder, ImageBreeder};
 pub(crate) use division::Division;
+pub(crate) use epoch::fetch;
 pub use examples::{Example, Examples};
 pub(crate) use feed::{Batches, Feed, check_same_length, first_samples};
 pub use fill::Fill;

@@ -133,6 +133,10 @@ impl<B: Backend> Arena<B> {
             self.move_to(Self::new(self.device(), self.dtype()));
         }
         if !self.executor.fits(slots) {
+            log::warn!(
+                "The run has outgrown the device's largest buffer, and goes on far more slowly, with a launch for each \
+                 operation. Use smaller batches or more cuts."
+            );
             self.move_to(Self::borrowing(self.device(), self.dtype()));
         }
     }

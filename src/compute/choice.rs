@@ -45,6 +45,11 @@ pub(super) fn kind<B: Backend>(dtype: DType) -> Kind {
     }
 }
 
+/// Whether `B` runs on CubeCL, as all of Burn's GPU backends do, whichever feature has turned it on.
+pub(crate) fn is_gpu<B: Backend>(device: &B::Device) -> bool {
+    B::name(device).contains("cubecl")
+}
+
 /// The best kernels for elements of type `dtype` on backend `B`.
 #[inline(never)]
 pub(crate) fn select<B: Backend>(dtype: DType) -> &'static dyn Kernels<B> {

@@ -32,8 +32,8 @@ mod tuned;
 mod verify;
 
 use arena::Arena;
-pub(crate) use choice::select;
 pub use choice::with_portable_kernels;
+pub(crate) use choice::{is_gpu, select};
 pub(crate) use cpu::{
     BatchStatistics, overlay_length,
     simd::{prefetch, widest},

@@ -159,7 +159,7 @@ fn the_memory_of_a_batch_does_not_grow_with_depth() {
     assert!(activity(16) < 20 * 2000 * 64 * 4, "{}", activity(16));
 
     let resnet = KppcNetworkConfig::resnet(56, [3, 32, 32], 16, 10).unwrap();
-    let activity = |cuts: Cuts| resnet.clone().with_cuts(cuts).unwrap().memory::<B>(128).activity;
+    let activity = |cuts: backburn::pc::Cuts| resnet.clone().with_cuts(cuts).unwrap().memory::<B>(128).activity;
     assert!(2 * activity(4.into()) < activity(0.into()));
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use burn::prelude::*;
+use burn_std::id::StreamId;
 
 use super::{
     fusion::{self, Kernel},
@@ -25,6 +26,9 @@ const MAX_TABLES: usize = 4096;
 pub(in crate::compute) struct GpuExecutor<B: Backend> {
     /// The buffer of all slots, as one row. Duplicates of the executor share it until one of them writes.
     values: Option<Arc<Matrix<B>>>,
+    /// The stream of the thread that made the buffer. CubeCL orders streams by allocations alone, and so knows nothing of
+    /// changes in place: another thread must wait for this stream before it touches the buffer, and for its own afterwards.
+    stream: StreamId,
     /// The part of the buffer that each slot has.
     places: HashMap<Slot, Range<usize>>,
     /// The end of the last slot in the buffer.
@@ -39,7 +43,46 @@ pub(in crate::compute) struct GpuExecutor<B: Backend> {
 impl<B: Backend> GpuExecutor<B> {
     pub fn new(interpreter: Interpreter<B>) -> Self {
         let limit = fusion::largest_buffer::<B>(&interpreter.device) as usize / size_of::<f32>();
-        Self { values: None, places: HashMap::new(), end: 0, limit, tables: HashMap::new(), interpreter }
+        Self {
+            values: None,
+            stream: StreamId::current(),
+            places: HashMap::new(),
+            end: 0,
+            limit,
+            tables: HashMap::new(),
+            interpreter,
+        }
+    }
+
+    /// Runs `work`, which reads the buffer, in order with all that the buffer's own stream does.
+    fn in_order<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.stream == StreamId::current() {
+            return work();
+        }
+        let wait = || B::sync(&self.interpreter.device).expect("the device has failed");
+        self.stream.executes(wait);
+        let result = work();
+        wait();
+        result
+    }
+
+    /// Moves the buffer to this thread's stream, if another thread has had it.
+    fn adopt(&mut self) {
+        if self.stream != StreamId::current() {
+            let copy = |values: &Matrix<B>| Arc::new(self.copy(values.clone(), values.dims()[1]));
+            self.values = self.in_order(|| self.values.as_deref().map(copy));
+            self.tables.clear();
+            self.stream = StreamId::current();
+        }
+    }
+
+    /// A new buffer of this length that starts with the values of `old`.
+    fn copy(&self, old: Matrix<B>, length: usize) -> Matrix<B> {
+        fusion::launch(Kernel::Put(0), vec![self.empty(length), old], [1, length], 1).remove(0)
+    }
+
+    fn empty(&self, length: usize) -> Matrix<B> {
+        Tensor::empty([1, length], (&self.interpreter.device, self.interpreter.dtype))
     }
 
     /// The length of the new place that a slot needs for `size` values, or 0. A slot that grows gets some to spare.
@@ -71,17 +114,14 @@ impl<B: Backend> GpuExecutor<B> {
 
     /// Takes the buffer out, long enough for every slot and shared with no duplicate.
     fn take_buffer(&mut self) -> Matrix<B> {
+        self.adopt();
         let length = self.values.as_ref().map_or(0, |values| values.dims()[1]);
         let old = match self.values.take().map(Arc::try_unwrap) {
             Some(Ok(unshared)) if length >= self.end => return unshared,
             other => other.map(|values| values.unwrap_or_else(|shared| (*shared).clone())),
         };
         let length = if length >= self.end { length } else { self.end.max(length + length / 4).min(self.limit) };
-        let new = Tensor::empty([1, length], (&self.interpreter.device, self.interpreter.dtype));
-        match old {
-            Some(old) => fusion::launch(Kernel::Put(0), vec![new, old], [1, length], 1).remove(0),
-            None => new,
-        }
+        old.map_or_else(|| self.empty(length), |old| self.copy(old, length))
     }
 
     /// Launches a kernel that changes the buffer in place.
@@ -92,6 +132,7 @@ impl<B: Backend> GpuExecutor<B> {
     }
 
     fn table(&mut self, program: &Arc<Program>, frame: &Frame<'_>) -> Arc<Table> {
+        self.adopt();
         self.place_all(program, frame);
         if self.tables.len() >= MAX_TABLES {
             self.tables.clear();
@@ -104,7 +145,9 @@ impl<B: Backend> GpuExecutor<B> {
 impl<B: Backend> Store<B> for GpuExecutor<B> {
     fn read(&self, slot: Slot, dims: [usize; 2], out: &mut Buffer<B>) {
         let values = self.values.as_deref().expect("a slot is written before it is read").clone();
-        out.set(fusion::launch(Kernel::Get(self.places[&slot].start), vec![values], dims, 1).remove(0));
+        out.set(
+            self.in_order(|| fusion::launch(Kernel::Get(self.places[&slot].start), vec![values], dims, 1).remove(0)),
+        );
     }
 
     fn write(&mut self, slot: Slot, value: Matrix<B>) {
@@ -124,7 +167,7 @@ impl<B: Backend> Executor<B> for GpuExecutor<B> {
         let interpreter = self.interpreter.clone();
         let numbers = Arc::new(table.numbers(frame));
         let launch = |executor: &mut Self, stages: Range<usize>| {
-            if table.launches[stages.clone()].iter().any(|launch| launch.cubes > 0) {
+            if table.launches[stages.clone()].iter().any(|launches| !launches.is_empty()) {
                 executor
                     .change(Kernel::Stages(Launches { table: table.clone(), stages, numbers: numbers.clone() }), None);
             }

@@ -89,7 +89,7 @@ fn product(
     }
 }
 
-/// Computes one value of an operation other than a product or a softmax.
+/// Computes one value of an operation other than a product, a softmax or a sum of rows.
 #[cube]
 fn element(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, record: usize, row: usize, column: usize) {
     let (code, columns) = (table[record], word(table, record + 2));
@@ -122,12 +122,6 @@ fn element(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, rec
             arena[word(table, record + 10) + at] = value - arena[out];
         }
         arena[out] = value;
-    } else if code == SUM_ROWS {
-        let mut sum = 0.0f32;
-        for source_row in 0..third {
-            sum += arena[second + source_row * columns + column];
-        }
-        arena[out] = numbers[first] * sum;
     } else {
         let rates = Rates {
             rate: numbers[first],
@@ -169,6 +163,37 @@ fn softmax(arena: &mut Array<f32>, table: &Array<u32>, record: usize, row: usize
     }
 }
 
+/// Sums `SIDE` columns over all rows. Each row of units takes a share of the rows, and the first adds the shares up.
+#[cube]
+fn sum_rows(
+    arena: &mut Array<f32>,
+    table: &Array<u32>,
+    numbers: &Array<f32>,
+    shares: &mut SharedMemory<f32>,
+    record: usize,
+    first: usize,
+) {
+    let (columns, out, source) = (word(table, record + 2), word(table, record + 3), word(table, record + 5));
+    let (y, x) = (UNIT_POS_Y as usize, UNIT_POS_X as usize);
+    let mut share = 0.0f32;
+    if first + x < columns {
+        for row in range_stepped(y, word(table, record + 6), SIDE) {
+            share += arena[source + row * columns + first + x];
+        }
+    }
+    shares[y * SIDE + x] = share;
+    sync_cube();
+    if y == 0 && first + x < columns {
+        let mut sum = 0.0f32;
+        #[unroll]
+        for row in 0..SIDE {
+            sum += shares[row * SIDE + x];
+        }
+        arena[out + first + x] = numbers[word(table, record + 4)] * sum;
+    }
+    sync_cube();
+}
+
 #[cube(launch)]
 fn run(
     arena: &mut Array<f32>,
@@ -190,6 +215,10 @@ fn run(
                 for column in range_stepped(first, end, comptime!(SIDE * ACROSS)) {
                     product(arena, table, numbers, &mut left_tile, &mut right_tile, record, top, column, down);
                 }
+            } else if code == SUM_ROWS {
+                for column in range_stepped(first, end, SIDE) {
+                    sum_rows(arena, table, numbers, &mut left_tile, record, column);
+                }
             } else {
                 let bottom = select(rows < top + SIDE * down, rows, top + SIDE * down);
                 for row in range_stepped(top + UNIT_POS_Y as usize, bottom, SIDE) {
@@ -202,7 +231,7 @@ fn run(
                     }
                 }
             }
-            // The next operation may read what other units of the cube wrote.
+            // In a launch by rows, the next operation reads what other units of the cube wrote.
             sync_storage();
         }
     }
@@ -212,7 +241,7 @@ pub fn launch<R: CubeRuntime>(arena: &CubeTensor<R>, Launches { table, stages, n
     let client = &arena.client;
     let words = table.uploaded.get_or_init(|| client.create_from_slice(u32::as_bytes(&table.words)));
     let rates = numbers.uploaded.get_or_init(|| client.create_from_slice(f32::as_bytes(&numbers.values)));
-    for launch in table.launches[stages.clone()].iter().filter(|launch| launch.cubes > 0) {
+    for launch in table.launches[stages.clone()].iter().flatten() {
         let count = CubeCount::Static(launch.cubes.min(GRID) as u32, launch.cubes.div_ceil(GRID) as u32, 1);
         // SAFETY: each handle was created above from a slice of exactly this length.
         let [words, rates] = unsafe {

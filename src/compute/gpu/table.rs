@@ -19,6 +19,12 @@ pub const TERM: usize = 4;
 /// Each unit of a cube takes this many columns of a tile.
 pub const ACROSS: usize = 4;
 
+/// Chains share a launch by rows while their products' right factors have at most this many values. Such a launch has only one
+/// cube for every 16 samples, which leaves most of a GPU idle.
+const NARROW_FACTOR: usize = 64 * 64;
+/// Under Metal's own compiler, `sync_storage` fences only the memory of the threadgroup, so no unit may read another's results.
+const JOINS_CHAINS: bool = !cfg!(feature = "metal");
+
 pub const PRODUCT: u32 = 0;
 pub const SUM: u32 = 1;
 pub const ACTIVATE: u32 = 2;
@@ -29,8 +35,8 @@ pub const DESCEND: u32 = 5;
 #[derive(Debug)]
 pub struct Table {
     pub words: Vec<u32>,
-    /// One launch for each stage.
-    pub launches: Vec<Launch>,
+    /// The launches of each stage. Only one that goes by rows may have several.
+    pub launches: Vec<Vec<Launch>>,
     /// The scalars of the operations. In the numbers that a run uploads, their values follow those of the descents.
     scalars: Vec<Scalar>,
     /// The words on the device, from the first run on.
@@ -93,8 +99,24 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn stage(&mut self, stage: &Stage) -> Launch {
-        let groups: Vec<&[Chain]> = stage.chains.chunks(if stage.by_rows { usize::MAX } else { 1 }).collect();
+    fn stage(&mut self, stage: &Stage) -> Vec<Launch> {
+        let frame = self.frame;
+        let is_narrow = |chain: &Chain| match *chain.head() {
+            Operation::Product { right, .. } => frame.size(right.slot) <= NARROW_FACTOR,
+            _ => true,
+        };
+        let mut launches: Vec<Launch> = if stage.by_rows {
+            let runs = stage.chains.chunk_by(|first, second| JOINS_CHAINS && is_narrow(first) && is_narrow(second));
+            runs.map(|chains| self.launch(&[chains])).collect()
+        } else {
+            vec![self.launch(&Vec::from_iter(stage.chains.chunks(1)))]
+        };
+        launches.retain(|launch| launch.cubes > 0);
+        launches
+    }
+
+    /// One launch of independent groups of chains. A group of several goes by rows.
+    fn launch(&mut self, groups: &[&[Chain]]) -> Launch {
         // For each group of chains: its records, its rows, its columns, and how many of those a cube takes.
         let mut parts = Vec::new();
         for chains in groups {
@@ -102,7 +124,7 @@ impl Writer<'_> {
             let records: Vec<[usize; RECORD]> =
                 operations.collect::<Vec<_>>().into_iter().map(|operation| self.record(operation)).collect();
             let Some(columns) = records.iter().map(|record| record[2]).max() else { continue };
-            let needs_whole_rows = stage.by_rows || records[0][0] == SOFTMAX as usize;
+            let needs_whole_rows = chains.len() > 1 || records[0][0] == SOFTMAX as usize;
             let start = self.push(records.as_flattened());
             parts.push((
                 start..self.words.len(),

@@ -12,6 +12,7 @@ use super::planned::Planned;
 use crate::{
     Error, Result,
     compute::graph,
+    nn::parameters::check_strides,
     nn::parameters::{Form, ParameterInfo, Template},
 };
 
@@ -62,6 +63,7 @@ impl Architecture {
         infer: Forward<M::InnerModule, B::InnerBackend, O>,
     ) -> Result<(Arc<Self>, Values<B>)> {
         let name = std::any::type_name::<M>();
+        check_strides(module)?;
         let template = Arc::new(Template::new(module));
         let parameters = template.parameters().to_vec();
         if !parameters.iter().any(|info| info.trainable) {

@@ -103,7 +103,7 @@ impl<B: Backend> KppcLayer<B> {
     ) -> Self {
         fn param<B: Backend, const D: usize>((meta, value): (ParameterMeta, Matrix<B>)) -> Param<Tensor<B, D>> {
             let dims = value.dims();
-            let value = host::reshape(value, std::array::from_fn(|axis| dims[axis + 3 - D]));
+            let value = host::reshape(value, std::array::from_fn(|axis| dims[axis + 2 - D]));
             Param::initialized(meta.id, value.set_require_grad(meta.learns))
         }
         let mut frozen = Vec::new();

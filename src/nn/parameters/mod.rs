@@ -5,7 +5,9 @@
 
 mod flat;
 mod mappers;
+mod strides;
 mod template;
 
 pub(crate) use flat::{Form, ParameterInfo, load, read, unflatten};
+pub(crate) use strides::check_strides;
 pub(crate) use template::{Gradients, Template};

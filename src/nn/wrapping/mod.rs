@@ -12,6 +12,7 @@ use self::{
     packing::Packing,
     passes::{Apply, ModulePasses},
 };
+use super::parameters::check_strides;
 use super::{
     config::{KppcLayerConfig, LayerKind, ModuleCode, ModuleSizes, WrappedModule},
     model::KppcLayer,
@@ -83,6 +84,7 @@ fn wrap<A: AutodiffBackend, M: AutodiffModule<A> + 'static>(
     check_positive("the size of a sample", d_input)?;
     check_size("a sample", (d_input as u64).saturating_mul(16), crate::memory_limit())?;
 
+    check_strides(module)?;
     let packing = Arc::new(Packing::new(module));
     let (passes, output_shape) = ModulePasses::new(packing.clone(), train, infer, d_input)?;
     let d_output = size_of_shape(&output_shape);

@@ -66,7 +66,7 @@ impl<A: AutodiffBackend, M: AutodiffModule<A>> Packing<A, M> {
 
     /// [`unpack`](Self::unpack) within the autodiff graph of the rows.
     pub fn unpack_tracked(&self, rows: &[Matrix<A>]) -> Vec<Tensor<A, 1>> {
-        self.unpack_by(rows, |row, part| row.clone().slice(s![.., .., part]).reshape([-1]), Tensor::from_inner)
+        self.unpack_by(rows, |row, part| row.clone().slice(s![.., part]).reshape([-1]), Tensor::from_inner)
     }
 
     /// The gradients of the weights and of the biases, each as a row if the module has such parameters.

@@ -32,7 +32,10 @@ use crate::{
         self, Matrix, RandomKey, graph,
         random::{self, Retries},
     },
-    nn::{config::DirectFeedback, parameters::Template},
+    nn::{
+        config::DirectFeedback,
+        parameters::{Form, Template, check_strides},
+    },
     pc::train::Warning,
     support::error::check_rate,
 };
@@ -359,6 +362,7 @@ impl<A: AutodiffBackend> MarkedRule<A> {
             }
             bytes
         })?;
+        check_strides(&template.copy(Form::Constants))?;
         let analysis = self.cluster.agree(GraphAnalysis::new(callbacks, template, &self.config, record))?;
         // Shards of different lengths could be balanced by different cuts, or need different towers.
         self.cluster.check_same(|| {
