@@ -74,6 +74,10 @@ struct Tasks;
 struct Evolution;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/cluster.md")]
+struct Cluster;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/marks.md")]
 struct Marks;
 

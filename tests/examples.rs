@@ -313,7 +313,7 @@ fn language_resumes_exactly_after_ctrl_c_and_writes_from_a_prompt() {
     let (folder, line) = (Folder::new(), format!("{SMALL_LANGUAGE} --updates 150 --readout block --checkpoint run"));
     let mut child = folder.command(&line).stderr(std::process::Stdio::piped()).spawn().unwrap();
     let mut notes = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    assert!(notes.any(|note| note.contains("parameters")));
+    assert!(notes.any(|note| note.contains("training characters")));
     assert!(Command::new("sh").args(["-c", "kill -INT $0", &child.id().to_string()]).status().unwrap().success());
     assert!(notes.last().unwrap().contains("interrupted and saved"));
     assert_eq!(child.wait().unwrap().code(), Some(1));

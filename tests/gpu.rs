@@ -279,7 +279,7 @@ fn a_nan_in_a_batch_is_reported_with_its_step() {
 #[test]
 fn a_buffer_that_the_device_cannot_hold_is_refused() {
     let _turn = turn();
-    let unlimited = |sizes: &[usize]| KppcNetworkConfig::from_sizes(sizes).with_memory_limit(u64::MAX);
+    let unlimited = |sizes: &[usize]| KppcNetworkConfig::from_sizes(sizes).with_memory_limit(1 << 50);
     let weights = unlimited(&[70_000, 70_000, 2]).init::<Gpu>(&Default::default());
     assert_refused(weights, &["single buffer", "19600000000 bytes"]);
     let mut trainer = trainer::<Gpu>(&unlimited(&[4, 1000, 2]));

@@ -19,6 +19,8 @@ pub(super) trait Transport: Send + Sync {
     fn send(&self, bytes: Vec<u8>);
     /// Waits for the previous rank's next message.
     fn receive(&self) -> Vec<u8>;
+    /// Waits until all that this rank has sent is being received.
+    fn flush(&self);
     fn finish(&self);
     fn abort(&self, code: i32);
 }
@@ -45,7 +47,13 @@ impl Link {
     /// Lets the other ranks stop serving, if they do. An empty message tells them.
     pub fn dismiss(&self) {
         if self.is_leading.swap(false, Relaxed) {
-            self.transport.send(Vec::new());
+            self.pass_on_dismissal();
         }
+    }
+
+    /// A collective operation that follows would keep the message from moving, and so wait for ever for the next rank.
+    pub fn pass_on_dismissal(&self) {
+        self.transport.send(Vec::new());
+        self.transport.flush();
     }
 }

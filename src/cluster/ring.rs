@@ -103,9 +103,7 @@ fn serve<R: Serialize + DeserializeOwned>(link: &Link, handle: &mut dyn FnMut(&m
         }
         send(link, &envelope);
     }
-    if !is_last {
-        link.transport.send(Vec::new());
-    }
+    if is_last { link.transport.flush() } else { link.pass_on_dismissal() }
 }
 
 impl Leader {

@@ -255,7 +255,7 @@ fn bad_settings_and_data_are_refused_and_change_nothing() {
     assert_refused(init(config().with_packing(3), &[6, 1]), &["batch size is 8", "packing, 3"]);
     assert_refused(init(config().with_crossover(true), &[2, 1]), &["population is 1", "crossover"]);
     assert_refused(init(config().with_diversity_weight(f64::NAN), &[2, 1]), &["diversity weight is NaN"]);
-    assert_refused(init(config(), &[3, 1]), &["discriminator's input", "[3]", "[2]"]);
+    assert_refused(init(config(), &[3, 1]), &["input of discriminator 0", "[3]", "[2]"]);
     assert_refused(init(config(), &[2, 2]), &["discriminator's output", "[2, 2]"]);
 
     let mut evolution = small(config(), 1);

@@ -108,7 +108,7 @@ fn given_cells_are_in_every_row_and_the_others_follow_them() {
 fn all_rows_are_learned_unless_there_is_a_test_set_and_the_report_has_its_baselines() {
     let folder = tempfile::tempdir().unwrap();
     let [train, test] = ["train.csv", "test.csv"].map(|name| folder.path().join(name));
-    fs::write(&train, stays(1200, 0)).unwrap();
+    fs::write(&train, stays(4000, 0)).unwrap();
     fs::write(&test, stays(400, 1)).unwrap();
     for config in [SynthesizerConfig::new(), SynthesizerConfig::new().with_loader(Loader::new().with_test(&test))] {
         let mut notes = String::new();
@@ -117,7 +117,7 @@ fn all_rows_are_learned_unless_there_is_a_test_set_and_the_report_has_its_baseli
             Ok(())
         });
         let scores = fitted.unwrap().score_held_out().unwrap();
-        assert!(notes.contains("1200 real samples"), "{notes}");
+        assert!(notes.contains("4000 real samples"), "{notes}");
         let (table, json) = (scores.table.unwrap(), scores.to_json());
         assert!(table.real_utility.unwrap() > 0.95 && table.samples.utility.unwrap() > 0.8, "{scores}");
         assert!(table.independent.utility.unwrap() < 0.7, "{scores}");

@@ -93,8 +93,12 @@ impl Transport for Mpi {
         }
     }
 
-    fn finish(&self) {
+    fn flush(&self) {
         self.neighbours.flush();
+    }
+
+    fn finish(&self) {
+        self.flush();
         self.world.finish();
     }
 }

@@ -128,7 +128,9 @@ impl<B: Backend> Interpreter<B> {
                 self.kernels.add(&mut sum, frame.value(term.scale), &value);
             }
         }
-        store.write(out, sum.take().unwrap_or_else(|| self.zeros(frame.dims(out))));
+        // Burn 0.21's fusion panics on a reduction of `Tensor::zeros`.
+        let zeros = || Tensor::from_data(TensorData::zeros::<f32, _>(frame.dims(out)), (&self.device, self.dtype));
+        store.write(out, sum.take().unwrap_or_else(zeros));
     }
 
     fn convolve(store: &mut dyn Store<B>, out: Slot, convolution: &ScaledConvolution, frame: &Frame<'_>) {

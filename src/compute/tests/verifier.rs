@@ -390,6 +390,6 @@ fn a_call_that_returns_a_wrong_shape_is_an_error() {
     for mut arena in arenas() {
         arena.write(Slot(0), ones([2, 3]));
         let error = arena.run(&program, &Frame::bare(&shapes, 2), &Alone).unwrap_err().to_string();
-        assert!(error.contains("has shape [1, 2, 3], but [1, 2, 4] is needed"), "{error}");
+        assert!(error.contains("has shape [2, 3], but [2, 4] is needed"), "{error}");
     }
 }

@@ -124,9 +124,12 @@ impl<B: AutodiffBackend, S: Steps<B>> Gan<B, S> {
         }
         let wrap = |network: Individual<B>| {
             let rows_are_independent = network.is_mlp();
-            DiscriminatorState::new(network, rows_are_independent)
+            if !network.is_mlp() {
+                check_shape("the list of a sample's axes", &[network.input_shape.len()], &[shape.len()])?;
+            }
+            Ok(DiscriminatorState::new(network, rows_are_independent))
         };
-        let discriminators = build_all(discriminators)?.into_iter().map(wrap).collect();
+        let discriminators = build_all(discriminators)?.into_iter().map(wrap).collect::<Result<_>>()?;
         let mut run = Self::new(config.clone(), shape.clone(), *d_condition, founders, discriminators)?;
         let data = run.read(description, stored.tensors)?;
         Ok((run, data))

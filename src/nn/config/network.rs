@@ -28,6 +28,8 @@ config! {
         pub seed: u64 = 0,
         /// A network or a batch that needs more bytes than this, or than [the machine has](crate::memory_limit), is
         /// refused before it is allocated.
+        ///
+        /// On a GPU, a limit that is set takes the place of the machine's.
         pub memory_limit: u64 = u64::MAX,
     }
 }

@@ -57,7 +57,10 @@ impl KppcNetworkConfig {
         largest: u128,
         device: &B::Device,
     ) -> Result<()> {
-        check_size(format_args!("{what} (see `memory_limit`)"), needed, self.allowed_memory())?;
+        // A GPU may have more memory than its host.
+        let is_set_for_gpu = self.memory_limit < u64::MAX && compute::is_gpu::<B>(device);
+        let allowed = if is_set_for_gpu { self.memory_limit } else { self.allowed_memory() };
+        check_size(format_args!("{what} (see `memory_limit`)"), needed, allowed)?;
         let limit = compute::select::<B>(compute::home::<B>(device).1).largest_buffer(device);
         check_size(format_args!("for {what}, a single buffer on {device:?}"), bytes::<B>(largest), limit)
     }
