@@ -14,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 NAMESPACES = ("backburn0", "backburn1")
 ADDRESSES = ("10.77.0.1", "10.77.0.2")
@@ -40,6 +40,14 @@ def open_end(namespace: str, address: str) -> int:
     return descriptor
 
 
+@contextmanager
+def until_closed() -> Iterator[None]:
+    """A device cannot be read or written once its namespace is gone."""
+    with suppress(OSError):
+        yield
+
+
+@until_closed()
 def relay(source: int, sink: int, bits_per_second: float, delay: float) -> None:
     under_way: deque[tuple[float, bytes]] = deque()
     busy_until = 0.0

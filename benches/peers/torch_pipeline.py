@@ -1,4 +1,4 @@
-"""Times PyTorch's 1F1B pipeline on two ranks under `mpirun`, and prints the seconds of its fastest step as JSON.
+"""Times PyTorch's 1F1B pipeline on two ranks under `mpirun`, and prints the time of a step at its best as JSON.
 
 It tries 2 to 16 micro-batches.
 """
@@ -27,6 +27,18 @@ def network(name: str) -> tuple[nn.Sequential, tuple[int, ...], int]:
     return nn.Sequential(*hidden, nn.Linear(512, CLASSES)), (784,), 16
 
 
+class ChannelsLast(torch.autograd.Function):
+    """Changes the layout of images, and gives their gradient the usual one."""
+
+    @staticmethod
+    def forward(_: object, x: torch.Tensor) -> torch.Tensor:
+        return x.clone(memory_format=torch.channels_last)
+
+    @staticmethod
+    def backward(_: object, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient.contiguous()
+
+
 class Contiguous(nn.Module):
     """Gloo sends only contiguous tensors, in both directions."""
 
@@ -35,7 +47,7 @@ class Contiguous(nn.Module):
         self.body = body
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.body(x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x).contiguous()
+        return self.body(ChannelsLast.apply(x) if x.dim() == 4 else x).contiguous()
 
 
 def seconds_per_step(name: str, batch: int, parts: int) -> float:

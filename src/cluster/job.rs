@@ -128,8 +128,19 @@ impl Cluster {
         }
     }
 
+    /// An error while the other ranks serve this one's pipeline, since they would never join a collective operation.
+    pub(super) fn check_not_leading(&self) -> Result<()> {
+        if self.link.as_ref().is_some_and(|link| link.is_leading.load(Relaxed)) {
+            return Err(Error::other(
+                "the ranks already form a pipeline. Drop it, and all that was made on it, first.",
+            ));
+        }
+        Ok(())
+    }
+
     /// Calls `make` on rank `root`, and returns its bytes on every rank.
     pub(crate) fn broadcast(&self, root: usize, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        self.check_not_leading()?;
         let mut bytes = if self.rank() == root { make()? } else { Vec::new() };
         if let Some(link) = &self.link {
             link.count(&bytes);
@@ -143,6 +154,7 @@ impl Cluster {
         if self.size() == 1 {
             return Ok(());
         }
+        self.check_not_leading()?;
         let mut checksums = vec![0.0; self.size()];
         checksums[self.rank()] = crc32fast::hash(&describe()).into();
         self.sum(&mut checksums);

@@ -78,10 +78,11 @@ impl Cluster {
                 serve(link, handle);
                 Ok(None)
             }
-            Some(link) if link.is_leading.swap(true, Relaxed) => {
-                Err(Error::other("the ranks already form a pipeline. Drop it, and all that was made on it, first."))
+            link => {
+                self.check_not_leading()?;
+                link.iter().for_each(|link| link.is_leading.store(true, Relaxed));
+                Ok(Some(Leader { link: link.clone(), asking: Mutex::new(()) }))
             }
-            link => Ok(Some(Leader { link: link.clone(), asking: Mutex::new(()) })),
         }
     }
 }

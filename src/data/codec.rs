@@ -18,8 +18,6 @@ use crate::{
 
 /// The most values that describe a column's distribution.
 const KNOTS: usize = 512;
-/// Numbers with no more different values than this are coded like categories.
-const FEW_VALUES: usize = 12;
 /// The deviation of the standard logistic distribution.
 const LOGISTIC: f64 = 1.813_799_364_234_218;
 /// The noise on indicators of ±1. A discriminator would tell exact ones from any generated ones.
@@ -74,6 +72,7 @@ impl TableCodec {
             if column.kind != ColumnKind::Category {
                 let present = rows.iter().filter_map(|row| column.value(&row[at..]));
                 let values = tally(present.collect());
+                let values = if column.date.is_some() { values.of_dates() } else { values };
                 let is_boolean = column.kind == ColumnKind::Boolean;
                 numbers.push(if is_boolean { Number::all_of(&values) } else { Number::new(&values) });
             }
@@ -180,14 +179,10 @@ impl Coded {
 impl Number {
     /// Of a few values, the rare ones are left out, and are coded as the nearest common one.
     fn new(tally: &Tally) -> Self {
-        if tally.values.len() <= FEW_VALUES {
-            let common = (0..tally.values.len()).filter(|&index| tally.is_common(index));
-            let (values, rows): (Vec<f64>, Vec<usize>) = common.map(|index| tally.values[index]).unzip();
-            if 4 * rows.iter().sum::<usize>() >= 3 * tally.rows {
-                return Self::Few(values);
-            }
+        match tally.few_values() {
+            Some(common) => Self::Few(common.into_iter().map(|index| tally.values[index].0).collect()),
+            None => Self::Many(Quantiles::new(tally)),
         }
-        Self::Many(Quantiles::new(tally))
     }
 
     /// For values that say nothing about a person, however rare they are: true and false.

@@ -52,6 +52,7 @@ use options::Options;
 pub(crate) use rows::Rows;
 pub use schema::{Column, ColumnKind, DateOrder, Role, Schema};
 pub use sheet::SheetWriter;
+pub(crate) use sheet::unescape;
 pub use split::Split;
 pub use text::{Text, TextBatch};
 

@@ -4,6 +4,8 @@
 pub const CROWD: usize = 5;
 /// A number with many digits may be one person's even if it fills a few dozen rows.
 const ROWS_OF_PRECISE_NUMBER: usize = 50;
+/// Numbers with no more different values than this are like categories.
+pub const FEW_VALUES: usize = 12;
 
 /// The rows that make a value common in a table of `rows`. In a tiny one, a fifth of the rows do, but never one alone.
 pub fn common_rows(rows: usize) -> usize {
@@ -54,6 +56,8 @@ pub struct Tally {
     pub rows: usize,
     /// So many rows are sure to belong to several people.
     pub crowd_rows: usize,
+    /// The most that a value is rounded by where too few rows show its scale.
+    coarsest: f64,
 }
 
 impl Tally {
@@ -64,7 +68,33 @@ impl Tally {
             values: values.chunk_by(|left, right| left == right).map(|run| (run[0], run.len())).collect(),
             rows: values.len(),
             crowd_rows: crowd_rows.max(common_rows(values.len())),
+            coarsest: f64::INFINITY,
         }
+    }
+
+    /// For days since 1970, whose leading digit would be decades off.
+    pub fn of_dates(self) -> Self {
+        Self { coarsest: 100.0, ..self }
+    }
+
+    /// The indices of the common values, if the column has few different ones and those fill most rows. Such values are
+    /// codes, grades or prices, and may be saved however many digits they have.
+    pub fn few_values(&self) -> Option<Vec<usize>> {
+        let common = Vec::from_iter((0..self.values.len()).filter(|&index| self.is_common(index)));
+        let rows: usize = common.iter().map(|&index| self.values[index].1).sum();
+        (self.values.len() <= FEW_VALUES && 4 * rows >= 3 * self.rows).then_some(common)
+    }
+
+    /// The value of the middle row, to one digit unless it may be exact.
+    fn middle(&self) -> f64 {
+        let mut rows = 0;
+        let is_reached = |&(_, count): &(f64, usize)| {
+            rows += count;
+            2 * rows >= self.rows
+        };
+        let index = self.values.iter().position(is_reached).unwrap_or(0);
+        let value = self.values[index].0;
+        if self.may_be_exact(index) { value } else { round(value, value.abs().min(self.coarsest)) }
     }
 
     /// Whether so many rows hold the value at `index` that it says nothing about one person.
@@ -103,10 +133,7 @@ impl Tally {
         let bounds = self.end_of_tail(0..count).zip(self.end_of_tail((0..count).rev()));
         let bounds = bounds.filter(|(first, last)| first < last);
         let rounded = |index: usize| {
-            let Some((first, last)) = bounds else {
-                let middle = self.values[count / 2].0;
-                return round(middle, middle.abs());
-            };
+            let Some((first, last)) = bounds else { return self.middle() };
             let index = index.clamp(first, last);
             let value = self.values[index].0;
             if self.may_be_exact(index) {

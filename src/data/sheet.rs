@@ -66,3 +66,8 @@ fn escape(cell: &str) -> String {
     }
     if text.contains(BREAKS) || text.contains([',', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
+
+/// A cell without the `'` that keeps a spreadsheet from running it, so that what this crate writes reads as it was.
+pub(crate) fn unescape(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell)
+}

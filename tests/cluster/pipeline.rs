@@ -257,6 +257,8 @@ pub fn run(job: &str, cluster: &Cluster, folder: &Path) {
         return train_with_checkpoints(cluster, folder, job == "kill");
     }
     if let Some(pipeline) = Pipeline::join::<B>(cluster, &Default::default()).unwrap() {
+        assert_refused(cluster.share(0), &["already form a pipeline"]);
+        assert_refused(Pipeline::join::<B>(cluster, &Default::default()), &["already form a pipeline"]);
         fits_are_exact(&pipeline, folder);
         only_states_and_targets_travel(&pipeline, cluster);
         a_divergence_reaches_the_first_rank(&pipeline);

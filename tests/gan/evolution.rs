@@ -299,3 +299,17 @@ fn divergence_is_an_error_that_keeps_the_generators() {
     assert_refused(wild.fit(&examples, 200, |_| Ok(())), &["discriminator's loss", "lower the rates"]);
     assert!(genome(&wild).iter().all(|value| value.is_finite()));
 }
+
+#[test]
+fn a_rate_scale_of_your_own_outlasts_a_fit_and_a_save() {
+    let _turn = crate::turn();
+    let (folder, mut evolution) = (tempfile::tempdir().unwrap(), small(config(), 1));
+    evolution.set_rate_scale(0.0).unwrap();
+    evolution.fit(&Examples::unlabeled(Samples::from_tensor(real()).unwrap()), 2, |_| Ok(())).unwrap();
+    assert_ne!(genome(&evolution), genome(&small(config(), 1)));
+    evolution.save(folder.path().join("run"), &Default::default()).unwrap();
+    let (mut loaded, _) = Evolution::<B, 2>::load(folder.path().join("run"), &Default::default()).unwrap();
+    loaded.generation(real(), &[real()]).unwrap();
+    assert_eq!(genome(&loaded), genome(&evolution));
+    assert_refused(loaded.set_instance_noise(-1.0), &["instance noise is -1"]);
+}

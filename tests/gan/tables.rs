@@ -101,6 +101,8 @@ fn given_cells_are_in_every_row_and_the_others_follow_them() {
     assert_refused(given("rank", "C"), &["\"rank\"", "\"grade\""]);
     assert_refused(given("grade", "E"), &["\"E\"", "\"D\""]);
     assert_refused(given("points", "many"), &["\"many\"", "integer"]);
+    assert_refused(given("member", "7"), &["\"7\"", "boolean"]);
+    assert_refused(given("arrive", "2021-06-01 18:00"), &["18:00", "date"]);
     assert_refused(given("points", "7"), &["None of 1000000", "points=7"]);
 }
 
@@ -141,4 +143,44 @@ fn tiny_and_odd_tables_are_learned_and_scored() {
         assert_eq!(synthesizer.rows(30, 0).unwrap().len(), 30);
         assert_eq!(synthesizer.score_held_out().unwrap().table.is_some(), table.lines().count() > 40, "{table}");
     }
+}
+
+#[test]
+fn gaps_between_dates_survive_missing_ones_and_times_of_day() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let day = |days: u64| NaiveDate::from_ymd_opt(2021, 1, 1).unwrap() + Days::new(days);
+    let row = |row: u64| {
+        let ordered = rng.random_range(0..700);
+        let first = if row.is_multiple_of(4) { String::new() } else { format!("{} 09:{:02}", day(ordered), row % 60) };
+        format!("{first},{}\n", day(ordered + rng.random_range(1..6)))
+    };
+    let (synthesizer, _folder) = fit(&format!("ordered,shipped\n{}", (0..800).map(row).collect::<String>()));
+    let rows = synthesizer.rows(2000, 0).unwrap();
+    let days =
+        |row: &[String]| (row[1].parse::<NaiveDate>().unwrap() - row[0][..10].parse::<NaiveDate>().unwrap()).num_days();
+    assert_eq!(share(&rows, |row| row[0].is_empty() || (0..7).contains(&days(row))), 1.0);
+    assert_close(&[share(&rows, |row| row[0].is_empty())], &[0.25], 0.05, "the share of missing dates");
+}
+
+#[test]
+fn prices_stay_exact_lone_values_vanish_and_signs_read_back() {
+    let row = |row: usize| {
+        let died = if row < 2 { format!("2021-01-1{row}") } else { String::new() };
+        let fee = if row.is_multiple_of(7) { "149.99" } else { ["9.99", "19.99"][row % 2] };
+        format!("{fee},{},{died},{}\n", if row == 5 { 9000 } else { 0 }, ["+", "++"][row % 2])
+    };
+    let (synthesizer, folder) = fit(&format!("fee,refund,died,test\n{}", (0..210).map(row).collect::<String>()));
+    let rows = synthesizer.rows(3000, 0).unwrap();
+    assert_close(&[share(&rows, |row| row[0] == "149.99")], &[1.0 / 7.0], 0.03, "the share of the highest fee");
+    let is_near = |date: &str| date.is_empty() || ("2020-11".."2021-04").contains(&date);
+    assert_eq!(share(&rows, |row| row[1] == "0" && is_near(&row[2])), 1.0);
+
+    let samples = folder.path().join("samples.csv");
+    synthesizer.write_csv_given(fs::File::create(&samples).unwrap(), 50, 0, &[("test", "'++")]).unwrap();
+    assert_eq!(fs::read_to_string(&samples).unwrap().matches(",'++\n").count(), 50);
+    synthesizer.write_csv(fs::File::create(&samples).unwrap(), 200, 0).unwrap();
+    assert_eq!(
+        Loader::new().with_test(folder.path().join("stays.csv")).load(&samples).unwrap().test.class_names(),
+        ["+", "++"]
+    );
 }

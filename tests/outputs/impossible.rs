@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 
 use crate::common::{B, assert_refused};
 
-const STORED: [&str; 9] = [
+const STORED: [&str; 10] = [
     "1/pc-run",
     "1/gan-run",
     "1/gan-model",
@@ -37,6 +37,7 @@ const STORED: [&str; 9] = [
     "2/table-model",
     "2/coevolution-dcgan",
     "2/coevolution-perceptrons",
+    "3/likelihood-run",
 ];
 const FRESH: [&str; 3] = ["table-classifier", "table-regressor", "table-synthesizer"];
 /// A size whose square overflows, and one whose successor does.
@@ -170,7 +171,7 @@ fn use_file(path: &Path, rows: &Path, trains: bool) -> Result<()> {
         if trains && kind == "gan-run" {
             evolution.resume(&examples(&[1, 7, 6], 12)?, |_| Ok(()))?;
         }
-    } else {
+    } else if kind.starts_with("coevolution") {
         let (mut coevolution, _) = Coevolution::<Autodiff<B>>::load(path, &device)?;
         coevolution.sample::<2>(2, 0)?;
         if trains && kind == "coevolution-run" {

@@ -120,6 +120,16 @@ fn version_3_of_a_synthesizer_gives_the_rows_that_it_gave() {
 }
 
 #[test]
+fn version_3_of_a_table_learned_by_likelihood_gives_the_rows_that_it_gave() {
+    let synthesizer = Synthesizer::<B>::load(stored("3/likelihood-run"), &Default::default()).unwrap();
+    let rows: Vec<String> = synthesizer.rows(3, 0).unwrap().iter().map(|row| row.join(",")).collect();
+    assert_eq!(
+        rows,
+        ["2022-06-07,3.1,$55,clay,no,oats", "2022-03-31,3.9,$49,loam,no,beet", "2022-01-27,6.6,$31,clay,yes,beet"]
+    );
+}
+
+#[test]
 fn configs_of_version_1_open_and_missing_fields_take_their_defaults() {
     use backburn::{gan::*, pc::*};
     use serde_json::{Value, from_value, json, to_value};

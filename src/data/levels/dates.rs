@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::scale::Scale;
 use crate::data::{Column, privacy::Tally, schema::date::DateFormat};
 
 /// The [value](Column::value) of each column.
@@ -14,6 +15,8 @@ const ORDERED_ROWS: usize = 8;
 pub(super) struct Timing {
     /// The column that this one is measured from, if that time varies less than the date itself.
     since: Option<usize>,
+    /// The levels of that time, for the rows that have both dates.
+    pub gaps: Scale,
     /// The columns that no training row has later than this one, and those that none has earlier.
     after: Vec<usize>,
     before: Vec<usize>,
@@ -26,43 +29,53 @@ impl Timing {
     pub fn new(at: usize, columns: &[&Column], rows: &[Vec<Option<f64>>], crowd_rows: usize) -> Option<Self> {
         let date = columns[at].date.as_ref()?;
         let moments: Vec<f64> = rows.iter().filter_map(|row| row[at]).collect();
-        let (mut least_variance, mut since, mut after, mut before) = (variance(&moments), None, Vec::new(), Vec::new());
-        for (other, other_date) in (0..at).filter_map(|other| Some((other, columns[other].date.as_ref()?))) {
-            let gaps: Vec<f64> = rows.iter().filter_map(|row| Some(row[at]? - row[other]?)).collect();
-            if gaps.len() >= ORDERED_ROWS {
-                after.extend(gaps.iter().all(|&gap| gap >= 0.0).then_some(other));
-                before.extend(gaps.iter().all(|&gap| gap <= 0.0).then_some(other));
+        let entropy = |values: &[f64]| (variance(values) + date.step_days().powi(2)).ln();
+        let mut timing =
+            Self { since: None, gaps: Scale::default(), after: Vec::new(), before: Vec::new(), bounds: Vec::new() };
+        let mut best_gain = 0.0;
+        for other in (0..at).filter(|&other| columns[other].date.is_some()) {
+            let pairs: Vec<(f64, f64)> = rows.iter().filter_map(|row| row[other].zip(row[at])).collect();
+            if pairs.len() < ORDERED_ROWS {
+                continue;
             }
-            let is_measurable = gaps.len() == moments.len() && other_date.step_days() >= date.step_days();
-            if is_measurable && variance(&gaps) < least_variance {
-                (least_variance, since) = (variance(&gaps), Some(other));
+            timing.after.extend(pairs.iter().all(|(origin, moment)| origin <= moment).then_some(other));
+            timing.before.extend(pairs.iter().all(|(origin, moment)| origin >= moment).then_some(other));
+            let gaps: Vec<f64> = pairs.iter().map(|&(origin, moment)| gap(origin, moment, date)).collect();
+            let gain = gaps.len() as f64 * (entropy(&moments) - entropy(&gaps));
+            if gain > best_gain {
+                (best_gain, timing.since) = (gain, Some(other));
+                timing.gaps = Scale::new(&Tally::new(gaps, crowd_rows)).with_step(date.step_days());
             }
         }
-        let tally = Tally::new(moments, crowd_rows);
-        let bounds =
-            tally.quantiles(tally.rows.min(2), usize::MAX).into_iter().map(|bound| date.nearest(bound)).collect();
-        Some(Self { since, after, before, bounds })
+        let tally = Tally::new(moments, crowd_rows).of_dates();
+        let bounds = tally.quantiles(tally.rows.min(2), usize::MAX).into_iter().map(|bound| date.nearest(bound));
+        Some(Self { bounds: bounds.collect(), ..timing })
     }
 
-    /// The number that is coded for a date.
-    pub fn measure(&self, moment: f64, date: &DateFormat, row: &Row) -> Option<f64> {
-        Some(date.nearest(moment - self.origin(row)?))
+    /// The date that this row's is measured from, if it has one.
+    pub fn origin(&self, row: &Row) -> Option<f64> {
+        *row.get(self.since?)?
     }
 
-    /// The date of a [`measure`](Self::measure), unless it could not be real beside the row's earlier columns.
-    pub fn moment(&self, measure: f64, date: &DateFormat, row: &Row) -> Option<f64> {
-        let moment = date.nearest(measure + self.origin(row)?);
-        let other = |&column: &usize| row.get(column).copied().flatten();
-        let is_ordered = self.after.iter().filter_map(other).all(|earlier| earlier <= moment)
-            && self.before.iter().filter_map(other).all(|later| moment <= later);
+    /// The date that lies so long after the row's origin. `None` if it has none, or the date is beyond all real ones.
+    pub fn after_origin(&self, gap: f64, date: &DateFormat, row: &Row) -> Option<f64> {
+        let moment = date.nearest(date.nearest(self.origin(row)?) + gap);
         // The dates of a tiny table are drawn in to one point, which no sum could be held to.
         let is_beyond = matches!(self.bounds[..], [first, last] if first < last && !(first..=last).contains(&moment));
-        (is_ordered && !(is_beyond && self.since.is_some())).then_some(moment)
+        (!is_beyond).then_some(moment)
     }
 
-    fn origin(&self, row: &Row) -> Option<f64> {
-        self.since.map_or(Some(0.0), |column| row.get(column).copied().flatten())
+    /// Whether a date has the order to the row's earlier columns that all real rows have.
+    pub fn is_in_order(&self, moment: f64, row: &Row) -> bool {
+        let other = |&column: &usize| row.get(column).copied().flatten();
+        self.after.iter().filter_map(other).all(|earlier| earlier <= moment)
+            && self.before.iter().filter_map(other).all(|later| moment <= later)
     }
+}
+
+/// The time from one moment to another, in whole steps of the second one's column.
+pub(super) fn gap(origin: f64, moment: f64, date: &DateFormat) -> f64 {
+    date.nearest(moment - date.nearest(origin))
 }
 
 fn variance(values: &[f64]) -> f64 {

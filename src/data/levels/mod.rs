@@ -24,7 +24,7 @@ pub(crate) struct LevelCodec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Leveled {
     column: Column,
-    /// The levels of a column that holds no categories. One more stands for a missing cell, if the column has any.
+    /// The levels of a column that holds no categories. Any of a date's gaps follow, and then one for a missing cell.
     scale: Scale,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     timing: Option<Timing>,
@@ -39,15 +39,16 @@ impl LevelCodec {
         let columns: Vec<&Column> = schema.features().map(|(_, column)| column).collect();
         let level = |(at, &column): (usize, &&Column)| {
             let timing = Timing::new(at, &columns, &rows, crowd_rows);
-            let leveled = Leveled { column: column.clone(), scale: Scale::default(), timing };
-            let tally = || Tally::new(rows.iter().filter_map(|row| leveled.measure(at, row)).collect(), crowd_rows);
+            let unmeasured =
+                rows.iter().filter(|row| timing.as_ref().is_none_or(|timing| timing.origin(row).is_none()));
+            let tally = || Tally::new(unmeasured.filter_map(|row| row[at]).collect(), crowd_rows);
             let scale = match (column.kind, &column.date) {
                 (ColumnKind::Category, _) => Scale::default(),
                 (ColumnKind::Boolean, _) => Scale::of_truths(),
-                (_, Some(date)) => Scale::new(&tally()).with_step(date.step_days()),
+                (_, Some(date)) => Scale::new(&tally().of_dates()).with_step(date.step_days()),
                 _ => Scale::new(&tally()),
             };
-            Leveled { scale, ..leveled }
+            Leveled { column: column.clone(), scale, timing }
         };
         Ok(Self { columns: columns.iter().enumerate().map(level).collect(), crowd_rows })
     }
@@ -59,9 +60,13 @@ impl LevelCodec {
 
     /// For each column, whether each of its levels is a range of numbers.
     pub fn ranges(&self) -> Vec<Vec<bool>> {
-        let of = |Leveled { column, scale, .. }: &Leveled| {
+        let of = |Leveled { column, scale, timing }: &Leveled| {
             let others = column.categories.len() + usize::from(column.is_flagged);
-            scale.ranges().chain(std::iter::repeat_n(false, others)).collect()
+            scale
+                .ranges()
+                .chain(timing.iter().flat_map(|timing| timing.gaps.ranges()))
+                .chain(std::iter::repeat_n(false, others))
+                .collect()
         };
         self.columns.iter().map(of).collect()
     }
@@ -71,11 +76,7 @@ impl LevelCodec {
         check_shape("a row", &[schema.width()], &[rows.width()])?;
         let mut levels = Vec::with_capacity(rows.count() * self.columns.len());
         for row in rows.iter().map(|sample| schema.values(&sample.to_vec())) {
-            levels.extend(self.columns.iter().enumerate().map(|(at, leveled)| match leveled.measure(at, &row) {
-                Some(index) if leveled.column.kind == ColumnKind::Category => index as f32,
-                Some(value) => leveled.scale.level(value) as f32,
-                None => leveled.scale.count() as f32,
-            }));
+            levels.extend(self.columns.iter().zip(&row).map(|(leveled, &value)| leveled.level(value, &row) as f32));
         }
         Samples::new(levels, &[self.columns.len()])
     }
@@ -99,23 +100,40 @@ impl LevelCodec {
 
     fn values(&self, codes: &[f64]) -> Option<Vec<Option<f64>>> {
         let mut row = Vec::with_capacity(codes.len());
-        for (Leveled { column, scale, timing }, &code) in self.columns.iter().zip(codes) {
-            let value = if column.kind == ColumnKind::Category { Some(code.floor()) } else { scale.number(code) };
-            row.push(match (value, timing.as_ref().zip(column.date.as_ref())) {
-                (Some(measure), Some((timing, date))) => Some(timing.moment(measure, date, &row)?),
-                _ => value,
-            });
+        for (leveled, &code) in self.columns.iter().zip(codes) {
+            row.push(leveled.value(code, &row)?);
         }
         Some(row)
     }
 }
 
 impl Leveled {
-    /// The number that decides the level of this column, which is at `at` in the row.
-    fn measure(&self, at: usize, row: &Row) -> Option<f64> {
-        match self.timing.as_ref().zip(self.column.date.as_ref()) {
-            Some((timing, date)) => timing.measure(row[at]?, date, row),
-            None => row[at],
+    fn level(&self, value: Option<f64>, row: &Row) -> usize {
+        let Some(value) = value else {
+            return self.scale.count() + self.timing.as_ref().map_or(0, |timing| timing.gaps.count());
+        };
+        if let Some((timing, date)) = self.timing.as_ref().zip(self.column.date.as_ref())
+            && let Some(origin) = timing.origin(row)
+        {
+            return self.scale.count() + timing.gaps.level(dates::gap(origin, value, date));
         }
+        if self.column.kind == ColumnKind::Category { value as usize } else { self.scale.level(value) }
+    }
+
+    /// The value that a code stands for after these `earlier` columns, which may be missing. `None` if it could not be real.
+    fn value(&self, code: f64, earlier: &Row) -> Option<Option<f64>> {
+        if self.column.kind == ColumnKind::Category {
+            return Some(Some(code.floor()));
+        }
+        let number = self.scale.number(code);
+        let Some((timing, date)) = self.timing.as_ref().zip(self.column.date.as_ref()) else { return Some(number) };
+        let moment = match number {
+            Some(days) => timing.origin(earlier).is_none().then(|| date.nearest(days))?,
+            None => match timing.gaps.number(code - self.scale.count() as f64) {
+                Some(gap) => timing.after_origin(gap, date, earlier)?,
+                None => return Some(None),
+            },
+        };
+        timing.is_in_order(moment, earlier).then_some(Some(moment))
     }
 }

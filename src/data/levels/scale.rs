@@ -4,12 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::privacy::{Tally, with_decimals};
+use crate::data::privacy::{FEW_VALUES, Tally, with_decimals};
 
 /// A column is cut into about as many ranges as the root of its number of rows, within these bounds.
 const RANGES: [usize; 2] = [4, 64];
-/// Among so few different values, each common one is a level, however small its share.
-const FEW_VALUES: usize = 12;
 /// A range is described by at most so many pieces with equal numbers of rows.
 const PIECES: usize = 4;
 
@@ -24,10 +22,12 @@ pub(super) struct Scale {
 
 impl Scale {
     pub fn new(tally: &Tally) -> Self {
-        let levels = groups(tally).into_iter().map(|group| {
+        let few = tally.few_values().unwrap_or_default();
+        let is_exact = |index: usize| few.contains(&index) || tally.may_be_exact(index);
+        let levels = groups(tally, &is_exact).into_iter().map(|group| {
             let owners: Vec<usize> =
                 group.flat_map(|index| std::iter::repeat_n(index, tally.values[index].1)).collect();
-            if owners.first() == owners.last() && tally.may_be_exact(owners[0]) {
+            if owners.first() == owners.last() && is_exact(owners[0]) {
                 return vec![tally.values[owners[0]].0];
             }
             let pieces = (owners.len() / (2 * tally.crowd_rows)).clamp(1, PIECES);
@@ -76,10 +76,10 @@ impl Scale {
 }
 
 /// The indices of the values in each level.
-fn groups(tally: &Tally) -> Vec<Range<usize>> {
+fn groups(tally: &Tally, is_exact: &dyn Fn(usize) -> bool) -> Vec<Range<usize>> {
     let (count, ranges) = (tally.values.len(), tally.rows.isqrt().clamp(RANGES[0], RANGES[1]));
     let rows = |index: usize| tally.values[index].1;
-    let is_heavy = |index: usize, least: usize| tally.may_be_exact(index) && rows(index) * ranges >= least;
+    let is_heavy = |index: usize, least: usize| is_exact(index) && rows(index) * ranges >= least;
     let light_rows = |least: usize| (0..count).filter(|&index| !is_heavy(index, least)).map(rows).sum::<usize>();
     // Where one value fills most rows, as zero often does, the others are weighed against the rest.
     let least = if count <= FEW_VALUES.max(ranges / 2) { 0 } else { tally.rows.min(2 * light_rows(tally.rows)) };

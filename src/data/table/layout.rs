@@ -41,7 +41,7 @@ pub struct Cells<'a> {
 
 impl Cells<'_> {
     pub fn get(&self, column: usize) -> &str {
-        self.row.cell(self.layout.margin + column)
+        crate::data::unescape(self.row.cell(self.layout.margin + column))
     }
 
     pub fn line(&self) -> u64 {

@@ -19,7 +19,7 @@ use crate::{
         population::Population,
         run::{Batch, DiscriminatorState, Gan, check_count},
     },
-    support::error::{check_index, check_positive, check_shape},
+    support::error::{check_index, check_positive, check_rate, check_shape},
 };
 
 /// An Evolutionary GAN over samples of rank `D`.
@@ -74,6 +74,20 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     ) -> Self {
         self.scheme.scoring.fitness = Some(Arc::new(fitness));
         self.without_fallback()
+    }
+
+    /// Sets the factor on both learning rates for generations that you run yourself. `fit` goes by its schedule instead.
+    pub fn set_rate_scale(&mut self, scale: f64) -> Result<()> {
+        check_rate("the rate scale", scale)?;
+        (self.scheme.rate_scale, self.fallback) = (scale, None);
+        Ok(())
+    }
+
+    /// Sets the deviation of the instance noise for generations that you run yourself.
+    pub fn set_instance_noise(&mut self, deviation: f64) -> Result<()> {
+        check_rate("the instance noise", deviation)?;
+        self.scheme.noise.instance_deviation = deviation;
+        Ok(())
     }
 
     /// A copy of the present discriminator, which has the type `M` that was given.
@@ -137,6 +151,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
         let scoring = self.checked_batch(scoring, None)?;
         let training: Vec<_> =
             training.iter().map(|real| self.checked_batch(real.clone(), None)).collect::<Result<_>>()?;
+        self.fallback = None;
         self.scheme.generation(&self.setup, &mut self.state, &scoring, &training)
     }
 
@@ -177,6 +192,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
             check_shape("the list of scores", &[children.len()], &[scores.len()])?;
         }
         let survivors = selection::survivors(kind, self.state.members.size(), &children, scores);
+        self.fallback = None;
         self.scheme.replace(&mut self.state, &children, scores, &survivors);
         Ok(survivors)
     }
@@ -184,6 +200,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Mutates the mixture's weights, and keeps the mutant if its MMD to the real samples is lower.
     pub fn evolve_mixture(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<()> {
         let real = self.checked_real(real)?;
+        self.fallback = None;
         weights::evolve(&mut self.state, &mut self.scheme.noise, &real);
         Ok(())
     }
@@ -192,6 +209,7 @@ impl<B: AutodiffBackend, const D: usize> Evolution<B, D> {
     /// Returns the loss before it. If that is not finite, it is an error and nothing changes.
     pub fn train_discriminator(&mut self, real: Tensor<B::InnerBackend, D>) -> Result<f64> {
         let real = self.checked_real(real)?;
+        self.fallback = None;
         self.scheme.train_discriminator(&self.setup, &mut self.state, &real)
     }
 

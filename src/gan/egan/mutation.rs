@@ -58,7 +58,7 @@ impl<B: AutodiffBackend> Mutation<B> {
     }
 
     /// The name under which reports and checkpoints list the mutation.
-    pub(super) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.name
     }
 }

@@ -26,6 +26,7 @@ pub(crate) struct StoredEgan {
 struct StoredRun {
     mutations: Vec<String>,
     has_custom_fitness: bool,
+    rate_scale: f64,
     instance_noise: f64,
     /// The number of random streams used.
     draws: u64,
@@ -47,6 +48,7 @@ pub(super) fn store<B: AutodiffBackend, const D: usize>(
     let run = StoredRun {
         mutations: mutation_names(scheme),
         has_custom_fitness: scheme.scoring.fitness.is_some(),
+        rate_scale: scheme.rate_scale,
         instance_noise: noise.instance_deviation,
         draws: noise.streams,
     };
@@ -68,6 +70,8 @@ pub(super) fn take_over<B: AutodiffBackend, const D: usize>(
         check_same("mutations", &run.mutations, &mutation_names(scheme))?;
         check_same("custom.fitness", &run.has_custom_fitness, &scheme.scoring.fitness.is_some())?;
         check_rate("the instance noise", run.instance_noise)?;
+        check_rate("the rate scale", run.rate_scale)?;
+        scheme.rate_scale = run.rate_scale;
         scheme.noise.instance_deviation = run.instance_noise;
         scheme.noise.streams = run.draws;
     }
@@ -115,6 +119,7 @@ pub(super) fn migrate(old: Value, tensors: &mut Tensors) -> Result<Value> {
     let egan_run = json!({
         "mutations": run["mutations"],
         "has_custom_fitness": run["custom"]["fitness"],
+        "rate_scale": run["rate_scale"],
         "instance_noise": run["instance_noise"],
         "draws": run["draws"],
     });

@@ -77,10 +77,10 @@ impl<B: AutodiffBackend, const D: usize> Steps<B> for Egan<B, D> {
         let (scoring, training) = real.split_last().expect("a generation has batches");
         self.noise.instance_deviation =
             run::instance_noise(config.instance_noise, config.last_instance_noise, done, total);
-        self.rate_scale = config.schedule.factor(done, total);
+        let own_scale = std::mem::replace(&mut self.rate_scale, config.schedule.factor(done, total));
         let generation = self.generation(setup, state, scoring, training);
         // The schedule ends near zero, and must not freeze whatever comes after the fit.
-        self.rate_scale = 1.0;
+        self.rate_scale = own_scale;
         generation
     }
 

@@ -132,12 +132,12 @@ impl<B: Backend> Member<B> {
     }
 
     /// The number of values in a condition, which is 0 unless it is [conditional](Self::conditional).
-    pub(in crate::gan) fn d_condition(&self) -> usize {
+    pub fn d_condition(&self) -> usize {
         self.kind.d_condition
     }
 
     /// The shape of one sample.
-    pub(in crate::gan) fn sample_shape(&self) -> &[usize] {
+    pub fn sample_shape(&self) -> &[usize] {
         &self.kind.shape
     }
 

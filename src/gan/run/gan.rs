@@ -9,7 +9,7 @@ use super::{
     discriminator::DiscriminatorState,
     members::Members,
     scheme::{Scheme, Settings, Steps},
-    state::{Setup, State},
+    state::{Setup, State, check_count},
 };
 use crate::{
     Error, Result,
@@ -36,7 +36,7 @@ pub struct Gan<B: AutodiffBackend, S> {
     pub(in crate::gan) state: State<B>,
     pub(in crate::gan) scheme: S,
     /// A recent state from which a generation has succeeded.
-    pub(super) fallback: Option<Arc<(State<B>, S)>>,
+    pub(in crate::gan) fallback: Option<Arc<(State<B>, S)>>,
 }
 
 #[expect(private_bounds, reason = "only this crate's schemes can be trained")]
@@ -77,7 +77,7 @@ impl<B: AutodiffBackend, S: Steps<B>> Gan<B, S> {
         check_positive("the number of a sample's axes", shape.len())?;
         let Settings { packing, generator_optimizer, discriminator_optimizer, .. } = S::settings(&config, size)?;
         let d_input = size_of_shape(&shape).saturating_add(d_condition).saturating_mul(packing);
-        super::sampling::check_count(2, d_input)?;
+        check_count(2, d_input)?;
 
         let mut logits = Vec::new();
         for (index, DiscriminatorState { network, .. }) in discriminators.iter_mut().enumerate() {
@@ -140,7 +140,7 @@ impl<B: AutodiffBackend, S: Scheme> Gan<B, S> {
         Population::of(&Vec::from_iter(members), self.setup.d_condition, &self.setup.shape)
     }
 
-    /// For each member, the index of the first member that it descends from. A record of a mixed
+    /// For each member, the index of the first member that it descends from, or 0 in a coevolution of equal `Mlp`s. A record of a mixed
     /// [`population`](Self::population) loads into one that is built from these founders.
     pub fn founders(&self) -> Vec<usize> {
         let groups = self.state.members.groups.iter();

@@ -3,7 +3,7 @@
 use burn::{prelude::*, tensor::backend::AutodiffBackend};
 use rand::{RngExt, distr::weighted::WeightedIndex};
 
-use super::{batches::Batch, gan::Gan, scheme::Steps};
+use super::{batches::Batch, gan::Gan, scheme::Steps, state::check_count};
 use crate::{
     Error, Result,
     compute::{
@@ -12,15 +12,7 @@ use crate::{
     },
     gan::networks::{Inner, Prepared, Rows, select},
     nn::parameters::unflatten,
-    support::error::{check_positive, check_size},
 };
-
-/// Checks that a batch of `rows` rows of `width` values is not empty and fits into memory.
-pub(in crate::gan) fn check_count(rows: usize, width: usize) -> Result<()> {
-    check_positive("the number of rows", rows)?;
-    let bytes = (rows as u64).saturating_mul(width as u64).saturating_mul(8);
-    check_size(format_args!("a batch of {rows} samples"), bytes, crate::memory_limit())
-}
 
 #[expect(private_bounds, reason = "only this crate's schemes can be trained")]
 impl<B: AutodiffBackend, S: Steps<B>> Gan<B, S> {

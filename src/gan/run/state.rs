@@ -6,12 +6,13 @@ use burn::tensor::{DType, backend::AutodiffBackend};
 
 use super::{discriminator::DiscriminatorState, members::Members, position::Position};
 use crate::{
+    Result,
     cluster::Cluster,
     gan::{
         mixture::Mixture,
         networks::{Individual, Inner, Optimizer},
     },
-    support::error::size_of_shape,
+    support::error::{check_positive, check_size, size_of_shape},
 };
 
 /// No generation changes any of this.
@@ -58,4 +59,11 @@ impl<B: AutodiffBackend> State<B> {
         let members = self.members.groups.iter().map(|group| &group.current);
         members.chain(self.discriminators.iter().map(|discriminator| &discriminator.network))
     }
+}
+
+/// Checks that a batch of `rows` rows of `width` values is not empty and fits into memory.
+pub(in crate::gan) fn check_count(rows: usize, width: usize) -> Result<()> {
+    check_positive("the number of rows", rows)?;
+    let bytes = (rows as u64).saturating_mul(width as u64).saturating_mul(8);
+    check_size(format_args!("a batch of {rows} samples"), bytes, crate::memory_limit())
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Result,
-    data::{Column, ColumnKind, Schema},
+    data::{Column, ColumnKind, Schema, unescape},
 };
 
 /// So many names of columns or categories are listed in a message.
@@ -26,7 +26,7 @@ impl Given {
             let names = features.iter().map(|(_, column)| column.name.clone());
             return Err(Error::invalid("the given column", format!("{name:?}"), one_of(names)));
         };
-        let (value, missing) = (value.trim(), column.cell(None));
+        let (value, missing) = (unescape(value.trim()), column.cell(None));
         let refuse =
             |wanted: String| Error::invalid(format!("the value given for {name:?}"), format!("{value:?}"), wanted);
         let cell = if column.kind == ColumnKind::Category {
@@ -36,8 +36,11 @@ impl Given {
         } else if column.is_flagged && (value.is_empty() || value == missing) {
             missing
         } else {
-            column
-                .cell(Some(column.read(value).ok_or_else(|| refuse(format!("of the column's kind, {}", column.kind)))?))
+            let is_held = |&number: &f64| column.read(&column.cell(Some(number))) == Some(number);
+            let number = column.read(value).filter(is_held);
+            column.cell(Some(
+                number.ok_or_else(|| refuse(format!("one that this column of the kind {} can hold", column.kind)))?,
+            ))
         };
         Ok(Self { column: column.clone(), at, cell })
     }
