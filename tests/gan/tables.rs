@@ -111,7 +111,7 @@ fn all_rows_are_learned_unless_there_is_a_test_set_and_the_report_has_its_baseli
     let folder = tempfile::tempdir().unwrap();
     let [train, test] = ["train.csv", "test.csv"].map(|name| folder.path().join(name));
     fs::write(&train, stays(4000, 0)).unwrap();
-    fs::write(&test, stays(400, 1)).unwrap();
+    fs::write(&test, stays(2000, 1)).unwrap();
     for config in [SynthesizerConfig::new(), SynthesizerConfig::new().with_loader(Loader::new().with_test(&test))] {
         let mut notes = String::new();
         let fitted = config.fit_with::<I>(&train, &Default::default(), |progress| {

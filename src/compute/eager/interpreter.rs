@@ -128,7 +128,7 @@ impl<B: Backend> Interpreter<B> {
                 self.kernels.add(&mut sum, frame.value(term.scale), &value);
             }
         }
-        // Burn 0.21's fusion panics on a reduction of `Tensor::zeros`.
+        // Burn 0.21's fusion panics on a reduction of a constant that it makes itself.
         let zeros = || Tensor::from_data(TensorData::zeros::<f32, _>(frame.dims(out)), (&self.device, self.dtype));
         store.write(out, sum.take().unwrap_or_else(zeros));
     }

@@ -166,7 +166,8 @@ fn value<B: Backend>(function: Activation, z: Matrix<B>) -> Matrix<B> {
 /// `f′(z)`
 fn slope<B: Backend>(function: Activation, z: Matrix<B>) -> Matrix<B> {
     match function {
-        Activation::Linear => z.ones_like(),
+        // Burn 0.21's fusion panics on a reduction of a constant, so the ones are made to depend on `z`.
+        Activation::Linear => z.ones_like().mask_fill(z.lower_elem(0.0), 1.0),
         Activation::Relu => z.ones_like().mask_fill(z.lower_equal_elem(0.0), 0.0),
         Activation::LeakyRelu => z.ones_like().mask_fill(z.lower_equal_elem(0.0), LEAK),
         Activation::Gelu => normal_cdf(z.clone()) + (z.clone().square() * -0.5).exp() * z / TAU.sqrt(),
