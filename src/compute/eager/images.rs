@@ -46,17 +46,17 @@ pub(in crate::compute) fn convolve<B: Backend>(
     // Burn takes a whole tensor where it needs only the shape.
     let like = |dims: [usize; 4]| primitive(Tensor::<B, 4>::empty(dims, (&device, dtype)));
     let tensor = |gradient: FloatTensor<B>| Tensor::<B, 4>::from_primitive(TensorPrimitive::Float(gradient));
+    // On a GPU, Burn 0.21 misreads a transposed row as filters. It has the order of a column anyway.
+    let by_filter = |values: Matrix<B>| if shape.patch() == 1 { values } else { values.transpose() }.reshape(weights);
     match pass {
-        ConvolutionPass::Forward => {
-            conv2d(first.reshape(inputs), second.transpose().reshape(weights), None, options).flatten(2, 3)
-        }
+        ConvolutionPass::Forward => conv2d(first.reshape(inputs), by_filter(second), None, options).flatten(2, 3),
         ConvolutionPass::InputGradient => {
             // Burn 0.21's GPU kernel skips a window that is shorter than its stride, so zeros lengthen it.
             let dilation = shape.dilation;
             let long = [0, 1].map(|axis| size[axis].max(stride[axis].div_ceil(dilation[axis])));
             let reach = |axis: usize| (outputs[2 + axis] - 1) * stride[axis] + (long[axis] - 1) * dilation[axis] + 1;
             let sides = [0, 1].map(|axis| inputs[2 + axis].max(reach(axis).saturating_sub(2 * padding[axis])));
-            let mut weight = second.transpose().reshape(weights);
+            let mut weight = by_filter(second);
             if long != size {
                 let zeros = Tensor::zeros([weights[0], weights[1], long[0], long[1]], (&device, dtype));
                 weight = zeros.slice_assign(s![.., .., ..size[0], ..size[1]], weight);
