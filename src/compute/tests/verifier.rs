@@ -332,8 +332,9 @@ fn a_draft_with_a_wrong_shape_gives_no_plan() {
     draft.finish();
 }
 
+/// Burn 0.21's fusion panics on a reduction of `Tensor::ones`.
 fn ones(dims: [usize; 2]) -> Tensor<DefaultBackend, 2> {
-    Tensor::ones(dims, (&Default::default(), DType::F32))
+    Tensor::from_data(TensorData::ones::<f32, _>(dims), (&Default::default(), DType::F32))
 }
 
 fn arenas() -> [Arena<DefaultBackend>; 2] {
