@@ -2,7 +2,7 @@
 
 mod common;
 
-use backburn::pc::DirectFeedback;
+use backburn::pc::{Cuts, DirectFeedback};
 use common::{
     Pace, memory,
     peer::{pcx_variants, peer, torch_variants},
@@ -74,19 +74,18 @@ fn convolution() {
     race("gated, convolutions of 16 and 32 channels, then 1568-128-10, batch 64, T = 1", contenders);
 }
 
-fn images() {
-    for (name, model, width) in [("VGG-5", Model::Vgg5, 32), ("ResNet-18", Model::Resnet18, 16)] {
-        let job = Job::images(model, width);
-        let mut contenders = vec![job.ours("backburn")];
-        contenders.extend(torch_variants("PyTorch backprop", &job.json(), "torch_backprop"));
-        if model == Model::Vgg5 {
-            let standard = Job { direct: DirectFeedback::None, steps: PCX_STEPS, ..job.clone() };
-            contenders.extend(pcx_variants(&format!("PCX, no batch norm, T = {PCX_STEPS}"), &standard.json()));
-        }
-        let title = format!("primed, {name} of width {width}, 3 x 32 x 32, batch 128, T = {}", job.steps);
-        race_at(Pace::BRIEF, &title, contenders);
-        memory::compare(&job);
+/// Beside the model as it comes, `sweep` shows the kernels without the rule.
+fn images(name: &str, model: Model, width: usize) {
+    let job = Job::images(model, width);
+    let mut contenders = vec![job.ours("backburn"), job.with_cuts(Cuts::All).swept("sweep")];
+    contenders.extend(torch_variants("PyTorch backprop", &job.json(), "torch_backprop"));
+    if model == Model::Vgg5 {
+        let standard = Job { direct: DirectFeedback::None, steps: PCX_STEPS, ..job.clone() };
+        contenders.extend(pcx_variants(&format!("PCX, no batch norm, T = {PCX_STEPS}"), &standard.json()));
     }
+    let title = format!("primed, {name} of width {width}, 3 x 32 x 32, batch 128, T = {}", job.steps);
+    race_at(Pace::BRIEF, &title, contenders);
+    memory::compare(&job);
 }
 
 fn main() {
@@ -97,6 +96,8 @@ fn main() {
         ("phases", phases),
         ("none", none),
         ("convolution", convolution),
-        ("images", images),
+        ("vgg", || images("VGG-5", Model::Vgg5, 32)),
+        ("resnet", || images("ResNet-18", Model::Resnet18, 16)),
+        ("separable", || images("MobileNet", Model::Separable, 32)),
     ]);
 }

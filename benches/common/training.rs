@@ -3,7 +3,8 @@
 use backburn::{
     Activation, DefaultBackend as B, OptimizerConfig, OptimizerKind,
     pc::{
-        Convolution, Cuts, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Method, Output, Trainer,
+        Convolution, Cuts, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, Method, NetworkBuilder,
+        Output, Trainer,
     },
 };
 use burn::{prelude::*, tensor::Distribution};
@@ -17,6 +18,7 @@ pub enum Model {
     Vgg5,
     Resnet18,
     Resnet56,
+    Separable,
 }
 
 /// A network and its training step. The peers are given the same, as JSON.
@@ -102,6 +104,7 @@ impl Job {
             Some(Model::Vgg5) => KppcNetworkConfig::vgg(5, self.image, self.width, classes).unwrap(),
             Some(Model::Resnet18) => KppcNetworkConfig::resnet(18, self.image, self.width, classes).unwrap(),
             Some(Model::Resnet56) => KppcNetworkConfig::resnet(56, self.image, self.width, classes).unwrap(),
+            Some(Model::Separable) => self.separable(classes),
             None => self.layers(),
         };
         let config = match &self.cuts {
@@ -109,6 +112,17 @@ impl Job {
             None => config,
         };
         config.with_direct(self.direct).with_output(self.output)
+    }
+
+    /// A MobileNet for small images: each block is a depthwise and a pointwise convolution, with batch norm and ReLU.
+    fn separable(&self, classes: usize) -> KppcNetworkConfig {
+        let mut network = NetworkBuilder::new(&self.image).conv(self.width, 3).batch_norm();
+        let widths = [1, 2, 4, 4, 8, 8, 16, 16].map(|factor| factor * self.width);
+        for (block, pair) in widths.windows(2).enumerate() {
+            let depthwise = network.conv(pair[0], 3).groups(pair[0]).stride(1 + block % 2).batch_norm();
+            network = depthwise.conv(pair[1], 1).batch_norm().join();
+        }
+        network.global_average_pool().dense(classes).build().unwrap().with_activation(Activation::Relu)
     }
 
     fn layers(&self) -> KppcNetworkConfig {

@@ -1,12 +1,12 @@
-"""VGG, the ResNets and the small network, as a PyTorch user writes them. They match backburn's layer for layer."""
+"""VGG, the ResNets, a MobileNet and the small network, as a PyTorch user writes them. They match backburn's layer for layer."""
 
 from torch import Tensor, nn
 
 Image = tuple[int, int, int]
 
 
-def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
+def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False), nn.BatchNorm2d(outputs)]
 
 
 def small(image: Image, width: int, classes: int) -> nn.Module:
@@ -55,7 +55,16 @@ def resnet56(image: Image, width: int, classes: int) -> nn.Module:
     return resnet(image, [width] * 10 + [2 * width] * 9 + [4 * width] * 9, classes)
 
 
-MODELS = {"small": small, "vgg5": vgg5, "resnet18": resnet18, "resnet56": resnet56}
+def separable(image: Image, width: int, classes: int) -> nn.Module:
+    widths = [width * factor for factor in (1, 2, 4, 4, 8, 8, 16, 16)]
+    layers = [*convolution(image[0], width), nn.ReLU(inplace=True)]
+    for block, (inputs, outputs) in enumerate(zip(widths, widths[1:])):
+        layers += [*convolution(inputs, inputs, stride=1 + block % 2, groups=inputs), nn.ReLU(inplace=True)]
+        layers += [*convolution(inputs, outputs, 1), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], classes))
+
+
+MODELS = {"small": small, "vgg5": vgg5, "resnet18": resnet18, "resnet56": resnet56, "separable": separable}
 
 
 def build(name: str, image: Image, width: int, classes: int) -> nn.Module:

@@ -48,7 +48,7 @@ pub(super) struct Epoch<B: Backend, I, H, const D: usize> {
     order: Vec<usize>,
     spans: std::vec::IntoIter<Range<usize>>,
     /// Earlier batches. Once the reader has let go of one, its memory serves the next.
-    spares: Receiver<Minibatch<B, D>>,
+    spares: Option<Receiver<Minibatch<B, D>>>,
     device: B::Device,
     item: PhantomData<fn() -> I>,
 }
@@ -66,7 +66,7 @@ impl<B: Backend, I, H, const D: usize> Epoch<B, I, H, D> {
             format,
             order,
             spans: spans.into_iter(),
-            spares: channel().1,
+            spares: None,
             device: device.clone(),
             item: PhantomData,
         }
@@ -75,7 +75,7 @@ impl<B: Backend, I, H, const D: usize> Epoch<B, I, H, D> {
     /// The batches on the device. `run` may move their making to another thread.
     pub fn uploaded<S>(self, run: impl FnOnce(Self) -> S) -> Uploads<S, B, D> {
         let ((sender, spares), device) = (channel(), self.device.clone());
-        Uploads { source: run(Self { spares, ..self }), recent: VecDeque::new(), spares: sender, device }
+        Uploads { source: run(Self { spares: Some(spares), ..self }), recent: VecDeque::new(), spares: sender, device }
     }
 }
 
@@ -88,7 +88,8 @@ impl<B: Backend, I: Item, H: Deref<Target: Dataset<I>>, const D: usize> Iterator
 
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
         let indices = &self.order[self.spans.nth(skipped)?];
-        Some(make(&*self.dataset, &self.format, indices, self.spares.try_recv().ok(), &self.device))
+        let spare = self.spares.as_ref().and_then(|spares| spares.try_recv().ok());
+        Some(make(&*self.dataset, &self.format, indices, spare, &self.device))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -124,14 +124,9 @@ type Crops<'a> = Option<(&'a Augmenter, &'a [usize])>;
 
 /// Equally wide entries as the rows of one tensor.
 #[inline(never)]
-pub(super) fn tensor<B: Backend, const D: usize>(
-    entries: &[Entry<'_>],
-    dims: [usize; D],
-    crops: Crops<'_>,
-    spare: Option<Tensor<B, D>>,
-    device: &B::Device,
-) -> Tensor<B, D> {
-    Tensor::from_data(data(entries, dims, crops, spare, device), compute::home::<B>(device))
+pub(super) fn matrix<B: Backend>(entries: &[Entry<'_>], device: &B::Device) -> Tensor<B, 2> {
+    let dims = [entries.len(), entries[0].width()];
+    Tensor::from_data(data::<B, 2>(entries, dims, None, None, device), compute::home::<B>(device))
 }
 
 #[inline(never)]

@@ -63,7 +63,7 @@ impl Samples {
 
     /// All samples as one batch, `[count, width]`, standardised if they have a standardiser.
     pub fn to_tensor<B: Backend>(&self, device: &B::Device) -> Tensor<B, 2> {
-        super::minibatch::tensor(&self.iter().collect::<Vec<_>>(), [self.count(), self.width()], None, None, device)
+        super::minibatch::matrix(&self.iter().collect::<Vec<_>>(), device)
     }
 
     /// One sample for each of these equally long rows.

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use super::{
     DenseBreeder, Entry, Item, Sequence, checks, fetch,
     fill::check_allocation,
-    minibatch::{check_entry, tensor},
+    minibatch::{check_entry, matrix},
 };
 use crate::{
     Error, Result,
@@ -153,7 +153,7 @@ fn pad<B: Backend>(items: &[impl Item], indices: &[usize], features: usize, devi
             home,
         )),
         mask: Tensor::from_data(TensorData::new(mask, [steps, batch]), home),
-        targets: tensor(&targets, [batch, targets[0].width()], None, None, device),
+        targets: matrix(&targets, device),
         lengths,
         indices: indices.to_vec(),
     })

@@ -45,9 +45,9 @@ pub(crate) use floats::Floats;
 pub(crate) use host::{to_data, to_f64s};
 pub(crate) use kernels::{Activated, Buffer, Kernels, Moments, Operand, Portable, Product};
 pub(crate) use operations::{
-    Access, Adam, Callee, Chain, ConvolutionPass, Descent, Dropout, Factor, Frame, Granularity, Nonlinearity, NormPass,
-    NormShape, Onto, Operation, PoolShape, RandomKey, Rows, Scalar, ScaledConvolution, Shape, Shrinking, Slot, Stage,
-    Term, Transform, Weighing,
+    Access, Adam, Callee, Chain, ConvolutionPass, Descent, Draw, Dropout, Factor, Frame, Granularity, Nonlinearity,
+    NormPass, NormShape, Onto, Operation, PoolShape, RandomKey, Rows, Scalar, ScaledConvolution, Shape, Shrinking,
+    Slot, Stage, Term, Transform, Weighing,
 };
 pub use operations::{Activation, Convolution, Pooling, Window};
 pub(crate) use runner::{Run, Runner};

@@ -106,8 +106,12 @@ impl TableCodec {
     }
 
     /// The cells of a [decoded](Self::decode) row. Booleans, dates, amounts and missing cells are spelled as in the table.
-    pub fn cells(&self, row: &[f64]) -> Result<Vec<String>> {
-        self.schema().cells(row)
+    pub fn cells(&self, mut row: &[f64]) -> Result<Vec<String>> {
+        self.check_width(row.len(), |coded| coded.column.width())?;
+        let cell = |Coded { column, .. }: &Coded| {
+            column.cell(column.value(row.split_off(..column.width()).expect("the width has been checked")))
+        };
+        Ok(self.columns.iter().map(cell).collect())
     }
 
     fn check_width(&self, found: usize, width: fn(&Coded) -> usize) -> Result<()> {

@@ -92,7 +92,7 @@ impl Loader {
         Self { options: Options { seed, ..self.options } }
     }
 
-    /// Holds nothing out where there is no test set.
+    /// Holds nothing out of a table that has no test set.
     pub(crate) fn keeping_all(self) -> Self {
         Self { options: Options { keeps_all: true, ..self.options } }
     }
@@ -165,7 +165,7 @@ impl Loader {
             notes.extend(reading.notes.into_iter().map(|note| format!("in the test set, {note}")));
             second = Some(reading.second.unwrap_or(reading.first));
         }
-        let is_whole = second.is_none() && !self.options.divides();
+        let is_whole = second.is_none() && schema.is_some() && !self.options.divides();
         let (train, test) = match second.filter(|_| is_divided || !is_folded) {
             Some(test) => (train, test.into_examples(&class_names).map_err(in_file(file.unwrap_or(path)))?),
             None if is_whole => (train.clone(), train),

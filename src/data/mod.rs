@@ -41,6 +41,7 @@ mod spread;
 mod table;
 mod text;
 
+pub(crate) use cell::listing;
 pub use codec::TableCodec;
 pub use embedded::{digits, japanese_vowels};
 pub use label::Label;
@@ -49,6 +50,7 @@ pub use loader::Loader;
 pub(crate) use matching::Expected;
 pub use mixtures::GaussianMixture;
 use options::Options;
+pub(crate) use privacy::FEW_VALUES;
 pub(crate) use rows::Rows;
 pub use schema::{Column, ColumnKind, DateOrder, Role, Schema};
 pub use sheet::SheetWriter;

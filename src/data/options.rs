@@ -17,7 +17,7 @@ pub(super) const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 pub(super) struct Options {
     pub test: Option<PathBuf>,
     pub division: Division,
-    /// Whether all examples are for training where there is no test set.
+    /// Whether all rows of a table are for training where there is no test set.
     pub keeps_all: bool,
     pub seed: u64,
     pub label: Label,

@@ -41,11 +41,15 @@ const RULES: [DirectFeedback; 4] =
 
 /// Runs `job` on so many ranks. `mpirun` itself ends a job that hangs, with the code 110.
 fn launch(ranks: usize, job: &str, folder: &Path) -> Output {
+    let program = std::env::current_exe().unwrap();
+    let rank = [program.to_str().unwrap(), "--ignored", "--nocapture", "--exact", "one_rank"];
+    // On a processor with AVX-512, the last rank has narrower vectors than the others.
     Command::new("mpirun")
         .args("--mca btl self,vader --mca oob_tcp_if_include lo --allow-run-as-root --oversubscribe".split(' '))
-        .args(["--timeout", "300", "-n", &ranks.to_string()])
-        .arg(std::env::current_exe().unwrap())
-        .args(["--ignored", "--nocapture", "--exact", "one_rank"])
+        .args(["--timeout", "300", "-n", &(ranks - 1).to_string()])
+        .args(rank)
+        .args([":", "-n", "1", "env", "BACKBURN_NO_AVX512=1"])
+        .args(rank)
         .envs([("JOB", job), ("FOLDER", folder.to_str().unwrap()), ("RAYON_NUM_THREADS", "2")])
         .output()
         .expect("`mpirun` is installed")
@@ -115,6 +119,17 @@ fn fits_agree(cluster: &Cluster) {
         });
         assert_same_parameters(&together.0, &alone.0, 2e-5);
         assert_close(&together.1, &alone.1, 1e-4, "the report");
+    }
+}
+
+/// A fit is refused unless the ranks start it with the same bits.
+fn ranks_stay_in_step(cluster: &Cluster) {
+    for config in RULES.map(|direct| dense().with_direct(direct)).into_iter().chain([normed()]) {
+        let mut trainer = trainer(&config, cluster);
+        for _ in 0..2 {
+            trainer.fit(&examples(), None, &fit_config(), |_| Ok(())).unwrap();
+        }
+        assert!(trainer.steps_taken() >= 18);
     }
 }
 
@@ -264,6 +279,7 @@ fn one_rank() {
     assert_eq!(cluster.local_rank(), cluster.rank(), "all ranks are on this machine");
     if job == "agree" {
         fits_agree(&cluster);
+        ranks_stay_in_step(&cluster);
         a_step_sends_one_pack_for_each_phase(&cluster);
         no_rank_is_left_waiting(&cluster);
         evolutions_agree(&cluster);

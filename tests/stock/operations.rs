@@ -209,6 +209,15 @@ fn convolutions_are_burns() {
     });
 }
 
+#[test]
+fn depthwise_convolutions_are_burns() {
+    let _turn = turn();
+    for_cases(40, |random| {
+        let (groups, longest) = ([2, 16, 37][random.random_range(0..3)], [4, 24][random.random_range(0..2)]);
+        convolutions_agree(random, [1, 1], groups, longest);
+    });
+}
+
 /// These take a method of their own.
 #[test]
 fn convolutions_of_tiny_images_with_many_channels_are_burns() {

@@ -1,11 +1,11 @@
 //! Passes over a rectangle of each of several matrices, compiled for each instruction set.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::{
     math::specialize,
     pointer::{MatrixPtr, merge_rows},
-    simd::widest,
+    simd::{arch, widest},
 };
 use crate::compute::{Adam, Descent, Nonlinearity};
 
@@ -117,7 +117,7 @@ pub unsafe fn sum(dims: [usize; 2], out: MatrixPtr, addends: &[Addend]) {
         }
     }
     let pointers = addends.iter().flat_map(|addend| [addend.values].into_iter().chain(addend.gate));
-    Arch::new().dispatch(Sum { dims: merge_rows(dims, pointers.chain([out])), out, addends });
+    arch().dispatch(Sum { dims: merge_rows(dims, pointers.chain([out])), out, addends });
 }
 
 /// One optimiser update, as [`Descent`] defines it. Adam needs `moments`.
@@ -137,7 +137,7 @@ pub unsafe fn descend(
         Some((Adam { beta_1, beta_2, epsilon, root_correction }, [first, second])) => {
             let numbers = [-rate, penalty, keep, beta_1, 1.0 - beta_1, beta_2, 1.0 - beta_2, epsilon, root_correction];
             let pointers = [parameter, first, second, gradient];
-            Arch::new().dispatch(AdamPass { dims, pointers, numbers: numbers.map(|number| number as f32) });
+            arch().dispatch(AdamPass { dims, pointers, numbers: numbers.map(|number| number as f32) });
         }
         None => {
             let addend = |scale: f64, values: MatrixPtr| Addend { scale: scale as f32, values, gate: None };
@@ -198,7 +198,7 @@ impl AdamPass {
         let g = simd.mul_add_e_f32s(penalty, p, g);
         let m = flush(simd, simd.mul_add_e_f32s(beta_1, m, simd.mul_f32s(rest_1, g)));
         let v = flush(simd, simd.mul_add_e_f32s(beta_2, v, simd.mul_f32s(simd.mul_f32s(rest_2, g), g)));
-        let direction = simd.div_f32s(m, simd.mul_add_e_f32s(root(simd, v), root_correction, epsilon));
+        let direction = simd.div_f32s(m, simd.mul_add_e_f32s(simd.sqrt_f32s(v), root_correction, epsilon));
         [simd.mul_add_e_f32s(minus_rate, direction, simd.mul_f32s(keep, p)), m, v]
     }
 }
@@ -208,23 +208,4 @@ impl AdamPass {
 fn flush<S: Simd>(simd: S, moment: S::f32s) -> S::f32s {
     let is_subnormal = simd.less_than_f32s(simd.abs_f32s(moment), simd.splat_f32s(f32::MIN_POSITIVE));
     simd.select_f32s(is_subnormal, simd.splat_f32s(0.0), moment)
-}
-
-/// The square root. AVX-512's instruction keeps the divider busy for twice as long as a division. An estimate and one
-/// Newton step are good to the last bit or two, and leave it free.
-#[inline(always)]
-fn root<S: Simd>(simd: S, square: S::f32s) -> S::f32s {
-    #[cfg(target_arch = "x86_64")]
-    if std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V4>() {
-        let positive = simd.max_f32s(square, simd.splat_f32s(f32::MIN_POSITIVE));
-        // SAFETY: a `V4` exists only on a processor with AVX-512, and its vectors are `__m512`.
-        let inverse: S::f32s = unsafe {
-            std::mem::transmute_copy(&std::arch::x86_64::_mm512_rsqrt14_ps(std::mem::transmute_copy(&positive)))
-        };
-        let estimate = simd.mul_f32s(square, inverse);
-        let correction =
-            simd.mul_add_f32s(simd.mul_f32s(estimate, inverse), simd.splat_f32s(-0.5), simd.splat_f32s(1.5));
-        return simd.mul_f32s(estimate, correction);
-    }
-    simd.sqrt_f32s(square)
 }

@@ -4,13 +4,14 @@
 //! step must not. Every output value is summed in one order, so the result does not depend on how the
 //! output is shared among threads.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::{
     aligned::Aligned,
     pack::{View, copy_short, panels, strips},
     pointer::MatrixPtr,
     prefetcher::Prefetcher,
+    simd::arch,
 };
 use crate::compute::Onto;
 
@@ -101,7 +102,7 @@ impl<'a> Job<'a> {
     /// # Safety
     /// The output is in bounds, and nothing else reads or writes it meanwhile.
     pub unsafe fn run(self, packing: &mut Packing, prefetcher: &mut Prefetcher) {
-        Arch::new().dispatch(SimdJob { job: self, packing, prefetcher });
+        arch().dispatch(SimdJob { job: self, packing, prefetcher });
     }
 }
 

@@ -1,7 +1,8 @@
 //! The passes of a norm over one sample.
 
-use pulp::{Arch, Scalar, Simd, WithSimd};
+use pulp::{Scalar, Simd, WithSimd};
 
+use super::simd::arch;
 use crate::compute::{NormPass, NormShape, Transform};
 
 /// Runs a pass on one sample. `out` and `other` are its two outputs, and what the pass does not have is empty.
@@ -12,7 +13,7 @@ pub fn run(
     out: &mut [f32],
     other: &mut [f32],
 ) {
-    Arch::new().dispatch(NormKernel { shape, pass, inputs, out, other });
+    arch().dispatch(NormKernel { shape, pass, inputs, out, other });
 }
 
 struct NormKernel<'a> {
@@ -23,27 +24,41 @@ struct NormKernel<'a> {
     other: &'a mut [f32],
 }
 
-/// `[Σ (e − shift), Σ (e − shift) (x − centre)]`
+/// `[Σ (e − shift), Σ (e − shift) (x − centre)]`, in sixteen running sums whatever the width of a vector.
 #[inline(always)]
 fn sums<S: Simd>(simd: S, (e, shift): (&[f32], f32), (x, centre): (&[f32], f32)) -> [f32; 2] {
     #[inline(always)]
-    fn whole<S: Simd>(simd: S, (e, shift): (&[S::f32s], f32), (x, centre): (&[S::f32s], f32)) -> [f32; 2] {
-        if e.is_empty() {
-            return [0.0; 2];
-        }
+    fn add<S: Simd>(
+        simd: S,
+        [plain, products]: [&mut [f32]; 2],
+        (e, shift): (&[f32], f32),
+        (x, centre): (&[f32], f32),
+    ) {
         let (shift, centre) = (simd.splat_f32s(shift), simd.splat_f32s(centre));
-        let mut sums = [simd.splat_f32s(0.0); 2];
-        for (&e, &x) in e.iter().zip(x) {
-            let e = simd.sub_f32s(e, shift);
-            sums = [simd.add_f32s(sums[0], e), simd.mul_add_e_f32s(e, simd.sub_f32s(x, centre), sums[1])];
+        let (plain, products) = (S::as_mut_simd_f32s(plain).0, S::as_mut_simd_f32s(products).0);
+        let (e, x) = (S::as_simd_f32s(e).0, S::as_simd_f32s(x).0);
+        for index in 0..plain.len() {
+            let e = simd.sub_f32s(e[index], shift);
+            plain[index] = simd.add_f32s(plain[index], e);
+            products[index] = simd.mul_add_f32s(e, simd.sub_f32s(x[index], centre), products[index]);
         }
-        [simd.reduce_sum_f32s(sums[0]), simd.reduce_sum_f32s(sums[1])]
     }
-    let (e, e_rest) = S::as_simd_f32s(e);
-    let (x, x_rest) = S::as_simd_f32s(x);
-    let most = whole(simd, (e, shift), (x, centre));
-    let rest = whole(Scalar, (e_rest, shift), (x_rest, centre));
-    [most[0] + rest[0], most[1] + rest[1]]
+    #[inline(always)]
+    fn total(lanes: [f32; 16]) -> f32 {
+        let halves: [f32; 8] = std::array::from_fn(|at| lanes[at] + lanes[at + 8]);
+        let quarters: [f32; 4] = std::array::from_fn(|at| halves[at] + halves[at + 4]);
+        (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
+    }
+    let ((e, e_rest), (x, x_rest)) = (e.as_chunks::<16>(), x.as_chunks::<16>());
+    let (mut plain, mut products) = ([0.0; 16], [0.0; 16]);
+    for (e, x) in e.iter().zip(x) {
+        add(simd, [&mut plain, &mut products], (e, shift), (x, centre));
+    }
+    let (mut plain, mut products) = ([total(plain)], [total(products)]);
+    for (&e, &x) in e_rest.iter().zip(x_rest) {
+        add(Scalar, [&mut plain, &mut products], (&[e], shift), (&[x], centre));
+    }
+    [plain[0], products[0]]
 }
 
 /// `out ← factor · e + slope · (x − centre) + shift`
@@ -60,8 +75,8 @@ fn affine<S: Simd>(simd: S, out: &mut [f32], e: Option<&[f32]>, x: &[f32], numbe
         let (factor, slope, centre, shift) =
             (simd.splat_f32s(factor), simd.splat_f32s(slope), simd.splat_f32s(centre), simd.splat_f32s(shift));
         for (index, (out, &x)) in out.iter_mut().zip(x).enumerate() {
-            let line = simd.mul_add_e_f32s(simd.sub_f32s(x, centre), slope, shift);
-            *out = if let Some(e) = e { simd.mul_add_e_f32s(e[index], factor, line) } else { line };
+            let line = simd.mul_add_f32s(simd.sub_f32s(x, centre), slope, shift);
+            *out = if let Some(e) = e { simd.mul_add_f32s(e[index], factor, line) } else { line };
         }
     }
     let (out, out_rest) = S::as_mut_simd_f32s(out);

@@ -1,6 +1,22 @@
 //! Running plain loops with the processor's widest vectors, which are chosen at run time, and prefetching.
 
+use std::sync::LazyLock;
+
 use pulp::{Arch, Simd, WithSimd};
+
+/// The instruction set of all kernels. They give the same bits on every set that has a fused multiply-add, so that
+/// ranks on different processors stay in step.
+#[inline(always)]
+pub fn arch() -> Arch {
+    static ARCH: LazyLock<Arch> = LazyLock::new(|| {
+        #[cfg(target_arch = "x86_64")]
+        if std::env::var_os("BACKBURN_NO_AVX512").is_some() {
+            return pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3);
+        }
+        Arch::new()
+    });
+    *ARCH
+}
 
 /// A closure for `pulp` to dispatch. `pulp` takes closures itself, but as `FnOnce`, whose call shim is not inlined when the loop is
 /// long. The loop would then silently use the baseline instructions.
@@ -18,7 +34,7 @@ impl<T, F: FnMut() -> T> WithSimd for Work<F> {
 /// Runs `work` with the widest vectors. It must be marked `#[inline(always)]` to be compiled for each instruction set.
 #[inline(always)]
 pub fn widest<T>(work: impl FnMut() -> T) -> T {
-    Arch::new().dispatch(Work(work))
+    arch().dispatch(Work(work))
 }
 
 /// Runs `work` with a known instruction set, in a separate function. One huge function would take minutes to compile.

@@ -1,7 +1,7 @@
 //! Running a [`Transform`] on one sample.
 
 use super::{norm, pool, shrink, simd::widest};
-use crate::compute::{RandomKey, Transform, Weighing};
+use crate::compute::{Draw, RandomKey, Transform, Weighing};
 
 /// Transforms sample number `row`. The inputs and outputs that the transform does not have are empty slices.
 pub fn run(
@@ -24,9 +24,9 @@ pub fn run(
         Transform::Drop(dropout) => widest(
             #[inline(always)]
             || {
-                let mask = dropout.mask(key, row);
+                let (mask, bits) = (dropout.mask(), key.bits(dropout.stream, row));
                 for (column, (out, value)) in out.iter_mut().zip(source).enumerate() {
-                    *out = value * mask(column);
+                    *out = value * mask.value(bits, column);
                 }
             },
         ),
@@ -34,7 +34,15 @@ pub fn run(
         Transform::Weigh(weighing) => weigh(weighing, out, [source, second, inputs[2]]),
         Transform::Precise => by_precision(out, source, second, |error, precision| precision * error),
         Transform::Slack => by_precision(out, source, second, |error, precision| 0.5 - 0.5 * precision * error * error),
-        Transform::Normal(number) => out.iter_mut().zip(key.normal(*number, row)).for_each(|(out, drawn)| *out = drawn),
+        Transform::Normal(number) => widest(
+            #[inline(always)]
+            || {
+                let bits = key.noise_bits(*number, row);
+                for (column, out) in out.iter_mut().enumerate() {
+                    *out = Draw::Normal.value(bits, column);
+                }
+            },
+        ),
     }
 }
 

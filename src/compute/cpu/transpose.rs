@@ -1,8 +1,8 @@
 //! Transposing a matrix into other memory.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
-use super::pointer::MatrixPtr;
+use super::{pointer::MatrixPtr, simd::arch};
 
 /// [`transpose`] with the widest vectors, on rectangles that may interleave with those of other threads.
 ///
@@ -19,7 +19,7 @@ pub unsafe fn transposed(out: MatrixPtr, source: MatrixPtr, dims: [usize; 2]) {
             unsafe { rectangle::<S>(self.0, self.1, self.2) }
         }
     }
-    Arch::new().dispatch(Transpose(out, source, dims));
+    arch().dispatch(Transpose(out, source, dims));
 }
 
 /// `out ← sourceᵀ`, where `source` is `rows × columns`. The rows of each matrix are its stride apart.

@@ -15,7 +15,7 @@ use crate::compute::{Convolution, ConvolutionPass, Matrix, PoolShape, Pooling, W
 pub(super) type Images<B> = Tensor<B, 3>;
 
 /// Adds a row with one value for each channel to images.
-pub(super) fn add_bias<B: Backend>(images: Images<B>, bias: Option<Matrix<B>>) -> Images<B> {
+pub(in crate::compute) fn add_bias<B: Backend>(images: Images<B>, bias: Option<Matrix<B>>) -> Images<B> {
     match bias {
         Some(bias) => images + bias.unsqueeze_dim(2),
         None => images,

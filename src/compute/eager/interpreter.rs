@@ -93,7 +93,7 @@ impl<B: Backend> Interpreter<B> {
                     store.write(second, moments.second.into_tensor());
                 }
             }
-            Operation::Convolve { out, ref how } => Self::convolve(store, out, how, frame),
+            Operation::Convolve { out, ref how } => self.convolve(store, out, how, frame),
             Operation::Transform { ref how, ref inputs, ref outputs } => {
                 let inputs: Vec<_> = inputs.iter().map(|&slot| store.get(slot, frame)).collect();
                 for (&out, result) in outputs.iter().zip(transform::run(self.kernels, how, &inputs, &frame.draw)) {
@@ -133,11 +133,13 @@ impl<B: Backend> Interpreter<B> {
         store.write(out, sum.take().unwrap_or_else(zeros));
     }
 
-    fn convolve(store: &mut dyn Store<B>, out: Slot, convolution: &ScaledConvolution, frame: &Frame<'_>) {
+    fn convolve(&self, store: &mut dyn Store<B>, out: Slot, convolution: &ScaledConvolution, frame: &Frame<'_>) {
         let operands = convolution.operands.map(|slot| store.get(slot, frame));
-        let result = images::convolve(convolution.pass, &convolution.shape, operands);
-        let result = scale(result, frame.value(convolution.scale));
-        let bias = convolution.bias.map(|bias| store.get(bias, frame));
-        store.write(out, images::add_bias(result, bias).reshape(frame.dims(out)));
+        let (factor, bias) = (frame.value(convolution.scale), convolution.bias.map(|bias| store.get(bias, frame)));
+        let result = self.kernels.convolve(convolution, factor, &operands, bias.as_ref()).unwrap_or_else(|| {
+            let result = scale(images::convolve(convolution.pass, &convolution.shape, operands), factor);
+            images::add_bias(result, bias).reshape(frame.dims(out))
+        });
+        store.write(out, result);
     }
 }

@@ -3,7 +3,9 @@
 use burn::prelude::*;
 
 use super::images::{self, Images};
-use crate::compute::{Buffer, Kernels, Matrix, NormPass, NormShape, Operand, Product, RandomKey, Shrinking, Transform};
+use crate::compute::{
+    Buffer, Draw, Kernels, Matrix, NormPass, NormShape, Operand, Product, RandomKey, Shrinking, Transform,
+};
 
 /// The transform's outputs. They have a row for each sample, or one row.
 pub(super) fn run<B: Backend>(
@@ -13,10 +15,8 @@ pub(super) fn run<B: Backend>(
     key: &RandomKey,
 ) -> Vec<Matrix<B>> {
     let source = inputs[0].clone();
-    let [rows, columns] = source.dims();
-    let upload = |values: Vec<f32>| -> Matrix<B> {
-        Tensor::from_data(TensorData::new(values, [rows, columns]), (&inputs[0].device(), inputs[0].dtype()))
-    };
+    let rows = source.dims()[0];
+    let draw = |draw: Draw, bits: &dyn Fn(usize) -> u64| kernels.draw(draw, (0..rows).map(bits).collect(), &inputs[0]);
     match transform {
         Transform::Shrink(shape) => vec![resize(kernels, shape, source, false)],
         Transform::Spread(shape) => vec![resize(kernels, shape, source, true)],
@@ -25,12 +25,8 @@ pub(super) fn run<B: Backend>(
             [images::add_bias(pooled, inputs.get(1).cloned())].into_iter().chain(switches).map(as_rows).collect()
         }
         Transform::Unpool(shape) => vec![images::unpool(shape, source, inputs.get(1)).reshape([rows as isize, -1])],
-        Transform::Drop(dropout) => {
-            vec![upload((0..rows).flat_map(|row| (0..columns).map(dropout.mask(key, row))).collect()) * source]
-        }
-        Transform::Normal(number) => {
-            vec![upload((0..rows).flat_map(|row| key.normal(*number, row).take(columns)).collect())]
-        }
+        Transform::Drop(dropout) => vec![draw(dropout.mask(), &|row| key.bits(dropout.stream, row)) * source],
+        Transform::Normal(number) => vec![draw(Draw::Normal, &|row| key.noise_bits(*number, row))],
         Transform::Precise => vec![source * inputs[1].clone().exp()],
         Transform::Slack => vec![source.square() * inputs[1].clone().exp() * -0.5 + 0.5],
         Transform::Norm(shape, pass) => norm(shape, *pass, inputs).into_iter().map(as_rows).collect(),

@@ -17,12 +17,14 @@ use burn_fusion::{
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
 
 use super::{
+    convolve::{self, Geometry},
+    draw,
     elementwise::{self, ElementwiseKernel},
     product,
     stage::{self, Launches},
     transfer::{self, Direction},
 };
-use crate::compute::{Matrix, tensors::unbox};
+use crate::compute::{Draw, Matrix, tensors::unbox};
 
 type Boxes = Vec<Box<dyn Any>>;
 type Primitive<R> = FusionTensor<FusionCubeRuntime<R>>;
@@ -34,7 +36,13 @@ pub(super) enum Kernel {
         transposed: [bool; 2],
         scale: f32,
     },
+    Convolve {
+        geometry: Geometry,
+        scale: f32,
+    },
     Elementwise(ElementwiseKernel),
+    /// Has the bits of each row. Its input gives only the device.
+    Draw(Draw, Vec<u64>),
     /// Copies its output from this offset in the buffer.
     Get(usize),
     /// Copies its second input to this offset in the buffer, in place. Its output is the buffer.
@@ -169,6 +177,8 @@ impl<R: CubeRuntime> Operation<FusionCubeRuntime<R>> for Queued {
         };
         match self.kernel {
             Kernel::Product { transposed, scale } => product::launch(&inputs, &outputs[0], transposed, scale),
+            Kernel::Convolve { geometry, scale } => convolve::launch(geometry, scale, inputs, &outputs[0]),
+            Kernel::Draw(distribution, ref bits) => draw::launch(distribution, bits, &outputs[0]),
             Kernel::Elementwise(pass) => elementwise::launch(pass, inputs, &outputs),
             Kernel::Get(offset) => transfer::launch(Direction::OutOfArena, &inputs[0], offset, &outputs[0]),
             Kernel::Put(offset) => transfer::launch(Direction::IntoArena, &inputs[0], offset, &inputs[1]),

@@ -6,16 +6,19 @@
 use burn::prelude::*;
 
 use super::{
+    convolve::Geometry,
     elementwise::ElementwiseKernel,
     fusion::{self, Kernel, launch},
-    product::SIDE,
+    tile::{GRID, SIDE},
 };
-use crate::compute::{Activated, Buffer, Descent, Kernels, Matrix, Moments, Nonlinearity, Onto, Portable, Product};
+use crate::compute::{
+    Activated, Buffer, ConvolutionPass, Descent, Draw, Kernels, Matrix, Moments, Nonlinearity, Onto, Portable, Product,
+    ScaledConvolution,
+};
 
 /// A data set may take this many bytes of the device's memory.
 const RESIDENT_BYTES: u64 = 2 << 30;
-/// A grid of cubes has at most 65,535 along each side.
-const LONGEST_SIDE: usize = 65_535 * SIDE;
+const LONGEST_SIDE: usize = GRID * SIDE;
 
 pub(in crate::compute) struct GpuKernels;
 
@@ -54,6 +57,28 @@ impl<B: Backend> Kernels<B> for GpuKernels {
         let inputs = [product.left.tensor.clone(), product.right.tensor.clone()].into_iter().chain(onto).collect();
         let transposed = [product.left.transposed, product.right.transposed];
         run(Kernel::Product { transposed, scale: product.scale as f32 }, inputs, [rows, columns], vec![out]);
+    }
+
+    fn convolve(
+        &self,
+        how: &ScaledConvolution,
+        scale: f64,
+        operands: &[Matrix<B>; 2],
+        bias: Option<&Matrix<B>>,
+    ) -> Option<Matrix<B>> {
+        (how.shape.groups == 1).then(|| {
+            let geometry = Geometry::new(how.pass, &how.shape);
+            let (inputs, dims) = (operands.iter().chain(bias).cloned().collect(), geometry.dims(operands[0].dims()[0]));
+            let result = launch(Kernel::Convolve { geometry, scale: scale as f32 }, inputs, dims, 1).remove(0);
+            match how.pass {
+                ConvolutionPass::WeightGradient => result.sum_dim(0).reshape([how.shape.patch(), how.shape.channels]),
+                _ => result,
+            }
+        })
+    }
+
+    fn draw(&self, draw: Draw, bits: Vec<u64>, like: &Matrix<B>) -> Matrix<B> {
+        launch(Kernel::Draw(draw, bits), vec![like.clone()], like.dims(), 1).remove(0)
     }
 
     fn activate(&self, out: &mut Activated<B>, f: Nonlinearity, z: &Matrix<B>) {

@@ -1,5 +1,7 @@
 //! CubeCL kernels for f32 on the GPU backends, under Burn's fusion wrapper.
 
+mod convolve;
+mod draw;
 mod elementwise;
 mod executor;
 mod fusion;
@@ -7,6 +9,7 @@ mod kernels;
 mod product;
 mod stage;
 mod table;
+mod tile;
 mod transfer;
 
 pub(super) use executor::GpuExecutor;

@@ -7,14 +7,13 @@ use cubecl::prelude::*;
 
 use super::{
     elementwise::{Rates, after_adam, after_sgd, evaluate},
-    product::{SIDE, Strip, shared_tile, tile},
     table::{ACROSS, ACTIVATE, CUBE, Numbers, PRODUCT, RECORD, SOFTMAX, SUM, SUM_ROWS, TERM, Table},
+    tile::{SIDE, Strip, grid, place, shared_tile, tile},
     transfer::memory,
 };
 use crate::compute::Activation;
 
-/// A grid of cubes has at most this many along each side.
-const GRID: usize = 65_535;
+type Across = Const<ACROSS>;
 
 /// Some stages of a program, with the numbers of this run.
 #[derive(Clone, Debug)]
@@ -47,16 +46,15 @@ fn evaluate_any(z: f32, index: usize) -> (f32, f32) {
 
 #[cube]
 #[allow(clippy::too_many_arguments)]
-fn product(
+fn product<D: Size>(
     arena: &mut Array<f32>,
     table: &Array<u32>,
     numbers: &Array<f32>,
-    left_tile: &mut SharedMemory<f32>,
-    right_tile: &mut SharedMemory<f32>,
+    left_tile: &mut SharedMemory<Vector<f32, D>>,
+    right_tile: &mut SharedMemory<Vector<f32, Across>>,
     record: usize,
     top: usize,
     first: usize,
-    #[comptime] down: usize,
 ) {
     let (rows, columns, out) = (word(table, record + 1), word(table, record + 2), word(table, record + 3));
     let left = Strip {
@@ -73,18 +71,21 @@ fn product(
         first,
         sides: columns,
     };
-    let sums = tile(left_tile, right_tile, arena, arena, &left, &right, word(table, record + 5), down, ACROSS);
+    let sums = tile::<D, Across>(left_tile, right_tile, arena, arena, &left, &right, word(table, record + 5));
     let (scale, onto, addend) = (numbers[word(table, record + 4)], word(table, record + 12), word(table, record + 13));
     #[unroll]
-    for at in 0..comptime!(down * ACROSS) {
-        let (row, column) =
-            (top + at / ACROSS * SIDE + UNIT_POS_Y as usize, first + at % ACROSS * SIDE + UNIT_POS_X as usize);
-        if row < rows && column < columns {
-            let mut value = scale * sums[at];
-            if onto > 0 {
-                value += arena[addend + select(onto == 1, row * columns + column, column)];
+    for down in 0..D::value() {
+        let line = sums[down];
+        #[unroll]
+        for across in 0..ACROSS {
+            let (row, column) = (top + down * SIDE + UNIT_POS_Y as usize, first + across * SIDE + UNIT_POS_X as usize);
+            if row < rows && column < columns {
+                let mut value = scale * line[across];
+                if onto > 0 {
+                    value += arena[addend + select(onto == 1, row * columns + column, column)];
+                }
+                arena[out + row * columns + column] = value;
             }
-            arena[out + row * columns + column] = value;
         }
     }
 }
@@ -181,13 +182,13 @@ fn sum_rows(
             share += arena[source + row * columns + first + x];
         }
     }
-    shares[y * SIDE + x] = share;
+    shares[place(y, x)] = share;
     sync_cube();
     if y == 0 && first + x < columns {
         let mut sum = 0.0f32;
         #[unroll]
         for row in 0..SIDE {
-            sum += shares[row * SIDE + x];
+            sum += shares[place(row, x)];
         }
         arena[out + first + x] = numbers[word(table, record + 4)] * sum;
     }
@@ -195,16 +196,11 @@ fn sum_rows(
 }
 
 #[cube(launch)]
-fn run(
-    arena: &mut Array<f32>,
-    table: &Array<u32>,
-    numbers: &Array<f32>,
-    start: u32,
-    cubes: u32,
-    #[comptime] down: usize,
-) {
-    let mut left_tile = shared_tile(down);
-    let mut right_tile = shared_tile(ACROSS);
+fn run<D: Size>(arena: &mut Array<f32>, table: &Array<u32>, numbers: &Array<f32>, start: u32, cubes: u32) {
+    let down = D::value();
+    let mut left_tile = shared_tile::<D>();
+    let mut right_tile = shared_tile::<Across>();
+    let mut shares = SharedMemory::<f32>::new(comptime!(SIDE * (SIDE + 1)));
     if CUBE_POS < cubes as usize {
         let cube = start as usize + CUBE_POS * CUBE;
         let (top, first) = (word(table, cube + 2), word(table, cube + 3));
@@ -213,11 +209,11 @@ fn run(
             let end = select(columns < word(table, cube + 4), columns, word(table, cube + 4));
             if code == PRODUCT {
                 for column in range_stepped(first, end, comptime!(SIDE * ACROSS)) {
-                    product(arena, table, numbers, &mut left_tile, &mut right_tile, record, top, column, down);
+                    product::<D>(arena, table, numbers, &mut left_tile, &mut right_tile, record, top, column);
                 }
             } else if code == SUM_ROWS {
                 for column in range_stepped(first, end, SIDE) {
-                    sum_rows(arena, table, numbers, &mut left_tile, record, column);
+                    sum_rows(arena, table, numbers, &mut shares, record, column);
                 }
             } else {
                 let bottom = select(rows < top + SIDE * down, rows, top + SIDE * down);
@@ -242,7 +238,6 @@ pub fn launch<R: CubeRuntime>(arena: &CubeTensor<R>, Launches { table, stages, n
     let words = table.uploaded.get_or_init(|| client.create_from_slice(u32::as_bytes(&table.words)));
     let rates = numbers.uploaded.get_or_init(|| client.create_from_slice(f32::as_bytes(&numbers.values)));
     for launch in table.launches[stages.clone()].iter().flatten() {
-        let count = CubeCount::Static(launch.cubes.min(GRID) as u32, launch.cubes.div_ceil(GRID) as u32, 1);
         // SAFETY: each handle was created above from a slice of exactly this length.
         let [words, rates] = unsafe {
             [
@@ -253,14 +248,14 @@ pub fn launch<R: CubeRuntime>(arena: &CubeTensor<R>, Launches { table, stages, n
         let (cube, arena) = (CubeDim::new_2d(SIDE as u32, SIDE as u32), memory(arena));
         run::launch::<R>(
             client,
-            count,
+            grid(launch.cubes),
             cube,
+            launch.down,
             arena,
             words,
             rates,
             launch.start as u32,
             launch.cubes as u32,
-            launch.down,
         );
     }
 }

@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 
 use super::{
     elementwise::{self, DESCENT},
-    product::{ENOUGH_CUBES, SIDE},
+    tile::{ENOUGH_CUBES, SIDE},
 };
 use crate::compute::{Activation, Chain, Factor, Frame, Granularity, Onto, Operation, Program, Scalar, Slot, Stage};
 

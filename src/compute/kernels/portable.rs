@@ -11,7 +11,7 @@ use super::{
     buffer::Buffer,
     operands::{Activated, Moments, Operand, Product},
 };
-use crate::compute::{Activation, Descent, Matrix, Nonlinearity, Onto, operations::LEAK};
+use crate::compute::{Activation, Descent, Draw, Matrix, Nonlinearity, Onto, ScaledConvolution, operations::LEAK};
 
 /// The kernels of any backend that has no tuned ones.
 pub(crate) struct Portable;
@@ -47,6 +47,24 @@ pub(crate) trait Kernels<B: Backend>: Sync {
             Onto::Itself => out.update(|out| out + term),
             Onto::Row(row) => out.set(term + row.clone()),
         }
+    }
+
+    /// One pass of a convolution with its scale and its bias, if these kernels have a better way than Burn's operations.
+    fn convolve(
+        &self,
+        _how: &ScaledConvolution,
+        _scale: f64,
+        _operands: &[Matrix<B>; 2],
+        _bias: Option<&Matrix<B>>,
+    ) -> Option<Matrix<B>> {
+        None
+    }
+
+    /// Random values in the shape of `like`. Each row has its own `bits`.
+    fn draw(&self, draw: Draw, bits: Vec<u64>, like: &Matrix<B>) -> Matrix<B> {
+        let [rows, columns] = like.dims();
+        let values = bits.into_iter().flat_map(|bits| (0..columns).map(move |column| draw.value(bits, column)));
+        Tensor::from_data(TensorData::new(values.collect(), [rows, columns]), (&like.device(), like.dtype()))
     }
 
     /// `out ← f(z)`

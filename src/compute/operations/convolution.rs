@@ -152,6 +152,11 @@ impl Convolution {
             && self.window.padding == [0; 2]
     }
 
+    /// Whether a [bare](Self::bare) convolution has several channels, and a filter of its own for each.
+    pub(crate) fn is_depthwise(&self) -> bool {
+        self.groups > 1 && [self.input[0], self.channels] == [self.groups; 2]
+    }
+
     /// The values in a sample of the input and in one of the output.
     pub(crate) fn widths(&self) -> [usize; 2] {
         [self.input, self.output()].map(|shape| size_of_shape(&shape))

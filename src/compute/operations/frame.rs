@@ -2,9 +2,9 @@
 
 use super::{
     descent::Descent,
+    draws::RandomKey,
     operation::{Factor, Scalar},
     slot::{Shape, Slot},
-    transform::RandomKey,
 };
 use crate::support::error::size_of_shape;
 

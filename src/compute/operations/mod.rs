@@ -3,6 +3,7 @@
 mod activation;
 mod convolution;
 mod descent;
+mod draws;
 mod frame;
 mod operation;
 mod pooling;
@@ -16,6 +17,9 @@ pub(super) use activation::LEAK;
 pub(crate) use activation::Nonlinearity;
 pub use convolution::Convolution;
 pub(crate) use descent::{Adam, Descent};
+#[cfg(feature = "_gpu")]
+pub(super) use draws::MURMUR;
+pub(crate) use draws::{Draw, Dropout, RandomKey};
 pub(crate) use frame::Frame;
 pub(crate) use operation::{
     Access, Callee, ConvolutionPass, Factor, Granularity, Onto, Operation, Scalar, ScaledConvolution, Term,
@@ -25,4 +29,4 @@ pub use pooling::{Pooling, Window};
 pub(crate) use shrinking::Shrinking;
 pub(crate) use slot::{Rows, Shape, Slot};
 pub(crate) use stage::{Chain, Stage};
-pub(crate) use transform::{Dropout, NormPass, NormShape, RandomKey, Transform, Weighing};
+pub(crate) use transform::{NormPass, NormShape, Transform, Weighing};

@@ -59,7 +59,7 @@ pub(crate) struct ScaledConvolution {
 }
 
 /// What a convolution computes. Images have a row for each sample, and the weights are `[patch, channels]`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ConvolutionPass {
     /// The output, from the input and the weights.
     Forward,

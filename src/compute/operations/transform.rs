@@ -1,14 +1,9 @@
 //! Operations on each sample by itself, which may mix its values: pooling, norms, dropout and the like.
 
 use burn::prelude::Backend;
-use rand::RngExt;
-use rand_distr::StandardNormal;
 
-use super::{pooling::PoolShape, shrinking::Shrinking};
-use crate::compute::{
-    Matrix,
-    random::{self, Purpose},
-};
+use super::{draws::Dropout, pooling::PoolShape, shrinking::Shrinking};
+use crate::compute::Matrix;
 
 /// An operation on each sample by itself. Each variant lists `[inputs] → [outputs]`, where `?` marks an optional one.
 /// An input of one fixed row, such as a bias, is broadcast over the samples.
@@ -84,53 +79,4 @@ pub(crate) enum NormPass {
     Project,
     /// `[x, mean, variance, e, gain, Σ e?, Σ e x̂?] → [the gradient by x]`. Without the sums, the statistics are constants.
     Back,
-}
-
-/// The key from which a step's dropout masks and noise are derived.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct RandomKey {
-    pub seed: u64,
-    pub step: u64,
-    /// Where this rank's samples start in the whole batch.
-    pub first_row: usize,
-    /// How many matrices of noise the run has drawn before this program.
-    pub normals: u64,
-}
-
-impl RandomKey {
-    /// One sample's noise in a [normal draw](Transform::Normal).
-    pub fn normal(&self, number: u64, row: usize) -> impl Iterator<Item = f32> + use<> {
-        let seed = random::generator(self.seed, Purpose::Noise, self.normals + number).random();
-        random::generator(seed, Purpose::Noise, (self.first_row + row) as u64).sample_iter(StandardNormal)
-    }
-
-    /// Random bits for one sample, in one of a network's streams.
-    pub fn bits(&self, stream: u64, row: usize) -> u64 {
-        let next = |seed: u64, index: u64| random::generator(seed, Purpose::Dropout, index).random::<u64>();
-        [self.step, stream, (self.first_row + row) as u64].into_iter().fold(self.seed, next)
-    }
-}
-
-/// A dropout layer. Its mask is a function of the [`RandomKey`], so it is never stored and is the same on every backend.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Dropout {
-    pub probability: f64,
-    pub stream: u64,
-}
-
-impl Dropout {
-    /// The factor on each column of one sample.
-    #[inline(always)]
-    pub fn mask(&self, key: &RandomKey, row: usize) -> impl Fn(usize) -> f32 + use<> {
-        let bits = key.bits(self.stream, row);
-        let kept = (1.0 - self.probability).recip() as f32;
-        let threshold = (self.probability * f64::from(u32::MAX)) as u32;
-        // The finaliser of MurmurHash3.
-        let mix = |x: u32| {
-            let x = (x ^ (x >> 16)).wrapping_mul(0x85eb_ca6b);
-            let x = (x ^ (x >> 13)).wrapping_mul(0xc2b2_ae35);
-            x ^ (x >> 16)
-        };
-        move |column| if mix(mix(column as u32 ^ bits as u32) ^ (bits >> 32) as u32) < threshold { 0.0 } else { kept }
-    }
 }

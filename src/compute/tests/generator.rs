@@ -376,6 +376,12 @@ impl Generator {
             shape.window = self.window();
             shape.groups = if self.image[0].is_multiple_of(2) && self.chance(0.3) { 2 } else { 1 };
         }
+        if self.chance(0.2) {
+            shape.dilation = [1, 2].map(|axis| if self.image[axis] > 4 && self.chance(0.5) { 2 } else { 1 });
+        }
+        if self.chance(0.15) {
+            (shape.channels, shape.groups) = (self.image[0], self.image[0]);
+        }
         if self.chance(0.15) {
             let [groups, d_input, d_output] = [2..5, 1..20, 1..20].map(|range| self.random.random_range(range));
             self.image = [groups * d_input, 1, 1];

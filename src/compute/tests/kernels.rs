@@ -10,7 +10,9 @@ use crate::compute::{
     select, to_f64s, with_portable_kernels,
 };
 #[cfg(feature = "_gpu")]
-use crate::compute::{Arena, Convolution, ConvolutionPass, Slot, eager::images, gpu};
+use crate::compute::{
+    Arena, Convolution, ConvolutionPass, Draw, Dropout, Scalar, ScaledConvolution, Slot, Window, eager::images, gpu,
+};
 
 /// Under this seed, all tensors on a GPU have padded rows.
 #[cfg(feature = "_gpu")]
@@ -203,6 +205,60 @@ fn rows_may_be_padded_as_on_cuda() {
     let [found, expected] = [[plain.clone(), weights.clone()].map(gpu::padded), [plain, weights]]
         .map(|operands| to_f64s(images::convolve(ConvolutionPass::Forward, &shape, operands)));
     assert_eq!(found, expected);
+}
+
+#[cfg(all(feature = "_gpu", feature = "flex"))]
+#[test]
+fn a_gpus_convolutions_are_those_of_flex() {
+    use ConvolutionPass::{Forward, InputGradient, WeightGradient};
+    type B = crate::DefaultBackend;
+    let uneven = Convolution {
+        window: Window::new([2, 3], [3, 2], [1, 2]),
+        dilation: [2, 1],
+        ..Convolution::new([19, 8, 11], 70, 1)
+    };
+    // These have each height of a tile, several tiles, and several parts of the weights' gradient.
+    for (shape, batch, seed) in [
+        (Convolution::new([3, 13, 11], 5, 3).with_padding(1), 7, 0),
+        (Convolution::new([67, 5, 6], 20, 1).with_stride(2), 3, 0b111001),
+        (uneven, 4, PADDED),
+    ] {
+        let ([input, output], case) =
+            (shape.widths().map(|width| [batch, width]), Case { dims: [0; 2], depth: 0, seed });
+        let weights = [shape.patch(), shape.channels];
+        for (pass, dims, channels) in [
+            (Forward, [input, weights], Some(shape.channels)),
+            (InputGradient, [output, weights], Some(shape.input[0])),
+            (WeightGradient, [input, output], None),
+        ] {
+            let operands = [0, 1].map(|index| case.tensor::<B>(index as u64, dims[index]));
+            let bias = channels.map(|channels| case.tensor::<B>(2, [1, channels]));
+            let how = ScaledConvolution { pass, shape, operands: [Slot(0); 2], scale: Scalar::ONE, bias: None };
+            let found = to_f64s(select::<B>(DType::F32).convolve(&how, -0.5, &operands, bias.as_ref()).unwrap());
+
+            let on_flex = |values: Matrix<B>| {
+                Tensor::<burn::backend::Flex, 2>::from_data(values.into_data(), &Default::default())
+            };
+            let expected = images::convolve(pass, &shape, operands.map(on_flex)) * -0.5;
+            let expected = to_f64s(images::add_bias(expected, bias.map(on_flex)));
+            assert_eq!(found.len(), expected.len());
+            for (found, expected) in found.into_iter().zip(expected) {
+                assert!((found - expected).abs() < 1e-3, "{pass:?} of {shape:?}: {found} is not {expected}");
+            }
+        }
+    }
+}
+
+#[cfg(feature = "_gpu")]
+#[test]
+fn a_gpu_draws_what_the_host_does() {
+    let case = Case { dims: [37, 301], depth: 0, seed: 0 };
+    for draw in [Draw::Normal, Dropout { probability: 0.3, stream: 0 }.mask()] {
+        case.compare::<crate::DefaultBackend>("draw", |kernels, _, [like, ..]| {
+            let bits = random::generator(1, Purpose::Noise, 0).random_iter().take(case.dims[0]).collect();
+            vec![kernels.draw(draw, bits, like).into()]
+        });
+    }
 }
 
 #[test]

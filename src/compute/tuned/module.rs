@@ -119,8 +119,9 @@ impl ModuleOps<Self> for Tuned {
 
     fn conv2d(x: T, weight: T, bias: Option<T>, options: ConvOptions<2>) -> T {
         let others: Vec<&T> = [&x].into_iter().chain(&bias).collect();
-        let is_wide =
-            |found: &Convolution| found.groups == 1 || found.channels >= FEWEST_CHANNELS_IN_A_GROUP * found.groups;
+        let is_wide = |found: &Convolution| {
+            found.groups == 1 || found.is_depthwise() || found.channels >= FEWEST_CHANNELS_IN_A_GROUP * found.groups
+        };
         match convolution(shape(&x), &weight, &options, &others).filter(is_wide) {
             Some(found) => convolve(found, ConvolutionPass::Forward, [&x, &weight], &weight, bias.as_ref()),
             None => Flex::conv2d(x, weight, bias, options),

@@ -32,7 +32,7 @@ impl Timing {
         let entropy = |values: &[f64]| (variance(values) + date.step_days().powi(2)).ln();
         let mut timing =
             Self { since: None, gaps: Scale::default(), after: Vec::new(), before: Vec::new(), bounds: Vec::new() };
-        let mut best_gain = 0.0;
+        let (own_entropy, mut best_gain, mut best_gaps) = (entropy(&moments), 0.0, None);
         for other in (0..at).filter(|&other| columns[other].date.is_some()) {
             let pairs: Vec<(f64, f64)> = rows.iter().filter_map(|row| row[other].zip(row[at])).collect();
             if pairs.len() < ORDERED_ROWS {
@@ -41,11 +41,13 @@ impl Timing {
             timing.after.extend(pairs.iter().all(|(origin, moment)| origin <= moment).then_some(other));
             timing.before.extend(pairs.iter().all(|(origin, moment)| origin >= moment).then_some(other));
             let gaps: Vec<f64> = pairs.iter().map(|&(origin, moment)| gap(origin, moment, date)).collect();
-            let gain = gaps.len() as f64 * (entropy(&moments) - entropy(&gaps));
+            let gain = gaps.len() as f64 * (own_entropy - entropy(&gaps));
             if gain > best_gain {
-                (best_gain, timing.since) = (gain, Some(other));
-                timing.gaps = Scale::new(&Tally::new(gaps, crowd_rows)).with_step(date.step_days());
+                (best_gain, best_gaps, timing.since) = (gain, Some(gaps), Some(other));
             }
+        }
+        if let Some(gaps) = best_gaps {
+            timing.gaps = Scale::new(&Tally::new(gaps, crowd_rows)).with_step(date.step_days());
         }
         let tally = Tally::new(moments, crowd_rows).of_dates();
         let bounds = tally.quantiles(tally.rows.min(2), usize::MAX).into_iter().map(|bound| date.nearest(bound));

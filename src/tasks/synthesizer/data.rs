@@ -105,7 +105,7 @@ impl RealData {
                 let split = match scheme {
                     Some(Scheme::Likelihood) => loader.keeping_all().load(path)?,
                     Some(_) => loader.load(path)?,
-                    // Only reading the file shows whether it is a table.
+                    // Only reading a table shows whether it holds images, whose columns are learned without the test rows.
                     None => match loader.clone().keeping_all().load(&path)? {
                         split if split.is_whole && split.table().is_none() => {
                             drop(split);

@@ -2,11 +2,8 @@
 
 use crate::{
     Error, Result,
-    data::{Column, ColumnKind, Schema, unescape},
+    data::{Column, ColumnKind, Schema, listing, unescape},
 };
-
-/// So many names of columns or categories are listed in a message.
-const LISTED: usize = 20;
 
 /// One cell that a row must have.
 pub(super) struct Given {
@@ -56,7 +53,6 @@ impl std::fmt::Display for Given {
     }
 }
 
-fn one_of(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = if names.len() > LISTED { ", …" } else { "" };
-    format!("one of {}{more}", names.take(LISTED).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", "))
+fn one_of(names: impl Iterator<Item = String>) -> String {
+    format!("one of {}", listing(names.map(|name| format!("{name:?}"))))
 }

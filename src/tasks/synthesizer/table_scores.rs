@@ -9,7 +9,7 @@ use crate::{
     Result,
     batch::{Examples, Samples},
     compute::random::{self, Purpose},
-    data::{ColumnKind, Role, Schema, Split},
+    data::{ColumnKind, FEW_VALUES, Role, Schema, Split},
     support::error::check_shape,
     tasks::config::ClassifierConfig,
 };
@@ -19,8 +19,6 @@ const FEWEST_ROWS: usize = 20;
 const MOST_ROWS: usize = 20_000;
 /// The number of samples whose nearest real row is looked for.
 const PROBES: usize = 1000;
-/// A column of numbers with up to so many different values is predicted as classes.
-const FEW_VALUES: usize = 12;
 
 /// The scores of a table's samples, beside those that they should lie between.
 #[derive(Clone, Copy, Debug)]

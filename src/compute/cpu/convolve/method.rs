@@ -2,7 +2,7 @@
 
 use super::{
     call::{Call, Workers},
-    grouped, taps, tasks,
+    depthwise, grouped, taps, tasks,
 };
 use crate::compute::{
     Convolution, ConvolutionPass, ScaledConvolution, Slot,
@@ -17,6 +17,8 @@ impl Call<'_> {
     fn memory(shape: Convolution, pass: ConvolutionPass, batch: usize) -> [usize; 2] {
         if shape.is_grouped_product() {
             [0; 2]
+        } else if shape.is_depthwise() {
+            depthwise::memory_needed(&shape, batch)
         } else if taps::pays(&shape, batch) {
             [0, taps::memory_needed(&shape, batch)]
         } else {
@@ -29,6 +31,8 @@ impl Call<'_> {
         assert_eq!(self.sizes(), [self.operands[0].len(), self.operands[1].len(), out.len()]);
         if self.shape.is_grouped_product() {
             grouped::run(workers, self, out)
+        } else if self.shape.is_depthwise() {
+            depthwise::run(workers, self, out, shared)
         } else if taps::pays(&self.shape, self.batch) {
             taps::run(workers, self, out, shared)
         } else {

@@ -1,6 +1,7 @@
 //! A convolution and its two gradients, as matrix products on a few samples at a time.
 
 mod call;
+mod depthwise;
 mod direct;
 mod grouped;
 mod layout;

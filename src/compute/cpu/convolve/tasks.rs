@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::{
     call::{Call, Workers},
@@ -13,7 +13,12 @@ use super::{
 use crate::{
     compute::{
         Convolution, ConvolutionPass,
-        cpu::{blocks::Workspace, pointer::MatrixPtr, simd::out_of_line, transform::add_bias},
+        cpu::{
+            blocks::Workspace,
+            pointer::MatrixPtr,
+            simd::{arch, out_of_line},
+            transform::add_bias,
+        },
     },
     support::error::size_of_shape,
 };
@@ -96,7 +101,7 @@ pub fn run(workers: &mut dyn Workers, call: &Call<'_>, out: &mut [f32], shared: 
         workers.run(pieces, &|number, workspace| {
             workspace.scratch.grow(scratch);
             let items = items * number / pieces..items * (number + 1) / pieces;
-            Arch::new().dispatch(Piece { context, task, number, items, workspace });
+            arch().dispatch(Piece { context, task, number, items, workspace });
         });
     }
 }
