@@ -210,6 +210,23 @@ fn convolutions_are_burns() {
 }
 
 #[test]
+fn pointwise_convolutions_are_burns() {
+    let _turn = turn();
+    for_cases(12, |random| {
+        let [batch, inputs, outputs, height, width] =
+            [1..12, 1..80, 1..80, 8..20, 8..20].map(|range| random.random_range(range));
+        let shapes = [[batch, inputs, height, width], [outputs, inputs, 1, 1], [outputs, 1, 1, 1]];
+        let operands = shapes.map(|shape| Operand::new(shape, random));
+        same_on_both!(
+            1e-4,
+            run::<B, 4, 4, 3>(operands, |[x, weight, bias]| {
+                module::conv2d(x, weight, Some(bias.reshape([outputs])), ConvOptions::new([1; 2], [0; 2], [1; 2], 1))
+            })
+        );
+    });
+}
+
+#[test]
 fn depthwise_convolutions_are_burns() {
     let _turn = turn();
     for_cases(40, |random| {

@@ -16,6 +16,7 @@ use crate::{
         Convolution, ConvolutionPass,
         cpu::{
             pointer::MatrixPtr,
+            prefetcher::Prefetcher,
             simd::{arch, out_of_line},
             transpose::transpose,
         },
@@ -144,7 +145,14 @@ impl WithSimd for Piece<'_> {
                     );
                 }
             }
-            convolve(simd, shape, pass, weights, sides.each_mut().map(|side| &mut **side));
+            // The next samples' sources are fetched meanwhile, and the place of these samples' results.
+            let mut prefetcher = Prefetcher::default();
+            for (side, source) in sources.into_iter().enumerate() {
+                let (images, index) = source.map_or((results, 0), |source| (MatrixPtr::new(source, 0), samples));
+                let corner = MatrixPtr { stride: shape.channels * pixels[side], ..images.at(0, start(side, index)) };
+                prefetcher.push(corner, [samples, count * pixels[side]]);
+            }
+            convolve(simd, shape, pass, weights, sides.each_mut().map(|side| &mut **side), &mut prefetcher);
             let Some(side) = sources.iter().position(Option::is_none) else { continue };
             for (index, image) in sides[side].chunks_exact(pixels[side]).enumerate() {
                 // SAFETY: the results have been checked to be all images of this side, and no other piece has these
@@ -190,10 +198,12 @@ fn convolve<S: Simd>(
     pass: ConvolutionPass,
     weights: &mut [Pixel],
     [input, output]: [&mut [Pixel]; 2],
+    prefetcher: &mut Prefetcher,
 ) {
     let (window, [height, width], [down, across]) = (shape.window, shape.image(), shape.unpooled());
     let step = window.stride[1];
     let band = (BAND_PIXELS / (across * step * window.stride[0])).max(1);
+    prefetcher.spread_over(output.len() / across * weights.len());
     for top in (0..down).step_by(band) {
         for (cell_y, weights) in weights.chunks_exact_mut(window.size[1]).enumerate() {
             let rows = reach(shape, 0, cell_y, top..down.min(top + band));
@@ -211,6 +221,7 @@ fn convolve<S: Simd>(
                         let line = y * window.stride[0] + cell_y * shape.dilation[0] - window.padding[0];
                         let (input, output) =
                             (&mut input[line * width + left..], &mut output[y * across..][columns.clone()]);
+                        prefetcher.advance(1);
                         along_line(simd, pass, &mut tap, input, step, output);
                     }
                 }

@@ -2,7 +2,7 @@
 
 use super::{
     call::{Call, Workers},
-    depthwise, grouped, taps, tasks,
+    depthwise, grouped, pointwise, taps, tasks,
 };
 use crate::compute::{
     Convolution, ConvolutionPass, ScaledConvolution, Slot,
@@ -19,6 +19,8 @@ impl Call<'_> {
             [0; 2]
         } else if shape.is_depthwise() {
             depthwise::memory_needed(&shape, batch)
+        } else if pointwise::pays(&shape) {
+            [0, pointwise::memory_needed(&shape, pass, batch)]
         } else if taps::pays(&shape, batch) {
             [0, taps::memory_needed(&shape, batch)]
         } else {
@@ -33,6 +35,8 @@ impl Call<'_> {
             grouped::run(workers, self, out)
         } else if self.shape.is_depthwise() {
             depthwise::run(workers, self, out, shared)
+        } else if pointwise::pays(&self.shape) {
+            pointwise::run(workers, self, out, shared)
         } else if taps::pays(&self.shape, self.batch) {
             taps::run(workers, self, out, shared)
         } else {

@@ -7,6 +7,7 @@ mod grouped;
 mod layout;
 mod method;
 mod padded;
+mod pointwise;
 mod product;
 mod taps;
 mod tasks;
