@@ -74,10 +74,12 @@ fn convolution() {
     race("gated, convolutions of 16 and 32 channels, then 1568-128-10, batch 64, T = 1", contenders);
 }
 
-/// Beside the model as it comes, `sweep` shows the kernels without the rule.
 fn images(name: &str, model: Model, width: usize) {
     let job = Job::images(model, width);
-    let mut contenders = vec![job.ours("backburn"), job.with_cuts(Cuts::All).swept("sweep")];
+    let mut contenders = vec![job.ours("backburn")];
+    if model == Model::Separable {
+        contenders.push(job.with_cuts(Cuts::Count(2)).ours("with 2 cuts"));
+    }
     contenders.extend(torch_variants("PyTorch backprop", &job.json(), "torch_backprop"));
     if model == Model::Vgg5 {
         let standard = Job { direct: DirectFeedback::None, steps: PCX_STEPS, ..job.clone() };

@@ -172,6 +172,18 @@ impl WithSimd for AdamPass {
                     S::as_simd_f32s(gradient.row(run, length)),
                 )
             };
+            // One update is a long chain of dependent instructions, so four go side by side.
+            let ((p_fours, p), (m_fours, m)) = (p.as_chunks_mut::<4>(), m.as_chunks_mut::<4>());
+            let ((v_fours, v), (g_fours, g)) = (v.as_chunks_mut::<4>(), g.as_chunks::<4>());
+            for (((p, m), v), g) in p_fours.iter_mut().zip(m_fours).zip(v_fours).zip(g_fours) {
+                let mut updated = [[p[0]; 3]; 4];
+                for at in 0..4 {
+                    updated[at] = self.update(simd, [p[at], m[at], v[at], g[at]]);
+                }
+                for at in 0..4 {
+                    [p[at], m[at], v[at]] = updated[at];
+                }
+            }
             for (((p, m), v), g) in p.iter_mut().zip(m).zip(v).zip(g) {
                 [*p, *m, *v] = self.update(simd, [*p, *m, *v, *g]);
             }

@@ -9,6 +9,8 @@ use crate::compute::{Chain, Frame, Granularity, Operation, Stage};
 const SMALLEST_PIECE: usize = 60_000;
 /// A product whose right factor has more values is split between columns, so that no two threads pack the same ones.
 const LARGE_FACTOR: usize = 32 * 1024;
+/// With this many rows of the output, a thread repays packing the whole right factor.
+const FEWEST_ROWS: usize = 64;
 
 /// A rectangle of the output of some of a stage's chains. It is cut short at the width of each chain.
 #[derive(Clone)]
@@ -76,6 +78,9 @@ pub fn partition(stage: &Stage, frame: &Frame<'_>, queues: &mut [WorkQueue]) {
     for (index, chain) in chains() {
         let dims = chain.shape.dims(frame.batch);
         let by_columns = match *chain.head() {
+            // A weight's gradient goes by rows, since the optimiser then writes long runs. If two threads write halves of
+            // the same rows, each one's hardware prefetcher takes the other's cache lines.
+            Operation::Product { left, .. } if left.transposed && dims[0] >= FEWEST_ROWS * threads => false,
             Operation::Product { right, .. } => {
                 frame.size(right.slot) > LARGE_FACTOR && dims[1] >= WIDEST_TILE * threads
             }

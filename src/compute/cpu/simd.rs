@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// The instruction set of all kernels. They give the same bits on every set that has a fused multiply-add, so that
-/// ranks on different processors stay in step.
+/// The instruction set of all kernels. None may round differently with narrower vectors, or ranks on different
+/// processors would drift apart.
 #[inline(always)]
 pub fn arch() -> Arch {
     static ARCH: LazyLock<Arch> = LazyLock::new(|| {

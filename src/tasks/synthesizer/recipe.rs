@@ -132,11 +132,11 @@ impl Recipe {
         self.input_gain = 3.0;
         let config = &mut self.config;
         config.batch_size = 512;
-        config.specialization = 1.5;
+        config.specialization = 5.0;
         config.placement = true;
         config.generator_optimizer.rate = 1e-4;
         config.generator_optimizer.beta_1 = 0.5;
-        config.discriminator_optimizer.rate = 5e-3;
+        config.discriminator_optimizer.rate = 3e-3;
         config.discriminator_optimizer.beta_1 = 0.5;
     }
 
