@@ -89,7 +89,7 @@ fn with_nothing_set_points_get_the_documented_recipe_and_are_learned() {
     let config = run.config();
     assert_eq!((run.fit_generations(), config.batch_size, config.placement), (Some(10_000), 512, true));
     let rates = [config.generator_optimizer.rate, config.discriminator_optimizer.rate, config.specialization];
-    assert_eq!(rates, [1e-4, 5e-3, 1.5]);
+    assert_eq!(rates, [1e-4, 3e-3, 5.0]);
     assert_eq!(run.population().num_params(), 128 * (3 * 16 + 17 * 16 + 17 * 2));
 
     // Two narrow modes far from the origin, of which one has three times the weight.

@@ -93,7 +93,8 @@ impl WorkingSizes {
                     sizes.packing = sizes.packing.max(Packing::needed(frame.depth(left), chain.shape.columns));
                 }
                 Operation::Convolve { ref how, .. } => {
-                    let [scratch, shared] = convolve::memory_needed(how, frame.batch);
+                    let [packing, scratch, shared] = convolve::memory_needed(how, frame.batch);
+                    sizes.packing = sizes.packing.max(packing);
                     sizes.scratch = sizes.scratch.max(scratch);
                     sizes.shared = sizes.shared.max(shared);
                 }

@@ -303,16 +303,17 @@ impl Strip<'_> {
 /// The other tests run only this processor's widest vectors.
 #[test]
 fn every_vector_width_gives_the_product() {
-    let mut runs: Vec<fn(SimdJob<'_, '_>)> = vec![
+    let runs: Vec<fn(SimdJob<'_, '_>)> = vec![
         |job| job.with_simd(pulp::Scalar512b),
         |job| job.with_simd(pulp::Scalar256b),
         |job| job.with_simd(pulp::Scalar128b),
         |job| job.with_simd(pulp::Scalar),
+        #[cfg(target_arch = "x86_64")]
+        |job| match pulp::x86::V3::try_new() {
+            Some(simd) => Simd::vectorize(simd, job),
+            None => job.with_simd(pulp::Scalar),
+        },
     ];
-    #[cfg(target_arch = "x86_64")]
-    if pulp::x86::V3::is_available() {
-        runs.push(|job| Simd::vectorize(pulp::x86::V3::try_new().unwrap(), job));
-    }
     let numbers = |count: usize| (0..count).map(|at| (at * 7 % 11) as f32 - 5.0).collect::<Vec<f32>>();
     for ([rows, depth, columns], transposed) in
         [([15, 1030, 150], false), ([51, 23, 83], true), ([9, 5, 7], true), ([9, 5, 27], false)]

@@ -51,9 +51,10 @@ impl Call<'_> {
     }
 }
 
-/// The number of values that each thread needs as scratch, and the number that all threads share.
-pub fn memory_needed(convolution: &ScaledConvolution, batch: usize) -> [usize; 2] {
-    Call::memory(convolution.shape, convolution.pass, batch)
+/// The number of values that each thread packs, the number that it needs as scratch, and the number that all threads share.
+pub fn memory_needed(&ScaledConvolution { shape, pass, .. }: &ScaledConvolution, batch: usize) -> [usize; 3] {
+    let [scratch, shared] = Call::memory(shape, pass, batch);
+    [if pointwise::pays(&shape) { pointwise::packing_needed(&shape, pass) } else { 0 }, scratch, shared]
 }
 
 /// Runs one pass of a convolution on all threads of the team.

@@ -37,6 +37,16 @@ pub fn memory_needed(shape: &Convolution, pass: ConvolutionPass, batch: usize) -
     size_of_shape(&[copies, shape.input[0], shape.channels])
 }
 
+/// The number of values that each thread packs.
+pub fn packing_needed(shape: &Convolution, pass: ConvolutionPass) -> usize {
+    let pixels = size_of_shape(&shape.image());
+    match pass {
+        ConvolutionPass::Forward => Packing::needed(shape.input[0], pixels),
+        ConvolutionPass::InputGradient => Packing::needed(shape.channels, pixels),
+        ConvolutionPass::WeightGradient => Packing::needed(pixels, shape.channels),
+    }
+}
+
 /// Runs one pass, whose operands and output have been checked, on all the workers' threads.
 pub fn run(workers: &mut dyn Workers, call: &Call<'_>, out: &mut [f32], shared: &mut [f32]) {
     let Call { ref shape, pass, batch, operands: [first, second], scale, bias } = *call;
@@ -59,7 +69,7 @@ pub fn run(workers: &mut dyn Workers, call: &Call<'_>, out: &mut [f32], shared: 
         let (out, left, right) = (out.at(sample * rows, 0), View::new(weights, depth), View::new(image, pixels));
         let mut prefetcher = Prefetcher::default();
         prefetcher.push(MatrixPtr::new(next, 0), [1, image.len().min(next.len())]);
-        packing.values.grow(Packing::needed(depth, pixels));
+        packing.values.grow(packing_needed(shape, pass));
         packing.invalidate();
         // SAFETY: `out` has been checked to hold an image for each sample, and each piece has its own.
         unsafe {
@@ -76,7 +86,7 @@ fn correlate(workers: &mut dyn Workers, call: &Call<'_>, out: &mut [f32], parts:
     let (rows, columns, depth) = (shape.input[0], shape.channels, shape.input[1] * shape.input[2]);
     let (count, sums) = (parts.len() / out.len(), MatrixPtr::new_mut(parts, columns));
     workers.run(count, &|part, Workspace { packing, .. }| {
-        packing.values.grow(Packing::needed(depth, columns));
+        packing.values.grow(packing_needed(shape, call.pass));
         let mut onto = Onto::Zero;
         for sample in batch * part / count..batch * (part + 1) / count {
             let mut prefetcher = Prefetcher::default();

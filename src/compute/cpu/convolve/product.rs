@@ -28,22 +28,23 @@ impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]
     #[inline(always)]
     pub fn run<S: Simd>(mut self, simd: S, prefetcher: &mut Prefetcher) {
         let vectors = self.columns.div_ceil(S::F32_LANES);
-        let mut done = 0;
+        let mut remaining = vectors;
         let furthest = self.runs.clone().fold([0; 2], |most, run| [most[0].max(run[0]), most[1].max(run[1])]);
         let reach = [0, 1].map(|factor| furthest[factor] + (self.length - 1) * self.steps[factor]);
         assert!(reach[1] + vectors * S::F32_LANES <= self.right.len());
         // Twelve vectors of sums fit 16 registers, and twenty-four fit 32.
-        while done < vectors {
+        // From the last columns to the first, so that rows which overlap are added in their order at any width of vector.
+        while remaining > 0 {
             macro_rules! panel {
                 ($rows:literal, $vectors:literal) => {
                     out_of_line(
                         simd,
                         #[inline(always)]
-                        || self.panel::<S, $rows, $vectors>(simd, done, reach[0], prefetcher),
+                        || self.panel::<S, $rows, $vectors>(simd, remaining - $vectors, reach[0], prefetcher),
                     )
                 };
             }
-            done += match vectors - done {
+            remaining -= match remaining {
                 1 => panel!(8, 1),
                 _ if const { S::REGISTER_COUNT < 32 } => panel!(6, 2),
                 2 => panel!(8, 2),
@@ -117,4 +118,18 @@ impl<Rows: Iterator<Item = [usize; 2]> + Clone, Runs: Iterator<Item = [usize; 2]
         }
         VECTORS
     }
+}
+
+#[test]
+fn overlapping_rows_are_rounded_alike_at_every_width() {
+    fn added<S: Simd>(simd: S) -> Vec<f32> {
+        let values: Vec<f32> = (0..300).map(|at| (at as f32).sin()).collect();
+        let (mut out, rows) = (vec![0.0; 200], (0..13).map(|row| [3 * row, 8 * row]));
+        let (left, right, runs) = (&values[..], &values[7..], std::iter::once([0, 0]));
+        Product { out: &mut out, left, right, rows, runs, length: 3, steps: [1, 80], columns: 80, adds: true }
+            .run(simd, &mut Prefetcher::default());
+        out
+    }
+    assert_eq!(added(pulp::Scalar512b), added(pulp::Scalar256b));
+    assert_eq!(added(pulp::Scalar512b), added(pulp::Scalar128b));
 }
