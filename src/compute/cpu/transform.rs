@@ -34,6 +34,9 @@ pub fn run(
         Transform::Weigh(weighing) => weigh(weighing, out, [source, second, inputs[2]]),
         Transform::Precise => by_precision(out, source, second, |error, precision| precision * error),
         Transform::Slack => by_precision(out, source, second, |error, precision| 0.5 - 0.5 * precision * error * error),
+        Transform::Normal(number) if !key.hashes_noise => {
+            out.iter_mut().zip(key.noise_sequence(*number, row)).for_each(|(out, drawn)| *out = drawn)
+        }
         Transform::Normal(number) => widest(
             #[inline(always)]
             || {

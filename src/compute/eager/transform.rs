@@ -15,7 +15,7 @@ pub(super) fn run<B: Backend>(
     key: &RandomKey,
 ) -> Vec<Matrix<B>> {
     let source = inputs[0].clone();
-    let rows = source.dims()[0];
+    let [rows, columns] = source.dims();
     let draw = |draw: Draw, bits: &dyn Fn(usize) -> u64| kernels.draw(draw, (0..rows).map(bits).collect(), &inputs[0]);
     match transform {
         Transform::Shrink(shape) => vec![resize(kernels, shape, source, false)],
@@ -26,6 +26,10 @@ pub(super) fn run<B: Backend>(
         }
         Transform::Unpool(shape) => vec![images::unpool(shape, source, inputs.get(1)).reshape([rows as isize, -1])],
         Transform::Drop(dropout) => vec![draw(dropout.mask(), &|row| key.bits(dropout.stream, row)) * source],
+        Transform::Normal(number) if !key.hashes_noise => {
+            let values = (0..rows).flat_map(|row| key.noise_sequence(*number, row).take(columns)).collect();
+            vec![Tensor::from_data(TensorData::new(values, [rows, columns]), (&source.device(), source.dtype()))]
+        }
         Transform::Normal(number) => vec![draw(Draw::Normal, &|row| key.noise_bits(*number, row))],
         Transform::Precise => vec![source * inputs[1].clone().exp()],
         Transform::Slack => vec![source.square() * inputs[1].clone().exp() * -0.5 + 0.5],

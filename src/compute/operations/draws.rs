@@ -4,6 +4,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
 use rand::RngExt;
+use rand_distr::StandardNormal;
 
 use crate::compute::random::{self, Purpose};
 
@@ -19,6 +20,8 @@ pub(crate) struct RandomKey {
     pub first_row: usize,
     /// How many matrices of noise the run has drawn before this program.
     pub normals: u64,
+    /// Whether noise is a [`Draw`]. Otherwise it is the [sequence](Self::noise_sequence) of runs in format 2.
+    pub hashes_noise: bool,
 }
 
 impl RandomKey {
@@ -30,6 +33,12 @@ impl RandomKey {
     /// Random bits for one sample, in the program's draw of noise that has this number.
     pub fn noise_bits(&self, number: u64, row: usize) -> u64 {
         self.chain(Purpose::Noise, &[self.normals + number], row)
+    }
+
+    /// One sample's noise from a generator, which only the host can run.
+    pub fn noise_sequence(&self, number: u64, row: usize) -> impl Iterator<Item = f32> + use<> {
+        let seed = random::generator(self.seed, Purpose::Noise, self.normals + number).random();
+        random::generator(seed, Purpose::Noise, (self.first_row + row) as u64).sample_iter(StandardNormal)
     }
 
     fn chain(&self, purpose: Purpose, indices: &[u64], row: usize) -> u64 {

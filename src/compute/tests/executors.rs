@@ -17,7 +17,7 @@ const SCALAR_VALUES: [f64; SCALARS as usize] = [0.8, -1.1];
 pub const SGD: Descent = Descent { rate: 0.3, penalty: 0.05, keep: 0.9, adam: None };
 pub const ADAM: Descent =
     Descent { adam: Some(Adam { beta_1: 0.8, beta_2: 0.9, epsilon: 1e-3, root_correction: 1.3 }), ..SGD };
-const KEY: RandomKey = RandomKey { seed: 5, step: 2, first_row: 3, normals: 1 };
+const KEY: RandomKey = RandomKey { seed: 5, step: 2, first_row: 3, normals: 1, hashes_noise: true };
 
 /// The largest error, over the largest value of a slot or 1. On CUDA, Burn's products and convolutions round to TF32.
 const TOLERANCE: f64 = if cfg!(feature = "cuda") { 3e-2 } else { 2e-4 };

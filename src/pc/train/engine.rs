@@ -87,6 +87,9 @@ pub(super) struct Counts {
     /// The number of nudge signs and noise matrices that have been drawn so far.
     #[serde(rename = "nudges")]
     pub draws: u64,
+    /// A run of format 2 goes on with the noise that it began with.
+    #[serde(default)]
+    pub hashes_noise: bool,
 }
 
 impl<B: Backend> Engine<B> {
@@ -122,7 +125,7 @@ impl<B: Backend> Engine<B> {
             planner,
             runner: Runner::new(&parts[0].1.device(), parts[0].1.dtype()),
             batch: Batch::default(),
-            counts: Counts::default(),
+            counts: Counts { hashes_noise: true, ..Counts::default() },
             side_by_side: Capacity::default(),
             wavefront: Capacity::default(),
             forward,
@@ -384,7 +387,13 @@ impl<B: Backend> Engine<B> {
     pub fn draw(&self) -> RandomKey {
         // A batch must keep its dropout masks after it has been counted as a step.
         let step = self.counts.steps_taken.saturating_sub(self.batch.is_counted.into());
-        RandomKey { seed: self.config.seed, step, first_row: self.batch.first_row, normals: self.counts.draws }
+        RandomKey {
+            seed: self.config.seed,
+            step,
+            first_row: self.batch.first_row,
+            normals: self.counts.draws,
+            hashes_noise: self.counts.hashes_noise,
+        }
     }
 
     /// Plans and runs these phases.

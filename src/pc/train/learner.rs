@@ -180,7 +180,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
     }
 
     fn to_record(&self) -> Self::Record {
-        let Counts { steps_taken, draws } = self.0.engine.counts;
+        let Counts { steps_taken, draws, .. } = self.0.engine.counts;
         let mut parameters = Vec::new();
         self.0.engine.read_parameters(self.0.engine.held(), &mut parameters);
         let saved = |moment: &Buffer<B::InnerBackend>| {
@@ -209,7 +209,7 @@ impl<B: AutodiffBackend> Optimizer<LearnerModel<B>, B> for LocalRules<B> {
             parameter.moments.second = second;
         }
         self.0.engine.set_parameters(self.0.engine.held(), parameters);
-        self.0.engine.counts = Counts { steps_taken, draws };
+        self.0.engine.counts = Counts { steps_taken, draws, ..self.0.engine.counts };
         self
     }
 }
