@@ -24,6 +24,8 @@ TUNED = {
     ("Dense", "bidirectional"): "--learning-rate 3e-4",
     ("Convolutional", "lagrangian"): "--inference-rate 0.1",
 }
+# Burn's own convolutions take more than six minutes for that epoch. `sweep` has the same gradient.
+LEFT_OUT = ("Convolutional", "backprop")
 
 # By network and method: the accuracy in percent, and the seconds of training.
 Results = dict[tuple[str, str], tuple[float, float]]
@@ -33,7 +35,7 @@ def measure() -> Results:
     runs = defaultdict(list)
     for network, flags in NETWORKS.items():
         for seed in SEEDS:
-            for method in METHODS:
+            for method in (name for name in METHODS if (network, name) != LEFT_OUT):
                 command = f"deep --data FASHION {flags} --method {method} {TUNED.get((network, method), '')} --json"
                 run = json.loads(last_lines(command, (seed,))[0])
                 runs[network, method].append((100 * run["test_accuracy"], run["train_seconds"]))
@@ -45,7 +47,7 @@ def table(results: Results) -> str:
     cells = {key: f"{accuracy:.1f}% in {seconds:.1f} s" for key, (accuracy, seconds) in results.items()}
     rows = [["`--method`", *NETWORKS], ["---"] * (1 + len(NETWORKS))]
     for method in METHODS:
-        rows.append([f"`{method}`", *(cells[network, method] for network in NETWORKS)])
+        rows.append([f"`{method}`", *(cells.get((network, method), "not run") for network in NETWORKS)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -54,7 +56,7 @@ def draw(results: Results) -> None:
     figure, panels = pyplot.subplots(1, len(NETWORKS), figsize=(12, 4), layout="constrained")
     for panel, network in zip(panels, NETWORKS):
         for index, (method, marker) in enumerate(zip(METHODS, "*osD^v<>PXphd", strict=True)):
-            accuracy, seconds = results[network, method]
+            accuracy, seconds = results.get((network, method), ([], []))
             panel.plot(seconds, accuracy, marker, color=f"C{index}" if index else "black", markersize=9, alpha=0.8, label=method)
         panel.set(title=network, xscale="log", xlabel="training time (s)", ylabel="test accuracy (%)")
         panel.xaxis.set(major_locator=ticker.LogLocator(subs=(1, 2, 5)), minor_locator=ticker.NullLocator())

@@ -197,7 +197,7 @@ def split_layers() -> Iterator[Row]:
 def split_batch() -> Iterator[Row]:
     for race in (*sections("batch", "classify"), section("batch", "evolve")):
         milliseconds, gain, sent = map(float, re.findall(r"(?<= )[\d.]+", race.lines[0]))
-        yield [None, ms(Timing(milliseconds, 1)), times(gain), f"{sent / 1e6:.2f} MB"]
+        yield [None, ms(Timing(milliseconds, 1)), times(gain), f"{sent / 1e6:.2f} MB" if sent else ""]
 
 
 def batches() -> Iterator[Row]:

@@ -8,6 +8,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use backburn::batch::Sequence;
 use backburn::pc::{
     Convolution, DirectFeedback, InferenceConfig, KppcLayerConfig, KppcNetworkConfig, NetworkBuilder, Trainer,
 };
@@ -86,9 +87,17 @@ fn check<B: Backend>() {
     }
 }
 
+fn a_sequence_is_written_in_place() {
+    let mut sequence = Sequence::<backburn::DefaultBackend>::zeros([1000, 4, 8], &Default::default()).unwrap();
+    LARGEST.store(0, Relaxed);
+    sequence.add_value(500, uniform([4, 8], 0)).unwrap();
+    assert!(LARGEST.load(Relaxed) < 8000, "a write allocated {} bytes at once", LARGEST.load(Relaxed));
+}
+
 #[test]
 fn steps_allocate_no_tensor_and_hold_what_was_promised() {
     // The threads of the pool hold a little themselves.
     rayon::broadcast(|_| {});
     on_each_backend!(check);
+    a_sequence_is_written_in_place();
 }

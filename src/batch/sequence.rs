@@ -13,7 +13,7 @@ const GRADIENTS: usize = 1;
 
 /// Steps of `[batch, features]` values and gradients, in one `[2, steps, batch, features]` tensor.
 ///
-/// On the CPU backends, reading or writing a step costs the same however many there are. Tensors
+/// On the default backend and on ndarray, reading or writing a step costs the same however many there are. Tensors
 /// that show the whole sequence share its memory, so while one is held the next write copies it once.
 #[derive(Clone, Debug)]
 pub struct Sequence<B: Backend> {

@@ -145,6 +145,23 @@ fn reductions_masks_and_reshapes_are_burns() {
 }
 
 #[test]
+fn assignments_to_slices_are_burns() {
+    fn assigned<B: burn::prelude::Backend>(whole: [usize; 3], part: &[std::ops::Range<usize>; 3]) -> Vec<f64> {
+        let rows = uniform::<B, 3>([whole[0] + 1, whole[1], whole[2]], 0).narrow(0, 1, whole[0]);
+        values(rows.slice_assign(part.clone(), uniform([2, 1, 0].map(|axis| part[axis].len()), 1).swap_dims(0, 2)))
+    }
+    let _turn = turn();
+    for_cases(100, |random| {
+        let whole = [(); 3].map(|()| random.random_range(1..4));
+        let part = whole.map(|side| {
+            let start = random.random_range(0..side);
+            if random.random_bool(0.5) { 0..side } else { start..random.random_range(start..side) + 1 }
+        });
+        assert_eq!(assigned::<crate::Ours>(whole, &part), assigned::<burn::backend::Flex>(whole, &part));
+    });
+}
+
+#[test]
 fn products_and_dense_layers_are_burns() {
     let _turn = turn();
     for_cases(60, |random| {

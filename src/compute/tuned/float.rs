@@ -1,7 +1,7 @@
 //! The tuned backend's operations on float tensors, and its activations.
 
 use burn_backend::{
-    BoolDType, Distribution, ExecutionError, FloatDType, IntDType, Scalar, Shape, Slice, TensorData,
+    BoolDType, DType, Distribution, ExecutionError, FloatDType, IntDType, Scalar, Shape, Slice, TensorData,
     ops::{ActivationOps, BoolTensorOps, FloatTensorOps, GridSampleOptions},
     tensor::IndexingUpdateOp,
 };
@@ -122,6 +122,20 @@ impl FloatTensorOps<Self> for Tuned {
         if suit([&tensor]) { reduce(&tensor, axis, Reduction::Max) } else { Flex::float_max_dim(tensor, axis) }
     }
 
+    fn float_slice_assign(mut tensor: T, slices: &[Slice], value: T) -> T {
+        match (tensor::unshared_run(&tensor, slices, &value), value.dtype()) {
+            (Some(run), DType::F32) => {
+                tensor.storage_mut::<f32>()[run].copy_from_slice(value.to_contiguous().storage())
+            }
+            (Some(run), DType::F64) => {
+                tensor.storage_mut::<f64>()[run].copy_from_slice(value.to_contiguous().storage())
+            }
+            // Flex always copies the whole tensor.
+            _ => return Flex::float_slice_assign(tensor, slices, value),
+        }
+        tensor
+    }
+
     delegate! {
         [float_from_data] (TensorData, &FlexDevice) -> T;
         [float_random] (Shape, Distribution, &FlexDevice, FloatDType) -> T;
@@ -146,7 +160,6 @@ impl FloatTensorOps<Self> for Tuned {
         [float_select] (T, usize, T) -> T;
         [float_select_add] (T, usize, T, T) -> T;
         [float_slice] (T, &[Slice]) -> T;
-        [float_slice_assign] (T, &[Slice], T) -> T;
         [float_mask_where] (T, T, T) -> T;
         [float_equal float_greater float_greater_equal float_lower float_lower_equal float_not_equal] (T, T, BoolDType)
             -> T;

@@ -1,8 +1,8 @@
 //! Flex's tensors as the kernels' arrays, and back.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
-use burn::tensor::DType;
+use burn::tensor::{DType, Slice};
 use burn_flex::{FlexTensor, Layout};
 
 use super::Tuned;
@@ -60,6 +60,19 @@ pub(in crate::compute) fn reshape(tensor: FlexTensor, shape: &[usize]) -> FlexTe
     } else {
         tensor.to_contiguous().with_layout(dense)
     }
+}
+
+/// Where in a tensor's memory `value` would be assigned, if these slices are one run of it and it has no other owner.
+pub(super) fn unshared_run(tensor: &FlexTensor, slices: &[Slice], value: &FlexTensor) -> Option<Range<usize>> {
+    let (layout, length) = (tensor.layout(), value.layout().num_elements());
+    let ranges = slices.iter().zip(shape(tensor)).map(|(slice, &side)| slice.to_range(side));
+    let offset: isize = ranges.zip(layout.strides()).map(|(range, stride)| range.start as isize * stride).sum();
+    let part = Layout::new(value.layout().shape().clone(), layout.strides().to_vec(), 0);
+    let is_run = slices.iter().all(|slice| slice.step == 1) && is_row_major(layout) && is_row_major(&part);
+    (is_run && length > 0 && tensor.is_unique() && tensor.dtype() == value.dtype()).then(|| {
+        let start = layout.start_offset() + offset as usize;
+        start..start + length
+    })
 }
 
 /// The values of a tensor that [suits](suit) the kernels, in row-major order.
